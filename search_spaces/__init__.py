@@ -1,0 +1,3 @@
+"""What to try: settings, presets, named methods, studies and search ranges. Descriptions only."""
+
+__all__: list[str] = []

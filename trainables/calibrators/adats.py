@@ -1,0 +1,104 @@
+"""Adaptive temperature scaling (Joy et al., 2023): a temperature for each sample."""
+
+import math
+from itertools import pairwise
+from typing import Any
+
+import torch
+from pydantic import Field, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, softplus
+
+from trainables.calibrators.base import Calibrator
+from trainables.errors import InputError
+from trainables.metrics import checked
+from trainables.registry import register
+
+_DRAWS = 16
+_CHUNK_ROWS = 256
+
+
+@register
+class AdaTS(Calibrator):
+    """A class-conditional VAE over the features, whose latent likelihoods predict the temperature."""
+
+    name = "adats"
+    needs_features = True
+
+    class Options(Calibrator.Options):
+        widths: tuple[PositiveInt, ...] = Field((1024, 512, 512), min_length=1)
+        temperature_widths: tuple[PositiveInt, ...] = (128, 128)
+        latent: PositiveInt = 16
+        epochs: PositiveInt = 100
+        batch_size: PositiveInt = 128
+        lr: PositiveFloat = 5e-4
+
+    options: Options
+
+    def __init__(self, classes: int, features: int, **options: Any) -> None:
+        super().__init__(classes, features, **options)
+        widths, latent = self.options.widths, self.options.latent
+        self.encoder = _perceptron(features, *widths).append(nn.Softplus())
+        self.mean_head = nn.Linear(widths[-1], latent)
+        self.scale_head = nn.Linear(widths[-1], latent)
+        self.prior_mean = nn.Linear(classes, latent, bias=False)
+        self.prior_scale = nn.Linear(classes, latent, bias=False)
+        self.decoder = _perceptron(latent, *widths, features)
+        self.temperature = _perceptron(classes, *self.options.temperature_widths, 1)
+        # Stored noise gives an input the same temperature every time.
+        self.noise: Tensor = nn.Buffer(torch.randn(_DRAWS, 1, latent))
+
+    def fit(self, logits: Tensor, labels: Tensor, features: Tensor | None = None) -> None:
+        logits, labels = (values.to(self.noise.device) for values in checked(logits, labels))
+        features = self._own(features)
+        optimiser = torch.optim.Adam(self.parameters(), self.options.lr, fused=True)
+        with torch.enable_grad():
+            for _ in range(self.options.epochs):
+                for rows in torch.randperm(len(labels)).to(labels.device).split(self.options.batch_size):
+                    noise = torch.randn(2, len(rows), self.options.latent).to(features)
+                    optimiser.zero_grad()
+                    self.loss(logits[rows], labels[rows], features[rows], noise).backward()
+                    optimiser.step()
+
+    def forward(self, logits: Tensor, features: Tensor | None = None) -> Tensor:
+        temperatures = []
+        for chunk in self._own(features).split(_CHUNK_ROWS):
+            mean, scale = self.encode(chunk)
+            temperatures.append(self.temperature_at(mean + scale * self.noise).mean(0))
+        return logits / torch.cat(temperatures).to(logits.device)
+
+    def loss(self, logits: Tensor, labels: Tensor, features: Tensor, noise: Tensor) -> Tensor:
+        """Laplace reconstruction + KL to the label's prior + cross-entropy; ``noise`` holds two draws."""
+        mean, scale = self.encode(features)
+        prior_mean, prior_scale = (values[labels] for values in self._prior())
+        reconstruction = (features - self.decoder(mean + scale * noise[0])).abs() + math.log(2)
+        divergence = (prior_scale / scale).log() + (scale**2 + (mean - prior_mean) ** 2) / (2 * prior_scale**2)
+        calibrated = logits / self.temperature_at(mean + scale * noise[1])
+        return (reconstruction.sum(1) + (divergence - 0.5).sum(1)).mean() + cross_entropy(calibrated, labels)
+
+    def encode(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        hidden = self.encoder(features)
+        return self.mean_head(hidden), _positive(self.scale_head(hidden))
+
+    def temperature_at(self, latent: Tensor) -> Tensor:
+        mean, scale = self._prior()
+        distance = ((latent[..., None, :] - mean) / scale).square().sum(-1)
+        log_density = -distance / 2 - (scale.log() + math.log(2 * math.pi) / 2).sum(1)
+        return _positive(self.temperature(log_density))
+
+    def _prior(self) -> tuple[Tensor, Tensor]:
+        return self.prior_mean.weight.T, _positive(self.prior_scale.weight.T)
+
+    def _own(self, features: Tensor | None) -> Tensor:
+        if features is None:
+            raise InputError("AdaTS needs the features that enter the model's last linear layer.")
+        return features.detach().to(self.noise)
+
+
+def _perceptron(*widths: int) -> nn.Sequential:
+    layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ELU())]
+    return nn.Sequential(*layers[:-1])
+
+
+def _positive(values: Tensor) -> Tensor:
+    return softplus(values).clamp(min=1e-3)

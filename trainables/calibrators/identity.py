@@ -1,0 +1,17 @@
+"""No calibration: the model's own logits."""
+
+from torch import Tensor
+
+from trainables.calibrators.base import Calibrator
+from trainables.registry import register
+
+
+@register
+class Identity(Calibrator):
+    name = "none"
+
+    def fit(self, logits: Tensor, labels: Tensor, features: Tensor | None = None) -> None:
+        pass
+
+    def forward(self, logits: Tensor, features: Tensor | None = None) -> Tensor:
+        return logits

@@ -1,0 +1,77 @@
+"""Generated, seeded corruptions. They stand in for real shift, and are not CIFAR-10-C."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Generator, Tensor
+from torch.nn import functional as F
+
+Corruption = Callable[[Tensor, Generator], Tensor]
+"""Takes and returns N x C x H x W images in [0, 1]."""
+
+
+def noise(images: Tensor, generator: Generator) -> Tensor:
+    return images + 0.1 * torch.randn(images.shape, generator=generator)
+
+
+def blur(images: Tensor, generator: Generator) -> Tensor:
+    sigma = max(0.6, min(images.shape[2:]) / 32)
+    radius, channels = math.ceil(2 * sigma), images.shape[1]
+    kernel = (-0.5 * (torch.arange(-radius, radius + 1) / sigma) ** 2).softmax(0).expand(channels, 1, 1, -1)
+    padded = F.pad(images, [radius] * 4, mode="replicate")
+    return F.conv2d(F.conv2d(padded, kernel, groups=channels), kernel.mT, groups=channels)
+
+
+def contrast(images: Tensor, generator: Generator) -> Tensor:
+    return images.mean((2, 3), keepdim=True).lerp(images, 0.4)
+
+
+def brightness(images: Tensor, generator: Generator) -> Tensor:
+    return images + 0.3
+
+
+def impulse(images: Tensor, generator: Generator) -> Tensor:
+    draw = torch.rand(images.shape, generator=generator)
+    return images.masked_fill(draw < 0.03, 0).masked_fill(draw > 0.97, 1)
+
+
+def pixelate(images: Tensor, generator: Generator) -> Tensor:
+    size = images.shape[2:]
+    return F.interpolate(F.adaptive_avg_pool2d(images, (size[0] // 3 + 1, size[1] // 3 + 1)), size)
+
+
+def posterise(images: Tensor, generator: Generator) -> Tensor:
+    return (images * 2).round() / 2
+
+
+def occlude(images: Tensor, generator: Generator) -> Tensor:
+    centres = 0.2 + 0.6 * torch.rand(2, len(images), 1, generator=generator)
+    rows, columns = ((torch.linspace(0, 1, n) - c).abs() < 0.22 for n, c in zip(images.shape[2:], centres, strict=True))
+    return images.masked_fill(rows[:, None, :, None] & columns[:, None, None, :], 0.5)
+
+
+def rotate(images: Tensor, generator: Generator) -> Tensor:
+    angle = math.radians(20) * (torch.rand(len(images), generator=generator) - 0.5).sign()
+    matrix = torch.stack([angle.cos(), -angle.sin(), 0 * angle, angle.sin(), angle.cos(), 0 * angle], 1)
+    grid = F.affine_grid(matrix.view(-1, 2, 3), list(images.shape), align_corners=False)
+    return F.grid_sample(images, grid, mode="nearest", padding_mode="border", align_corners=False)
+
+
+def stripes(images: Tensor, generator: Generator) -> Tensor:
+    phase = 2 * math.pi * torch.rand(len(images), 1, 1, 1, generator=generator)
+    return images + 0.15 * (torch.linspace(0, 6 * math.pi, images.shape[2])[:, None] + phase).sin()
+
+
+TEST_KINDS: tuple[Corruption, ...] = (noise, blur, contrast, brightness)
+VALIDATION_KINDS: tuple[Corruption, ...] = (impulse, pixelate, posterise, occlude, rotate, stripes)
+
+
+def corrupt(images: Tensor, kinds: tuple[Corruption, ...], generator: Generator) -> Tensor:
+    """A copy of N x H x W x C uint8 images in which the kinds take turns."""
+    result = torch.empty_like(images)
+    for turn, kind in enumerate(kinds[: len(images)]):
+        for rows in torch.arange(turn, len(images), len(kinds)).split(256):
+            changed = kind(images[rows].permute(0, 3, 1, 2) / 255, generator)
+            result[rows] = (changed.clamp(0, 1) * 255).round().byte().permute(0, 2, 3, 1)
+    return result

@@ -1,0 +1,1 @@
+"""One module for each loss: its formula, options, search ranges and state."""

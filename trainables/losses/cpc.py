@@ -1,0 +1,52 @@
+"""Calibration by pairwise constraints (Cheng and Vasconcelos, 2022; Peacock Eq. 5)."""
+
+import torch
+from pydantic import NonNegativeFloat
+from torch import Tensor
+from torch.nn.functional import softplus
+from torch.utils.checkpoint import checkpoint
+
+from trainables.losses.base import Batch, Term
+from trainables.registry import register
+
+_CHUNK_VALUES = 1 << 24
+
+
+@register
+class CPC(Term):
+    """The true class against each other one, plus ``exclusion`` times the binary exclusion constraint."""
+
+    name = "cpc"
+
+    class Options(Term.Options):
+        exclusion: NonNegativeFloat = 0.0
+
+    options: Options
+
+    def forward(self, batch: Batch) -> Tensor:
+        logits = batch.logits
+        contests = softplus(logits - batch.of_label(logits)[:, None]) * _wrong_classes(batch)
+        value = contests.sum() / (len(logits) * (logits.shape[1] - 1))
+        return value + self.options.exclusion * binary_exclusion(batch) if self.options.exclusion else value
+
+
+def binary_exclusion(batch: Batch) -> Tensor:
+    """Pushes the wrong classes toward equal logits. Its K x K pairs are recomputed in the backward pass."""
+    n, classes = batch.logits.shape
+    if classes == 2:
+        return batch.logits.sum() * 0
+    rows = max(1, _CHUNK_VALUES // classes**2)
+    if n <= rows:
+        total = _pair_sum(batch.logits, _wrong_classes(batch))
+    else:
+        chunks = zip(batch.logits.split(rows), _wrong_classes(batch).split(rows), strict=True)
+        total = torch.stack([checkpoint(_pair_sum, *chunk, use_reentrant=False) for chunk in chunks]).sum()
+    return total / (n * 2 * (classes - 1) * (classes - 2))
+
+
+def _pair_sum(logits: Tensor, wrong: Tensor) -> Tensor:
+    return (softplus(logits[:, :, None] - logits[:, None]) * (wrong[:, :, None] & wrong[:, None])).sum()
+
+
+def _wrong_classes(batch: Batch) -> Tensor:
+    return torch.arange(batch.logits.shape[1], device=batch.labels.device) != batch.labels[:, None]

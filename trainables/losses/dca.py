@@ -1,0 +1,16 @@
+"""Difference between confidence and accuracy (Liang et al., 2020)."""
+
+from torch import Tensor
+
+from trainables.losses.base import Batch, Term
+from trainables.registry import register
+
+
+@register
+class DCA(Term):
+    name = "dca"
+
+    def forward(self, batch: Batch) -> Tensor:
+        confidence = batch.probs.max(1).values
+        correct = batch.logits.argmax(1) == batch.labels
+        return (confidence - correct.to(confidence.dtype)).mean().abs()

@@ -1,0 +1,30 @@
+"""A few stride-2 convolutions and a linear head: small enough to sweep on a laptop."""
+
+import math
+
+from pydantic import PositiveInt
+from torch import nn
+
+from trainables.data.base import DataInfo
+from trainables.models.base import Network
+from trainables.registry import register
+
+
+@register
+class SmallCNN(Network):
+    name = "small-cnn"
+
+    class Options(Network.Options):
+        widths: tuple[PositiveInt, ...] = (16, 32, 64)
+        batch_norm: bool = True
+
+    options: Options
+
+    def build(self, data: DataInfo) -> nn.Module:
+        *size, channels = data.shape
+        model, norm = nn.Sequential(), self.options.batch_norm
+        for width in self.options.widths:
+            model.append(nn.Conv2d(channels, width, 3, stride=2, padding=1, bias=not norm))
+            model.extend([nn.BatchNorm2d(width) if norm else nn.Identity(), nn.ReLU(inplace=True)])
+            size, channels = [math.ceil(side / 2) for side in size], width
+        return model.extend([nn.Flatten(), nn.Linear(channels * math.prod(size), len(data.classes))])

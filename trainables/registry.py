@@ -1,0 +1,71 @@
+"""Finds losses, weighters, calibrators, networks and data sources by name."""
+
+import pkgutil
+import re
+from functools import cache
+from importlib import import_module
+from typing import Any, ClassVar, Self, TypeVar
+
+from trainables.errors import InputError, unknown
+from trainables.options import Strict
+
+_PACKAGES = ("losses", "weighters", "calibrators", "models", "data.sources")
+_METHODS: dict[str, type["Method"]] = {}
+
+
+class Method:
+    """Anything that a config file can name. ``Options`` declares its settings."""
+
+    kind: ClassVar[str] = "method"
+    name: ClassVar[str]
+
+    class Options(Strict):
+        pass
+
+    options: Options
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__()
+        self.options = self.Options.parse(options, self.name)
+
+    @classmethod
+    def registered(cls) -> dict[str, type[Self]]:
+        """Every registered subclass, by name."""
+        _import_built_ins()
+        return {name: method for name, method in sorted(_METHODS.items()) if issubclass(method, cls)}
+
+    @classmethod
+    def named(cls, name: str) -> type[Self]:
+        _import_built_ins()
+        method = _METHODS.get(name)
+        if method is None or not issubclass(method, cls):
+            raise unknown(cls.kind, name, cls.registered())
+        return method
+
+
+M = TypeVar("M", bound=type[Method])
+
+
+def register(method: M) -> M:
+    """Class decorator that makes a method available under its ``name``."""
+    name = getattr(method, "name", "")
+    if not issubclass(method, Method) or not re.fullmatch(r"[a-z][a-z0-9_-]*", name):
+        raise InputError(
+            f"Cannot register {method.__name__}: subclass Term, Weighter, Calibrator, Network or DataSource, "
+            "and set `name` to lower-case letters, digits, '-' and '_'."
+        )
+    if not method.__module__.startswith("trainables."):
+        _import_built_ins()
+    owner = _METHODS.get(name, method)
+    if owner.__module__ != method.__module__:
+        raise InputError(f"The name '{name}' is taken by {owner.__module__}. Give {method.__name__} another.")
+    _METHODS[name] = method
+    return method
+
+
+@cache
+def _import_built_ins() -> None:
+    for package in _PACKAGES:
+        home = import_module(f"trainables.{package}")
+        for module in pkgutil.iter_modules(home.__path__):
+            import_module(f"{home.__name__}.{module.name}")

@@ -1,0 +1,84 @@
+"""An epoch's batches, as a function of the seed and the epoch alone, augmented a batch at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from trainables import peers
+from trainables.data.base import DataInfo, Split
+from trainables.seeding import generator
+from trainables.training.spec import Training
+
+
+class Normaliser(nn.Module):
+    """Turns uint8 images into normalised channels-last floats. Other inputs pass unchanged."""
+
+    def __init__(self, data: DataInfo) -> None:
+        super().__init__()
+        # Repeated along a whole row of pixels, which vectorises far better than three channels do.
+        width = data.shape[1] if data.mean else 0
+        mean, std = torch.tensor(data.mean).repeat(width), torch.tensor(data.std).repeat(width)
+        self.scale: Tensor = nn.Buffer(1 / (255 * std))
+        self.offset: Tensor = nn.Buffer(-mean / std)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if inputs.dtype != torch.uint8:
+            return inputs
+        rows = inputs.flatten(2).float().mul_(self.scale).add_(self.offset)
+        return rows.view(inputs.shape).permute(0, 3, 1, 2)
+
+
+@dataclass(frozen=True)
+class Step:
+    inputs: Tensor
+    labels: Tensor
+    shard_sizes: list[int]
+
+
+def training_steps(split: Split, training: Training, seed: int, epoch: int, device: torch.device) -> Iterator[Step]:
+    """This worker's share of each global batch. Every example is used exactly once."""
+    random, n = generator(seed, "batches", epoch), len(split)
+    order = torch.randperm(n, generator=random)
+    flips = (torch.rand(n, generator=random) < 0.5).to(device)
+    offsets = torch.randint(2 * training.crop_padding + 1, (n, 2), generator=random).to(device)
+    shares = [shard(batch, peers.world_size()) for batch in _batches(order, training.batch_size)]
+    own = [share[peers.rank()] for share in shares]
+    labels = split.labels.to(device)
+    on_device = torch.cat(own).to(device).split([len(rows) for rows in own])
+    resident = isinstance(split.inputs, Tensor) and split.inputs.device.type == device.type
+    for share, host_rows, rows in zip(shares, own, on_device, strict=True):
+        inputs = split.inputs[rows if resident else host_rows].to(device, non_blocking=True)
+        if training.crop_padding:
+            inputs = crop(inputs, offsets[rows], training.crop_padding)
+        if training.flip:
+            inputs = torch.where(flips[rows, None, None, None], inputs.flip(2), inputs)
+        yield Step(inputs, labels[rows], [len(part) for part in share])
+
+
+def shard(batch: Tensor, workers: int) -> list[Tensor]:
+    """Share a batch so that RankMixup's fast mode pairs the same samples as it does on one worker."""
+    if workers == 1:
+        return [batch]
+    pairs = len(batch) // 2
+    anchors, unpaired, partners = batch.tensor_split([pairs, len(batch) - pairs])
+    middles = [unpaired[:0]] * (workers - 1) + [unpaired]
+    pieces = zip(anchors.tensor_split(workers), middles, partners.tensor_split(workers), strict=True)
+    return [torch.cat(piece) for piece in pieces]
+
+
+def crop(images: Tensor, offsets: Tensor, padding: int) -> Tensor:
+    """Pad N x H x W x C images with zeros, and cut each back to size at its own row and column offset."""
+    n, height, width, channels = images.shape
+    padded = nn.functional.pad(images.flatten(2), (padding * channels, padding * channels, padding, padding))
+    windows = padded.unfold(1, height, 1).unfold(2, width * channels, channels)
+    return windows[torch.arange(n, device=images.device), offsets[:, 0], offsets[:, 1]].reshape(images.shape)
+
+
+def _batches(order: Tensor, size: int) -> list[Tensor]:
+    """A last batch too small to give each worker two samples joins the one before it."""
+    batches = list(order.split(size))
+    if len(batches) > 1 and len(batches[-1]) < 2 * peers.world_size():
+        batches[-2:] = [torch.cat(batches[-2:])]
+    return batches

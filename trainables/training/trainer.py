@@ -1,0 +1,149 @@
+"""The training loop. It runs alike on a CPU or a GPU, alone or as one of several DDP workers."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from trainables import peers
+from trainables.criterion import PeacockLoss
+from trainables.data.base import Data
+from trainables.errors import Diverged
+from trainables.head import intercept, last_linear
+from trainables.metrics import evaluate
+from trainables.models.base import Network
+from trainables.seeding import derive, seeded
+from trainables.training.batches import Normaliser, Step, training_steps
+from trainables.training.spec import Training, TrialSpec
+
+History = list[dict[str, float]]
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """A whole split's outputs, in order, on the CPU."""
+
+    logits: Tensor
+    labels: Tensor
+    features: Tensor | None
+
+
+class Trainer:
+    """Initial weights, batch order and augmentation depend on the seed alone, so methods are paired."""
+
+    def __init__(self, spec: TrialSpec, data: Data, device: torch.device) -> None:
+        self.spec, self.data, self.device = spec, data, device
+        with seeded(spec.seed, "model"):
+            model = Network.named(spec.model.name)(**spec.model.options).build(data.info)
+        if peers.world_size() > 1 and device.type == "cuda":
+            model = nn.SyncBatchNorm.convert_sync_batchnorm(model)
+        self.model = model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._replica: nn.Module = self.model
+        if peers.world_size() > 1:
+            device_ids = [device] if device.type == "cuda" else None
+            self._replica = DistributedDataParallel(self.model, device_ids, broadcast_buffers=False)
+        recipe = spec.recipe
+        self.criterion = PeacockLoss(
+            data.info.class_counts,
+            recipe.components,
+            weighter=recipe.weighter.name if recipe.weighter else "equal",
+            options=recipe.options,
+            seed=spec.seed,
+        ).to(device)
+        self._optimizer = _optimizer(self.model, spec.training)
+        self._normalise = Normaliser(data.info).to(device)
+        self.history: History = []
+
+    @property
+    def finished(self) -> bool:
+        return len(self.history) >= self.spec.training.epochs
+
+    def steps(self) -> Iterator[Step]:
+        """The next epoch's batches."""
+        train = self.data.splits["train"]
+        return training_steps(train, self.spec.training, self.spec.seed, len(self.history), self.device)
+
+    def step(self, step: Step) -> None:
+        """One update. It reads no value back from the device."""
+        with self._autocast():
+            inputs = self._normalise(step.inputs)
+            loss = self.criterion(self._replica, inputs, step.labels, shard_sizes=step.shard_sizes)
+        self._optimizer.zero_grad()
+        loss.backward()
+        if self.spec.training.clip_norm:
+            nn.utils.clip_grad_norm_(self.model.parameters(), self.spec.training.clip_norm)
+        self._optimizer.step()
+
+    def run_epoch(self) -> dict[str, float]:
+        """Train for an epoch, adapt the loss on ``calib``, score ``val``, and add the row to ``history``."""
+        epoch, started = len(self.history), time.perf_counter()
+        lr = self.spec.training.lr_at(epoch)
+        for group in self._optimizer.param_groups:
+            group["lr"] = lr
+        torch.manual_seed(derive(self.spec.seed, "dropout", epoch, peers.rank()))
+        self.model.train()
+        for step in self.steps():
+            self.step(step)
+        peers.share_buffers(self.model)
+
+        calib = self.predict("calib")
+        report = self.criterion.end_epoch(calib.logits, calib.labels)
+        if not math.isfinite(report["loss/total"]):
+            raise Diverged(f"The loss became {report['loss/total']} in epoch {epoch + 1}. Lower training.lr.")
+        seconds = time.perf_counter() - started
+        val = self.predict("val")
+        scores = {f"val/{name}": value for name, value in evaluate(val.logits, val.labels).items()}
+        self.history.append({"epoch": epoch + 1, "lr": lr, "seconds": seconds, **report, **scores})
+        return self.history[-1]
+
+    @torch.no_grad()
+    def predict(self, name: str, with_features: bool = False) -> Predictions:
+        """Workers take whole batches in turn, so each example is scored once, whatever their number."""
+        split = self.data.splits[name]
+        batches = torch.arange(len(split)).split(self.spec.training.batch_size)
+        features: list[Tensor] = []
+        self.model.eval()
+        with ExitStack() as hooks, self._autocast():
+            if with_features:
+                hooks.enter_context(intercept(last_linear(self.model), lambda f: features.append(f.float().cpu())))
+            logits = [
+                self.model(self._normalise(split.inputs[rows].to(self.device))).float()
+                for rows in batches[peers.rank() :: peers.world_size()]
+            ]
+        joined = _interleave([part.cpu() for part in logits])
+        if not joined.isfinite().all():
+            raise Diverged(f"The logits on {name} are not finite. Lower training.lr, or set training.clip_norm.")
+        return Predictions(joined, split.labels, _interleave(features) if with_features else None)
+
+    def state_dict(self) -> dict[str, Any]:
+        """All state between epochs. Batch order and dropout need none: they follow from the epoch."""
+        parts = {"model": self.model, "criterion": self.criterion, "optimizer": self._optimizer}
+        return {"history": self.history, **{name: part.state_dict() for name, part in parts.items()}}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.model.load_state_dict(state["model"])
+        self.criterion.load_state_dict(state["criterion"])
+        self._optimizer.load_state_dict(state["optimizer"])
+        self.history = list(state["history"])
+
+    def _autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, self.spec.training.precision == "bfloat16")
+
+
+def _optimizer(model: nn.Module, training: Training) -> torch.optim.Optimizer:
+    shared: dict[str, Any] = {"lr": training.lr, "weight_decay": training.weight_decay, "fused": True}
+    if training.optimizer == "sgd":
+        return torch.optim.SGD(model.parameters(), momentum=training.momentum, **shared)
+    return (torch.optim.Adam if training.optimizer == "adam" else torch.optim.AdamW)(model.parameters(), **shared)
+
+
+def _interleave(own: list[Tensor]) -> Tensor:
+    """Put all workers' batches back in order."""
+    shares = peers.collect(own)
+    return torch.cat([share[turn] for turn in range(len(shares[0])) for share in shares if turn < len(share)])
