@@ -9,13 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from trainables import mixing, peers
+from trainables.composition import OptionsByName, compose
 from trainables.errors import InputError
 from trainables.head import intercept, last_linear
 from trainables.losses.base import BaseLoss, Batch, Loss, Term
 from trainables.losses.cross_entropy import CrossEntropy
 from trainables.losses.rankmixup import RankMixup
 from trainables.mixing import Shard
-from trainables.recipe import PEACOCK, OptionsByName, Recipe
+from trainables.recipe import PEACOCK, Recipe
 from trainables.registry import Method
 from trainables.seeding import derive, seeded
 from trainables.weighters.base import Weighter
@@ -51,7 +52,7 @@ class PeacockLoss(nn.Module):
             raise InputError("class_counts needs one count for each of at least two classes: labels.bincount().")
         for name in options or {}:
             Method.named(name)
-        recipe, prior = Recipe.resolve(components, weighter, options or {}), counts / counts.sum()
+        recipe, prior = compose(components, weighter, options or {}), counts / counts.sum()
         with seeded(seed, "loss"):
             losses = {part.name: Loss.named(part.name)(prior, **part.options) for part in recipe.losses}
             terms = {name: loss for name, loss in losses.items() if isinstance(loss, Term)}
@@ -65,7 +66,11 @@ class PeacockLoss(nn.Module):
         self._classes = len(counts)
         self._rng = np.random.default_rng(derive(seed, "mixing"))
         self._weights: Tensor = nn.Buffer(self._weighter.uniform[: len(terms)].clone())
-        self._logged = ["loss/total", "loss/base", *(f"{kind}/{n}" for kind in ("loss", "weight") for n in terms)]
+        self._logged = [
+            "loss/total",
+            "loss/base",
+            *(f"{kind}/{n}" for kind in ("loss", "weight") for n in terms),
+        ]
         self._sums: Tensor = nn.Buffer(torch.zeros(len(self._logged), dtype=torch.float64))
         self._steps = 0
 
@@ -151,3 +156,8 @@ class PeacockLoss(nn.Module):
             return self._base(batch).mean()
         rows, shares = mixing.with_mixed_labels(batch, batch.mixes)
         return self._base(rows) @ shares
+
+
+def build_loss(recipe: Recipe, class_counts: Sequence[float], seed: int = 0) -> PeacockLoss:
+    weighter = recipe.weighter.name if recipe.weighter else Equal.name
+    return PeacockLoss(class_counts, recipe.components, weighter=weighter, options=recipe.options, seed=seed)

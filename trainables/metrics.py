@@ -8,8 +8,6 @@ from torch import Tensor
 
 from trainables.errors import InputError
 
-METRICS = ("accuracy", "nll", "brier", "ece", "adaece", "sce", "oe", "mce", "kse")
-CALIBRATION_ERRORS = METRICS[3:]
 _CHUNK_VALUES = 1 << 19
 
 

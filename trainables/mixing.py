@@ -68,7 +68,9 @@ def assemble(shards: Sequence[Shard], logits: Sequence[Tensor], labels: Sequence
             mixed[0][0].betas,
         )
     return Batch(
-        _join([z[: s.originals] for s, z, _ in workers]), _join([y[: s.originals] for s, _, y in workers]), mixes
+        _join([z[: s.originals] for s, z, _ in workers]),
+        _join([y[: s.originals] for s, _, y in workers]),
+        mixes,
     )
 
 

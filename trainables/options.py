@@ -16,6 +16,7 @@ class Range:
     low: float
     high: float
     log: bool = False
+    whole: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Strict(BaseModel):
             raise InputError("\n".join(_explain(cls, fault, where) for fault in error.errors())) from None
 
     @classmethod
-    def ranges(cls) -> dict[str, Range | Choice]:
+    def search_ranges(cls) -> dict[str, Range | Choice]:
         return {
             name: mark
             for name, field in cls.model_fields.items()

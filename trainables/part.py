@@ -33,3 +33,10 @@ class Part(Strict):
         """What to hash. Defaults are left out, so that a new option does not rename old trials."""
         options = Method.named(self.name).Options.parse(self.options)
         return [self.name, options.model_dump(mode="json", exclude_defaults=True), self.source]
+
+    def is_same_as(self, stored: "Part") -> bool:
+        """Sources are compared first, because an edited plug-in may no longer accept the stored options."""
+        return (self.name, self.source) == (
+            stored.name,
+            stored.source,
+        ) and self.identity() == stored.identity()

@@ -32,9 +32,7 @@ class Calibrator(Method, nn.Module):
 
 def minimise(module: nn.Module, objective: Callable[[], Tensor]) -> None:
     """Fit the module's parameters with at most 200 iterations of L-BFGS."""
-    optimiser = torch.optim.LBFGS(
-        module.parameters(), max_iter=200, history_size=10, line_search_fn="strong_wolfe"
-    )
+    optimiser = torch.optim.LBFGS(module.parameters(), max_iter=200, history_size=10, line_search_fn="strong_wolfe")
 
     def closure() -> Tensor:
         optimiser.zero_grad()

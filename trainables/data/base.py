@@ -9,8 +9,8 @@ import torch
 from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor
 
+from trainables.data.info import DataInfo
 from trainables.errors import InputError
-from trainables.options import Strict
 from trainables.registry import Method
 
 Size = PositiveInt | Annotated[float, Field(gt=0, lt=1)]
@@ -32,6 +32,11 @@ class Split:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def read(self, indices: Tensor) -> Tensor:
+        if isinstance(self.inputs, Tensor):  # several times faster than indexing
+            return self.inputs.index_select(0, indices.to(self.inputs.device))
+        return self.inputs[indices]
 
 
 @dataclass(frozen=True)
@@ -73,18 +78,6 @@ class DataSource(Method):
         if not path.exists():
             raise InputError(f"The data {path} does not exist. Give --data a path holding {layout}.")
         return path
-
-
-class DataInfo(Strict):
-    """What networks and records need to know about prepared data."""
-
-    fingerprint: str
-    classes: tuple[str, ...]
-    class_counts: tuple[int, ...]
-    shape: tuple[int, ...]
-    mean: tuple[float, ...]
-    std: tuple[float, ...]
-    sizes: dict[str, int]
 
 
 @dataclass(frozen=True)

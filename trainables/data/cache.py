@@ -8,7 +8,8 @@ from filelock import FileLock
 from safetensors import safe_open
 from safetensors.torch import save_file
 
-from trainables.data.base import Data, DataInfo, DataSource, Split
+from trainables.data.base import Data, DataSource, Split
+from trainables.data.info import DataInfo
 from trainables.data.preparation import prepare
 from trainables.locations import cache_home
 from trainables.part import Part, digest

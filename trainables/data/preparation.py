@@ -5,9 +5,10 @@ import hashlib
 import torch
 from torch import Tensor
 
-from trainables.data.base import Corpus, DataInfo, DataSource
+from trainables.data.base import Corpus, DataSource
 from trainables.data.corruptions import TEST_KINDS, VALIDATION_KINDS, corrupt
 from trainables.data.images import read_class_folders
+from trainables.data.info import DataInfo
 from trainables.data.splitting import carve, long_tail_counts
 from trainables.errors import InputError
 from trainables.seeding import generator
@@ -29,7 +30,7 @@ def prepare(source: DataSource) -> tuple[DataInfo, Arrays]:
         if name in arrays or (options.generated_shift and path.name in [k.__name__ for k in TEST_KINDS]):
             raise InputError(f"Two shifted splits would be called {name}. Rename the folder {path}.")
         site = read_class_folders(path, corpus.classes, tuple(inputs.shape[1:]))
-        arrays[name] = site.inputs[torch.arange(len(site))], site.labels
+        arrays[name] = site.read(torch.arange(len(site))), site.labels
 
     # Generated copies are left out of the fingerprint: their last bit can differ between processors.
     generate = options.generated_shift and images
@@ -80,9 +81,12 @@ def _split(corpus: Corpus, options: DataSource.Options) -> Arrays:
     if corpus.test is not None:
         order = torch.randperm(len(corpus.test), generator=generator(options.split_seed, "test"))
         size = options.test_size or len(order)
-        rows["test"] = corpus.test, order[: size if isinstance(size, int) else max(1, round(size * len(order)))].sort().values
+        rows["test"] = (
+            corpus.test,
+            order[: size if isinstance(size, int) else max(1, round(size * len(order)))].sort().values,
+        )
     rows |= {f"shift/{name}": (split, torch.arange(len(split))) for name, split in corpus.shifts.items()}
-    return {name: (split.inputs[indices], split.labels[indices]) for name, (split, indices) in rows.items()}
+    return {name: (split.read(indices), split.labels[indices]) for name, (split, indices) in rows.items()}
 
 
 def _long_tail(corpus: Corpus, options: DataSource.Options) -> Tensor:

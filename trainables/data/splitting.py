@@ -9,7 +9,10 @@ from trainables.errors import InputError
 
 
 def carve(
-    labels: Tensor, sizes: Mapping[str, int | float | None], classes: Sequence[str], generator: torch.Generator
+    labels: Tensor,
+    sizes: Mapping[str, int | float | None],
+    classes: Sequence[str],
+    generator: torch.Generator,
 ) -> dict[str, Tensor]:
     """Indices for each named size, in order. The last one may be ``None``, for all that remains.
 

@@ -2,7 +2,7 @@
 
 from torch import nn
 
-from trainables.data.base import DataInfo
+from trainables.data.info import DataInfo
 from trainables.registry import Method
 
 

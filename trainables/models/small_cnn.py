@@ -5,7 +5,7 @@ import math
 from pydantic import PositiveInt
 from torch import nn
 
-from trainables.data.base import DataInfo
+from trainables.data.info import DataInfo
 from trainables.models.base import Network
 from trainables.registry import register
 

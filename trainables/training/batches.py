@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from trainables import peers
-from trainables.data.base import DataInfo, Split
+from trainables.data.base import Split
+from trainables.data.info import DataInfo
 from trainables.seeding import generator
 from trainables.training.spec import Training
 
@@ -49,7 +50,7 @@ def training_steps(split: Split, training: Training, seed: int, epoch: int, devi
     on_device = torch.cat(own).to(device).split([len(rows) for rows in own])
     resident = isinstance(split.inputs, Tensor) and split.inputs.device.type == device.type
     for share, host_rows, rows in zip(shares, own, on_device, strict=True):
-        inputs = split.inputs[rows if resident else host_rows].to(device, non_blocking=True)
+        inputs = split.read(rows if resident else host_rows).to(device, non_blocking=True)
         if training.crop_padding:
             inputs = crop(inputs, offsets[rows], training.crop_padding)
         if training.flip:

@@ -12,17 +12,16 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from trainables import peers
-from trainables.criterion import PeacockLoss
+from trainables.criterion import build_loss
 from trainables.data.base import Data
 from trainables.errors import Diverged
 from trainables.head import intercept, last_linear
 from trainables.metrics import evaluate
 from trainables.models.base import Network
+from trainables.scores import History
 from trainables.seeding import derive, seeded
 from trainables.training.batches import Normaliser, Step, training_steps
 from trainables.training.spec import Training, TrialSpec
-
-History = list[dict[str, float]]
 
 
 @dataclass(frozen=True)
@@ -48,14 +47,7 @@ class Trainer:
         if peers.world_size() > 1:
             device_ids = [device] if device.type == "cuda" else None
             self._replica = DistributedDataParallel(self.model, device_ids, broadcast_buffers=False)
-        recipe = spec.recipe
-        self.criterion = PeacockLoss(
-            data.info.class_counts,
-            recipe.components,
-            weighter=recipe.weighter.name if recipe.weighter else "equal",
-            options=recipe.options,
-            seed=spec.seed,
-        ).to(device)
+        self.criterion = build_loss(spec.recipe, data.info.class_counts, spec.seed).to(device)
         self._optimizer = _optimizer(self.model, spec.training)
         self._normalise = Normaliser(data.info).to(device)
         self.history: History = []
@@ -113,7 +105,7 @@ class Trainer:
             if with_features:
                 hooks.enter_context(intercept(last_linear(self.model), lambda f: features.append(f.float().cpu())))
             logits = [
-                self.model(self._normalise(split.inputs[rows].to(self.device))).float()
+                self.model(self._normalise(split.read(rows).to(self.device))).float()
                 for rows in batches[peers.rank() :: peers.world_size()]
             ]
         joined = _interleave([part.cpu() for part in logits])

@@ -1,0 +1,187 @@
+"""The command line. It imports nothing heavy, so that help and usage errors answer at once."""
+
+import argparse
+from collections.abc import Sequence
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from search_spaces.presets import DEFAULT_PRESET, preset_names
+from trainables.errors import InputError, unknown
+
+STUDIES = {
+    "components": "every subset of adafocal, dual, maxent, cpc, rankmixup, acls and adats",
+    "search": "subsets and their hyperparameters together, by Optuna's TPE",
+    "baselines": "named methods side by side",
+    "weighters": "Peacock under each loss weighter",
+    "ablation": "all components, and each one left out",
+}
+
+SETTING_FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
+    "--preset": (
+        "preset",
+        {
+            "metavar": "NAME",
+            "help": f"{', '.join(preset_names())} (default: $PEACOCK_PRESET or {DEFAULT_PRESET})",
+        },
+    ),
+    "--data": ("data.path", {"metavar": "PATH", "help": "where the data is"}),
+    "--shift": (
+        "data.shift",
+        {"metavar": "PATH", "action": "append", "help": "shifted test data; repeatable"},
+    ),
+    "--components": (
+        "components",
+        {"metavar": "A,B,C", "help": "the components to combine (default: all seven)"},
+    ),
+    "--methods": (
+        "methods",
+        {"metavar": "A,B,C", "help": "for baselines, such as ce,peacock,fl+mdca (default: all)"},
+    ),
+    "--calibrators": (
+        "calibrators",
+        {"metavar": "A,B", "help": "also fit these on every trial, such as dirichlet,vector"},
+    ),
+    "--seeds": ("seeds", {"metavar": "N", "type": int, "help": "seeds for each method (default: 1)"}),
+    "--epochs": ("training.epochs", {"metavar": "N", "type": int, "help": "epochs for each trial"}),
+    "--finalists": (
+        "finalists",
+        {
+            "metavar": "N",
+            "type": int,
+            "help": "methods to train again on fresh seeds (default: 3; 0 skips that)",
+        },
+    ),
+    "--objective": (
+        "objective",
+        {"metavar": "NAME", "help": "what to rank by (default: nll); ece,accuracy gives a Pareto front"},
+    ),
+    "--select-on": (
+        "select_on",
+        {"metavar": "SPLIT", "help": "val or val_shift (default: val_shift where there is one)"},
+    ),
+    "--workers": (
+        "run.workers",
+        {"metavar": "N", "type": int, "help": "data-parallel workers for each trial (default: 1)"},
+    ),
+    "--trials": (
+        "search.trials",
+        {"metavar": "N", "type": int, "help": "for search: distinct trainings in all (default: 40)"},
+    ),
+    "--minutes": (
+        "search.minutes",
+        {"metavar": "N", "type": float, "help": "for search: propose nothing new after this long"},
+    ),
+    "--prune": (
+        "search.prune",
+        {"action": "store_const", "const": True, "help": "for search: stop weak trials early (ASHA)"},
+    ),
+}
+"""Each flag that is short for ``--set``: its setting, and how argparse reads it."""
+
+_ONE_STUDY = {"--methods": "baselines", "--trials": "search", "--minutes": "search", "--prune": "search"}
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="peacock", description="Find the calibration methods to train with.")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, summary, add_arguments in (
+        ("sweep", "run a study, or resume it", _sweep),
+        ("status", "show a sweep's progress and its ranking so far", _status),
+        ("ui", "compare a sweep's runs in the MLflow UI", _ui),
+        ("fetch", "copy a sweep from a cluster or from S3 to this machine", _fetch),
+        ("stop", "stop the sweeps that run on a cluster; they can be resumed", _where),
+    ):
+        add_arguments(
+            commands.add_parser(
+                name,
+                help=summary,
+                description=f"{summary[0].upper()}{summary[1:]}.",
+                formatter_class=argparse.RawDescriptionHelpFormatter,
+                allow_abbrev=False,
+            )
+        )
+    if argv and not argv[0].startswith("-") and argv[0] not in commands.choices:
+        raise unknown("command", argv[0], commands.choices)
+    args, extras = parser.parse_known_args(argv)
+    if extras:
+        flags = [flag for action in commands.choices[args.command]._actions for flag in action.option_strings]
+        nearest = get_close_matches(extras[0].split("=")[0], flags, n=1)
+        hint = f"Did you mean {nearest[0]}?" if nearest else f"See `peacock {args.command} --help`."
+        raise InputError(f"Unknown option {extras[0]}. {hint}")
+    if args.command == "sweep":
+        _check_study(args)
+    return args
+
+
+def flag_settings(args: argparse.Namespace) -> dict[str, Any]:
+    """The settings given by their own flags, by dotted name."""
+    given = {setting: getattr(args, setting) for setting, _ in SETTING_FLAGS.values()}
+    return {setting: value for setting, value in given.items() if value is not None}
+
+
+def _check_study(args: argparse.Namespace) -> None:
+    if args.study not in STUDIES:
+        raise unknown("study", args.study, STUDIES)
+    for flag, study in _ONE_STUDY.items():
+        if SETTING_FLAGS[flag][0] in flag_settings(args) and args.study != study:
+            raise InputError(f"{flag} belongs to the {study} study. Drop it, or run `peacock sweep {study}`.")
+
+
+def _sweep(parser: argparse.ArgumentParser) -> None:
+    studies = "\n".join(f"  {name:<12}{summary}" for name, summary in STUDIES.items())
+    parser.usage = "%(prog)s STUDY [options]"
+    parser.epilog = (
+        f"studies:\n{studies}\n\nFlags override the config file, which overrides the preset. To resume, run the same "
+        "command.\nExit status: 0 done, 1 some trial failed, 2 bad input, 130 interrupted."
+    )
+    parser.add_argument("study", metavar="STUDY", help="one of the studies below")
+    parser.add_argument("--out", metavar="DIR", help="a folder or an s3:// address (default: sweeps/<preset>)")
+    parser.add_argument("--config", metavar="FILE", type=Path, help="a YAML file of settings")
+    parser.add_argument(
+        "--set",
+        metavar="KEY=VALUE",
+        action="append",
+        default=[],
+        help="any setting, such as training.lr=0.01; repeatable",
+    )
+    for flag, (setting, details) in SETTING_FLAGS.items():
+        parser.add_argument(flag, dest=setting, **details)
+    parser.add_argument("--dry-run", action="store_true", help="list the trials and estimate time and disk")
+    _where(parser)
+
+
+def _status(parser: argparse.ArgumentParser) -> None:
+    _folder(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def _ui(parser: argparse.ArgumentParser) -> None:
+    _folder(parser)
+    parser.add_argument("--port", type=int, help="on 127.0.0.1 (default: 5000, or a free one if that is taken)")
+
+
+def _fetch(parser: argparse.ArgumentParser) -> None:
+    _folder(parser)
+    parser.add_argument("--out", metavar="DIR", type=Path, help="where to put it (default: sweeps/<its name>)")
+
+
+def _folder(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "folder",
+        metavar="DIR",
+        nargs="?",
+        help="the sweep (default: the default preset's, or else the latest in sweeps/)",
+    )
+    _where(parser)
+
+
+def _where(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_mutually_exclusive_group()
+    group.add_argument("--local", action="store_true", help="stay on this machine, even if a cluster is up")
+    group.add_argument(
+        "--cluster",
+        metavar="FILE",
+        type=Path,
+        help="use this cluster (default: ./cluster.yaml, once `ray up` has started it)",
+    )

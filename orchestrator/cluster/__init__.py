@@ -1,0 +1,1 @@
+"""Commands that run on a cluster started by ``ray up``."""

@@ -1,0 +1,122 @@
+"""The flow of a sweep: plan, train, record, select, confirm."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from orchestrator.errors import DONE, FAILED
+from orchestrator.execution.job import Context
+from orchestrator.execution.session import Session
+from orchestrator.folder.lock import exclusive
+from orchestrator.folder.opening import check_compatible, initialise
+from orchestrator.folder.records import Plan
+from orchestrator.folder.results import write_results, write_summary
+from orchestrator.folder.retention import remove_leftovers
+from orchestrator.folder.sweep_folder import PLAN, SweepFolder
+from orchestrator.search.queue import SearchQueue
+from orchestrator.selection import Verdict
+from orchestrator.stage import TrialQueue
+from orchestrator.terminal.outcome import failure_lines, format_outcome
+from orchestrator.terminal.progress import Progress, diverted
+from orchestrator.tracking.tracker import Tracker
+from orchestrator.workspace import Workspace
+from search_spaces.methods import BASELINE, Variant
+from search_spaces.objective import Objective
+from search_spaces.settings import Settings
+from trainables.data.base import Data
+from trainables.plugins import Plugin
+
+LOG = "ray.log"
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A request that has passed every check that needs neither the folder nor Ray."""
+
+    study: str
+    settings: Settings
+    plugins: tuple[Plugin, ...]
+    variants: Sequence[Variant]
+    data: Data
+    objective: Objective
+    folder: SweepFolder
+
+    @property
+    def final_trials(self) -> int:
+        """At most this many: a search may find fewer finalists."""
+        settings = self.settings
+        rivals = settings.finalists if self.study == "search" else min(settings.finalists, len(self.variants) - 1)
+        return (rivals + 1) * settings.final_seeds if settings.finalists else 0
+
+    def context(self, sweep_id: str) -> Context:
+        return Context(
+            url=self.folder.store.url,
+            sweep_id=sweep_id,
+            data=self.settings.data_part,
+            fingerprint=self.data.info.fingerprint,
+            plugins=self.plugins,
+            checkpoint_seconds=self.settings.run.checkpoint_seconds,
+        )
+
+
+def run_sweep(launch: Launch) -> tuple[str, int]:
+    """The text for standard output, and the exit status."""
+    folder, settings, info = launch.folder, launch.settings, launch.data.info
+    with exclusive(folder.store):
+        records = folder.records()
+        check_compatible(folder, records, settings, info)
+        initialise(folder, settings, launch.plugins, launch.data)
+        log = folder.local_files() / LOG
+        with diverted(log) as terminal, Progress(terminal, launch.final_trials) as progress:
+            session = Session(settings.run, log, progress.say)
+            plan = Plan(study=launch.study, objective=launch.objective, stages={})
+            tracker = Tracker(folder, records.values(), progress.say)
+            context = launch.context(folder.identity().id)
+            work = Workspace(settings, info, folder, context, plan, records, tracker, progress)
+            try:
+                with session:
+                    failed = _run_stages(launch, work, session)
+            except BaseException:
+                _wind_down(work)
+                raise
+            remove_leftovers(folder, records)
+            verdict = Verdict.of(work.plan, records)
+            write_results(folder, work.plan, records)
+            write_summary(folder, work.plan, records, verdict, tracker.flush())
+            folder.save(PLAN, work.plan.model_copy(update={"complete": True}))
+            winner = verdict.winner
+            tracker.close("FINISHED", {"winner": f"{winner.method} with {winner.calibrator}"} if winner else {})
+    failed = failed or bool(failure_lines(work.plan, records))
+    return format_outcome(folder, work.plan, records, verdict), FAILED if failed else DONE
+
+
+def _run_stages(launch: Launch, work: Workspace, session: Session) -> bool:
+    """Whether any trial failed."""
+    variants = launch.variants
+    sweep = SearchQueue(work, variants) if launch.study == "search" else TrialQueue(work, "sweep", variants)
+    _drain(sweep, session)
+    ranking = sweep.ranking()
+    if not work.settings.finalists or ranking.best is None:
+        return bool(sweep.failed)
+    names = dict.fromkeys([BASELINE, *ranking.finalists(work.settings.finalists)])
+    final = TrialQueue(work, "final", [sweep.variants[name] for name in names])
+    _drain(final, session)
+    return bool(sweep.failed or final.failed)
+
+
+def _drain(queue: TrialQueue, session: Session) -> None:
+    if queue.has_work:
+        session.warm_up()
+        from orchestrator.execution.tuner import drain  # slow to import, so it overlaps with Ray's start
+
+        allocation = session.connect()
+        session.check_nodes(queue.work.context)
+        drain(queue, allocation, session.cuda_works)
+        queue.trim()
+
+
+def _wind_down(work: Workspace) -> None:
+    """After an interruption, bring the views up to the records as far as the disk allows."""
+    with suppress(OSError):
+        write_results(work.folder, work.plan, work.folder.records())
+    work.tracker.close("KILLED", {})

@@ -1,0 +1,19 @@
+"""Why a sweep can end early, and the exit status of each ending."""
+
+import errno
+
+DONE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
+
+
+class SweepStopped(RuntimeError):
+    """Going on would only repeat a failure. The message says what to mend."""
+
+
+def is_disk_full(error: BaseException) -> bool:
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return True
+    return any(text in str(error) for text in ("No space left on device", "database or disk is full"))
+
+
+def disk_full(detail: object) -> SweepStopped:
+    return SweepStopped(f"The disk is full ({detail}). Finished work is safe: free some space, then run this again.")

@@ -1,0 +1,35 @@
+"""Sorts a trial's exception by what can be done about it."""
+
+import traceback
+
+import torch
+from ray.exceptions import OutOfMemoryError, RayError
+
+from orchestrator.errors import is_disk_full
+from orchestrator.folder.records import Cause, Failure
+from trainables.errors import Diverged, InputError
+
+RETRIED: tuple[Cause, ...] = ("memory", "crash")
+"""Divergence and errors in code would only happen again."""
+
+
+def classify(error: BaseException) -> Failure:
+    text = str(error).strip()
+    message = text if isinstance(error, Diverged | InputError) else f"{type(error).__name__}: {text}"
+    cause = _cause(error, text)
+    if cause == "memory":
+        message = f"Out of memory: lower training.batch_size or run.trials_per_gpu. {message}"
+    return Failure(cause=cause, message=message.splitlines()[0], traceback="".join(traceback.format_exception(error)))
+
+
+def _cause(error: BaseException, text: str) -> Cause:
+    if isinstance(error, Diverged):
+        return "diverged"
+    if is_disk_full(error):
+        return "disk"
+    if isinstance(error, MemoryError | torch.OutOfMemoryError | OutOfMemoryError) or "can't allocate memory" in text:
+        return "memory"
+    # Gloo reports a dead peer as a plain RuntimeError, and object stores time out as OSError.
+    if isinstance(error, RayError | torch.distributed.DistError | OSError) or "gloo/transport" in text:
+        return "crash"
+    return "error"

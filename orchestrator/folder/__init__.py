@@ -1,0 +1,1 @@
+"""The sweep folder: the records that everything else is derived from."""

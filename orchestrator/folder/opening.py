@@ -1,0 +1,71 @@
+"""Starts a sweep folder, or checks that an existing one holds the same experiment."""
+
+import uuid
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import yaml
+from safetensors.torch import save
+
+from orchestrator.folder.records import Identity, Record
+from orchestrator.folder.sweep_folder import CONFIG, IDENTITY, LABELS, PLAN, RESULTS, SUMMARY, SweepFolder
+from search_spaces.documents import parse_yaml
+from search_spaces.request import FORMAT_VERSION
+from search_spaces.settings import Settings
+from trainables.data.base import Data
+from trainables.data.info import DataInfo
+from trainables.errors import InputError
+from trainables.plugins import Plugin
+from trainables.training.spec import Training
+
+
+def check_compatible(folder: SweepFolder, records: Mapping[str, Record], settings: Settings, data: DataInfo) -> None:
+    """Results in one folder must be comparable. Until a trial has finished there is nothing to protect."""
+    if folder.store.read(IDENTITY) is None:
+        for name in (CONFIG, PLAN, RESULTS, SUMMARY):
+            if folder.store.read(name) is not None:
+                raise InputError(f"{folder} is not a sweep, and its {name} would be lost. Choose another --out.")
+        return
+    before = folder.identity().data
+    finished = next((record for record in records.values() if record.status == "finished"), None)
+    if finished is None:
+        return
+    stored = parse_yaml(folder.store.read(CONFIG) or "", f"{folder}/{CONFIG}") or {}
+    training = Training.parse(stored["training"]) if "training" in stored else finished.spec.training
+    model, wanted = finished.spec.model, settings.model_part
+    changes = _differences("training", training.model_dump(), settings.training.model_dump())
+    if model.name != wanted.name:
+        changes.append(f"  model.name: {model.name} -> {wanted.name}")
+    elif model.source == wanted.source and not wanted.is_same_as(model):
+        changes += _differences("model", model.options, wanted.options)
+    if before.fingerprint != data.fingerprint:
+        changes.append(f"  the data's fingerprint: {before.fingerprint} -> {data.fingerprint}")
+        changes += _differences("data", stored.get("data", {}), settings.data)
+    if changes:
+        advice = "Choose another --out, or repeat the earlier settings."
+        raise InputError("\n".join([f"{folder} holds a sweep with other settings (there -> now):", *changes, advice]))
+
+
+def initialise(folder: SweepFolder, settings: Settings, plugins: Sequence[Plugin], data: Data) -> None:
+    store = folder.store
+    earlier = folder.identity() if store.read(IDENTITY) else None
+    identity = Identity(
+        format_version=FORMAT_VERSION,
+        id=earlier.id if earlier else uuid.uuid4().hex,
+        name=earlier.name if earlier else store.url.rsplit("/", 1)[-1],
+        data=data.info,
+    )
+    folder.save(IDENTITY, identity)
+    store.write(LABELS, save({name: split.labels.clone() for name, split in data.splits.items()}))
+    for plugin in plugins:
+        store.write(f"plugins/{plugin.filename}", plugin.source.encode())
+    config = {
+        "format_version": FORMAT_VERSION,
+        "plugins": [f"plugins/{plugin.filename}" for plugin in plugins],
+        **settings.model_dump(mode="json"),
+    }
+    store.write(CONFIG, yaml.safe_dump(config, sort_keys=False, allow_unicode=True).encode())
+
+
+def _differences(section: str, before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
+    return [f"  {section}.{key}: {old} -> {after.get(key)}" for key, old in before.items() if old != after.get(key)]

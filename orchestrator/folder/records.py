@@ -1,0 +1,86 @@
+"""What is stored about a sweep and about each trial."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from pydantic import ConfigDict, Field
+
+from search_spaces.objective import Objective
+from trainables.data.info import DataInfo
+from trainables.options import Strict
+from trainables.part import Part
+from trainables.scores import Scores
+from trainables.training.spec import TrialSpec
+
+Stage = Literal["sweep", "final"]
+Cause = Literal["diverged", "error", "memory", "crash", "disk"]
+
+
+class Identity(Strict):
+    """``sweep.json``, which marks a folder as a sweep."""
+
+    format_version: int
+    id: str
+    name: str
+    data: DataInfo
+
+
+class Failure(Strict):
+    cause: Cause
+    message: str
+    traceback: str = ""
+
+
+class Calibration(Strict):
+    """A calibrator's scores on one trial, or the reason that it has none."""
+
+    model_config = ConfigDict(allow_inf_nan=True, ser_json_inf_nan="strings")
+
+    part: Part
+    scores: Scores
+    error: str | None = None
+
+
+class Record(Strict):
+    """``trials/<key>/record.json``. ``study`` and ``method`` are those that first asked for the trial."""
+
+    key: str
+    study: str
+    stage: Stage
+    method: str
+    spec: TrialSpec
+    status: Literal["started", "finished", "pruned", "failed"] = "started"
+    failures: tuple[Failure, ...] = ()
+    calibrations: dict[str, Calibration] = Field(default_factory=dict)
+    ran_on: str = ""
+    warnings: tuple[str, ...] = ()
+
+    def lacking(self, calibrators: Iterable[Part]) -> list[Part]:
+        """Those that have not been fitted with these options."""
+        fitted = self.calibrations
+        return [p for p in calibrators if p.name not in fitted or not p.is_same_as(fitted[p.name].part)]
+
+    def scores(self, calibrator: str) -> Scores:
+        """Empty unless the trial finished and the calibrator worked."""
+        calibration = self.calibrations.get(calibrator)
+        return calibration.scores if calibration and self.status == "finished" else {}
+
+
+class StagePlan(Strict):
+    calibrators: tuple[str, ...]
+    trials: dict[str, tuple[str, ...]]
+    """Each method's trial keys, one for each seed."""
+    size: int
+    """The number of trials aimed at. A search names them only as it goes."""
+
+    def trial_keys(self) -> list[str]:
+        return [key for keys in self.trials.values() for key in keys]
+
+
+class Plan(Strict):
+    """``plan.json``: what the latest command set out to do."""
+
+    study: str
+    objective: Objective
+    stages: dict[Stage, StagePlan]
+    complete: bool = False

@@ -1,0 +1,121 @@
+"""``results.csv`` and ``summary.json``, both functions of the records."""
+
+import csv
+import io
+import json
+from collections import Counter
+from collections.abc import Mapping
+from importlib.metadata import version
+from typing import Any
+
+from orchestrator.folder.records import Plan, Record
+from orchestrator.folder.sweep_folder import RESULTS, SUMMARY, SweepFolder
+from orchestrator.selection import Candidate, Verdict
+from search_spaces.objective import Objective
+from trainables.part import digest
+from trainables.scores import METRICS
+
+_COLUMNS = (
+    "trial",
+    "stage",
+    "method",
+    "components",
+    "seed",
+    "calibrator",
+    "split",
+    "n",
+    *METRICS,
+    "weighter",
+    "mixup_mode",
+)
+_LIBRARIES = ("peacock-calibration", "torch", "torchvision", "numpy", "ray", "optuna", "mlflow")
+
+
+def write_results(folder: SweepFolder, plan: Plan, records: Mapping[str, Record]) -> None:
+    """Every finished trial in the folder, whichever study asked for it."""
+    sizes, names = folder.identity().data.sizes, _method_names(plan, records)
+    text = io.StringIO()
+    table = csv.writer(text, lineterminator="\n")
+    table.writerow(_COLUMNS)
+    for record in sorted(records.values(), key=lambda r: (r.stage == "final", names[r.key], r.spec.seed)):
+        recipe = record.spec.recipe
+        extras = (
+            recipe.weighter.name if recipe.weighter else "",
+            recipe.options.get("rankmixup", {}).get("mode", ""),
+        )
+        for calibrator in record.calibrations:
+            head = (
+                record.key,
+                record.stage,
+                names[record.key],
+                recipe.label(calibrator),
+                record.spec.seed,
+                calibrator,
+            )
+            for split, scores in record.scores(calibrator).items():
+                table.writerow((*head, split, sizes[split], *(scores[metric] for metric in METRICS), *extras))
+    folder.store.write(RESULTS, text.getvalue().encode())
+
+
+def write_summary(
+    folder: SweepFolder,
+    plan: Plan,
+    records: Mapping[str, Record],
+    verdict: Verdict,
+    mlflow: Mapping[str, Any],
+) -> None:
+    summary = {
+        "format_version": folder.identity().format_version,
+        "study": plan.study,
+        "objective": plan.objective.model_dump(),
+        "winner": describe(verdict.winner, plan.objective),
+        "baseline": describe(verdict.baseline, plan.objective),
+        "finalists": [describe(candidate, plan.objective) for candidate in verdict.final],
+        "pareto_front": [describe(candidate, plan.objective) for candidate in verdict.front],
+        "trials": count_trials(plan, records),
+        "mlflow": mlflow,
+        "versions": {name: version(name) for name in _LIBRARIES},
+    }
+    folder.store.write(SUMMARY, json.dumps(summary, indent=1).encode())
+
+
+def describe(candidate: Candidate | None, objective: Objective) -> dict[str, Any] | None:
+    if candidate is None:
+        return None
+    return {
+        "method": candidate.method,
+        "components": candidate.components,
+        "calibrator": candidate.calibrator,
+        "stage": candidate.records[0].stage,
+        "trials": [record.key for record in candidate.records],
+        "seeds": [record.spec.seed for record in candidate.records],
+        "options": candidate.records[0].spec.recipe.options,
+        "training": candidate.records[0].spec.training.model_dump(),
+        "score": objective.values(candidate.scores)[0],
+        "metrics": candidate.scores,
+    }
+
+
+def count_trials(plan: Plan, records: Mapping[str, Record]) -> dict[str, int]:
+    statuses = Counter(
+        records[key].status for stage in plan.stages.values() for key in stage.trial_keys() if key in records
+    )
+    counts = {status: statuses[status] for status in ("finished", "failed", "pruned")}
+    total = sum(stage.size for stage in plan.stages.values())
+    return {**counts, "unfinished": total - sum(counts.values()), "total": total}
+
+
+def _method_names(plan: Plan, records: Mapping[str, Record]) -> dict[str, str]:
+    """One name for one way of training. Where changed options have reused a name, the older gets a suffix."""
+    current = {key: method for stage in plan.stages.values() for method, keys in stage.trials.items() for key in keys}
+    by_content: dict[str, str] = {}
+    names = {}
+    for key in sorted(records, key=lambda key: key not in current):
+        content = digest(records[key].spec.model_dump(mode="json", exclude={"seed"}))
+        name = current.get(key, records[key].method)
+        if content not in by_content:
+            by_content[content] = (
+                f"{name}@{content[:6]}" if key not in current and name in by_content.values() else name
+            )
+        names[key] = by_content[content]
+    return names

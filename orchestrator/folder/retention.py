@@ -1,0 +1,36 @@
+"""Keeps the folder's size bounded."""
+
+from collections.abc import Mapping, Sequence
+
+from orchestrator.folder.records import Record
+from orchestrator.folder.store import PARTIAL
+from orchestrator.folder.sweep_folder import CHECKPOINT, WEIGHTS, SweepFolder, trial_file
+from search_spaces.objective import Objective
+
+
+def trim_weights(
+    folder: SweepFolder,
+    records: Mapping[str, Record],
+    objective: Objective,
+    megabytes: float,
+    spare: Sequence[str],
+) -> None:
+    """Sweep-stage trials keep their weights, best first, while they fit. Final and ``spare`` ones always do."""
+    sizes = folder.store.sizes("trials")
+    holders = [r for r in records.values() if r.stage == "sweep" and r.scores("none") and r.key not in spare]
+    used = 0
+    for record in sorted(
+        holders, key=lambda r: min(objective.costs(c.scores) for c in r.calibrations.values() if c.scores)
+    ):
+        name = trial_file(record.key, WEIGHTS)
+        used += sizes.get(name, 0)
+        if name in sizes and used > megabytes * 1e6:
+            folder.store.delete(name)
+
+
+def remove_leftovers(folder: SweepFolder, records: Mapping[str, Record]) -> None:
+    """Drop half-written files and checkpoints that nothing will resume. No trial may be running."""
+    spent = {trial_file(key, CHECKPOINT) for key, record in records.items() if record.status in ("finished", "pruned")}
+    for name in folder.store.sizes():
+        if name in spent or (name.endswith(PARTIAL) and name.rsplit("/", 1)[-1].startswith(".")):
+            folder.store.delete(name)

@@ -1,0 +1,49 @@
+"""A store on S3, or on any compatible server that ``AWS_ENDPOINT_URL`` names."""
+
+import os
+
+from pyarrow import fs
+
+from orchestrator.folder.store import Store
+from trainables.errors import InputError
+
+
+class S3Store(Store):
+    def __init__(self, url: str) -> None:
+        self.url = url.rstrip("/")
+        self.prefix = self.url.removeprefix("s3://")
+        bucket = self.prefix.split("/")[0]
+        endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+        region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+        try:
+            region = region or ("us-east-1" if endpoint else fs.resolve_s3_region(bucket))
+            self.filesystem = fs.S3FileSystem(region=region, endpoint_override=endpoint)
+            if self.filesystem.get_file_info(bucket).type == fs.FileType.NotFound:
+                raise FileNotFoundError(f"there is no bucket '{bucket}'")
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"Cannot reach {self.url}: {error}. Check the bucket, the AWS credentials and AWS_REGION."
+            ) from None
+
+    def read(self, name: str) -> bytes | None:
+        try:
+            with self.filesystem.open_input_file(f"{self.prefix}/{name}") as file:
+                return file.read()
+        except FileNotFoundError:
+            return None
+
+    def write(self, name: str, content: bytes) -> None:
+        with self.filesystem.open_output_stream(f"{self.prefix}/{name}", compression=None) as file:
+            file.write(content)
+
+    def delete(self, name: str) -> None:
+        info = self.filesystem.get_file_info(f"{self.prefix}/{name}")
+        if info.type == fs.FileType.File:
+            self.filesystem.delete_file(info.path)
+        elif info.type == fs.FileType.Directory:
+            self.filesystem.delete_dir(info.path)
+
+    def sizes(self, folder: str = "") -> dict[str, int]:
+        selector = fs.FileSelector(f"{self.prefix}/{folder}".rstrip("/"), allow_not_found=True, recursive=True)
+        files = (info for info in self.filesystem.get_file_info(selector) if info.is_file)
+        return {info.path.removeprefix(f"{self.prefix}/"): info.size for info in files}

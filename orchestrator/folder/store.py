@@ -1,0 +1,82 @@
+"""Files in a folder or under an ``s3://`` prefix. A write appears whole or not at all."""
+
+import os
+import shutil
+import uuid
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from pathlib import Path
+
+from trainables.errors import InputError
+
+PARTIAL = ".partial"
+
+
+class Store(ABC):
+    url: str
+
+    @abstractmethod
+    def read(self, name: str) -> bytes | None:
+        """The file's content, or ``None`` if there is no such file."""
+
+    @abstractmethod
+    def write(self, name: str, content: bytes) -> None: ...
+
+    @abstractmethod
+    def delete(self, name: str) -> None:
+        """Remove a file or a folder, if it exists."""
+
+    @abstractmethod
+    def sizes(self, folder: str = "") -> dict[str, int]:
+        """Every file under ``folder``, by its name in the store."""
+
+
+class LocalStore(Store):
+    def __init__(self, root: Path) -> None:
+        self.root = root.expanduser().resolve()
+        self.url = str(self.root)
+
+    def read(self, name: str) -> bytes | None:
+        try:
+            return (self.root / name).read_bytes()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def write(self, name: str, content: bytes) -> None:
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
+        try:
+            with partial.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def delete(self, name: str) -> None:
+        path = self.root / name
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink(missing_ok=True)
+
+    def sizes(self, folder: str = "") -> dict[str, int]:
+        found = {}
+        for parent, _, names in os.walk(self.root / folder):
+            prefix = Path(parent).relative_to(self.root)
+            for name in names:
+                with suppress(FileNotFoundError):  # a worker has just replaced it
+                    found[(prefix / name).as_posix()] = Path(parent, name).stat().st_size
+        return found
+
+
+def open_store(url: str) -> Store:
+    if url.startswith("s3://"):
+        from orchestrator.folder.s3 import S3Store
+
+        return S3Store(url)
+    if "://" in url:
+        raise InputError(f"Cannot store a sweep at {url}. Use a folder or an s3://bucket/prefix address.")
+    return LocalStore(Path(url))

@@ -1,0 +1,112 @@
+"""Reads and writes the files of one sweep."""
+
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from orchestrator.folder.records import Identity, Plan, Record
+from orchestrator.folder.store import LocalStore, open_store
+from search_spaces.request import check_format
+from trainables.errors import InputError
+from trainables.locations import cache_home
+from trainables.scores import History
+
+IDENTITY, CONFIG, PLAN, RESULTS, SUMMARY = (
+    "sweep.json",
+    "config.yaml",
+    "plan.json",
+    "results.csv",
+    "summary.json",
+)
+RECORD, HISTORY, CHECKPOINT = "record.json", "history.json", "checkpoint.pt"
+WEIGHTS, LOGITS, LABELS = "model.safetensors", "logits.safetensors", "labels.safetensors"
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def trial_file(key: str, name: str) -> str:
+    return f"trials/{key}/{name}"
+
+
+def locate(name: str | None, preset: str) -> str:
+    """Where a sweep lives. With ``PEACOCK_STORAGE`` set, as on a cluster, relative names start there."""
+    storage = os.environ.get("PEACOCK_STORAGE", "").rstrip("/")
+    if name and (not storage or "://" in name or name.startswith(("/", "~"))):
+        return name
+    return f"{storage or 'sweeps'}/{name or preset}"
+
+
+class SweepFolder:
+    def __init__(self, url: str) -> None:
+        self.store = open_store(url)
+
+    @classmethod
+    def existing(cls, url: str) -> "SweepFolder":
+        folder = cls(url)
+        folder.identity()
+        return folder
+
+    def __str__(self) -> str:
+        """As the user would type it."""
+        if isinstance(self.store, LocalStore) and self.store.root.is_relative_to(Path.cwd()) and not _on_cluster():
+            return str(self.store.root.relative_to(Path.cwd()))
+        return self.store.url
+
+    def identity(self) -> Identity:
+        content = self.store.read(IDENTITY)
+        if content is None:
+            raise InputError(f"There is no sweep in {self}. Give the folder that `peacock sweep` printed.")
+        try:
+            check_format(json.loads(content)["format_version"], str(self))
+            return Identity.model_validate_json(content)
+        except (json.JSONDecodeError, KeyError, TypeError, ValidationError):
+            raise InputError(
+                f"{self}/{IDENTITY} is damaged. Restore it from a copy, or choose another --out."
+            ) from None
+
+    def local_files(self) -> Path:
+        """Where the databases and logs go. SQLite needs a local disk, which cluster storage is not."""
+        if isinstance(self.store, LocalStore) and not _on_cluster():
+            return self.store.root
+        path = cache_home() / "views" / self.identity().id
+        path.mkdir(parents=True, exist_ok=True)
+        return path
+
+    def plan(self) -> Plan | None:
+        return self._load(PLAN, Plan)
+
+    def record(self, key: str) -> Record | None:
+        """A damaged record counts as missing, so its trial is completed again from what it left."""
+        return self._load(trial_file(key, RECORD), Record)
+
+    def records(self) -> dict[str, Record]:
+        keys = sorted(name.split("/")[1] for name in self.store.sizes("trials") if name.endswith(f"/{RECORD}"))
+        with ThreadPoolExecutor(1 if isinstance(self.store, LocalStore) else 16) as pool:
+            return {record.key: record for record in pool.map(self.record, keys) if record}
+
+    def history(self, key: str) -> History:
+        """The epochs that a checkpoint has made safe."""
+        try:
+            return json.loads(self.store.read(trial_file(key, HISTORY)) or "[]")
+        except ValueError:
+            return []
+
+    def save(self, name: str, model: BaseModel) -> None:
+        self.store.write(name, model.model_dump_json(indent=1).encode())
+
+    def save_record(self, record: Record) -> None:
+        self.save(trial_file(record.key, RECORD), record)
+
+    def _load(self, name: str, model: type[Model]) -> Model | None:
+        try:
+            return model.model_validate_json(self.store.read(name) or "")
+        except ValidationError:
+            return None
+
+
+def _on_cluster() -> bool:
+    return bool(os.environ.get("PEACOCK_STORAGE"))

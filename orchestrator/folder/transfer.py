@@ -1,0 +1,42 @@
+"""A sweep's files as a stream, for copying between stores and machines."""
+
+import io
+import tarfile
+from collections.abc import Iterable, Iterator
+from pathlib import PurePosixPath
+from typing import IO
+
+from orchestrator.folder.sweep_folder import IDENTITY, RECORD, SweepFolder
+
+Files = Iterator[tuple[str, bytes]]
+
+
+def contents(folder: SweepFolder) -> Files:
+    """``sweep.json`` first and records last, so that a copy cut short claims nothing that it lacks.
+
+    Locks, half-written files and the databases, which the records rebuild, stay behind.
+    """
+    names = (name for name in folder.store.sizes() if _travels(name))
+    for name in sorted(names, key=lambda name: (name != IDENTITY, name.endswith(RECORD), name)):
+        if (content := folder.store.read(name)) is not None:
+            yield name, content
+
+
+def pack(files: Iterable[tuple[str, bytes]], stream: IO[bytes]) -> None:
+    with tarfile.open(fileobj=stream, mode="w|") as archive:
+        for name, content in files:
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+
+
+def unpack(stream: IO[bytes]) -> Files:
+    with tarfile.open(fileobj=stream, mode="r|") as archive:
+        for member in archive:
+            if member.isfile() and _travels(member.name) and (file := archive.extractfile(member)):
+                yield member.name, file.read()
+
+
+def _travels(name: str) -> bool:
+    """Also refuses absolute names and ``..``, which would leave the folder."""
+    return not name.startswith(("mlflow", "optuna.db")) and not any(p[0] in "./" for p in PurePosixPath(name).parts)

@@ -1,0 +1,43 @@
+"""Checks a request from end to end, says what will run where, and starts it."""
+
+import sys
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from orchestrator.driver import Launch, run_sweep
+from orchestrator.errors import DONE
+from orchestrator.execution.session import describe_place
+from orchestrator.folder.sweep_folder import SweepFolder, locate
+from orchestrator.preflight import check_all
+from search_spaces.request import Request
+from search_spaces.settings import Settings
+from search_spaces.studies import variants
+from trainables.data.cache import load_data
+
+say = partial(print, file=sys.stderr, flush=True)
+
+
+def launch(request: Request, values: Mapping[str, Any]) -> int:
+    for plugin in request.plugins:
+        plugin.load()
+    settings = Settings.checked(values)
+    planned = variants(request.study, settings)
+    folder = SweepFolder(locate(request.out, settings.preset))
+    trials = settings.search.trials if request.study == "search" else len(planned) * settings.seeds
+    demo = " (a demo, not evidence)" if settings.data_part.name == "digits" else ""
+    say(
+        f"{request.study} on {settings.preset}{demo}: {trials} trainings on {describe_place(settings.run)}, in {folder}"
+    )
+
+    data = load_data(settings.data_part)
+    check_all(planned, settings, data)
+    checked = Launch(request.study, settings, request.plugins, planned, data, settings.objective_on(data.info), folder)
+    if request.dry_run:
+        from orchestrator.estimate import dry_run  # imports Ray Tune, which a finished sweep can do without
+
+        print(dry_run(checked, say))
+        return DONE
+    text, status = run_sweep(checked)
+    print(text)
+    return status

@@ -1,0 +1,1 @@
+"""Choosing what to train next, and what to stop early."""

@@ -1,0 +1,99 @@
+"""The sweep stage of the ``search`` study, which invents its trials as it goes."""
+
+import math
+import time
+from collections.abc import Sequence
+
+from orchestrator.execution.job import Job
+from orchestrator.folder.records import Record
+from orchestrator.preflight import check_variant
+from orchestrator.search.proposer import Proposer
+from orchestrator.search.pruning import Pruner
+from orchestrator.stage import TrialQueue
+from orchestrator.tracking.optuna_view import STATES
+from orchestrator.workspace import Workspace
+from search_spaces.methods import BASELINE, Variant
+from search_spaces.space import Point, Space, trained_variants
+from trainables.errors import InputError
+from trainables.seeding import derive
+
+
+class SearchQueue(TrialQueue):
+    def __init__(self, work: Workspace, starters: Sequence[Variant]) -> None:
+        settings, search = work.settings, work.settings.search
+        self._space = Space(settings)
+        self._pruner = Pruner(settings, work.plan.objective) if search.prune else None
+        self.watch = self._pruner.watch if self._pruner else None
+        self._starters = {variant.identity for variant in starters}
+        self._budget = search.trials - search.trials % settings.seeds
+        self._deadline = time.monotonic() + (search.minutes or math.inf) * 60
+
+        earlier = trained_variants((r.spec for r in work.records.values() if r.stage == "sweep"), settings, work.data)
+        self._tried = {variant.identity for variant in earlier.values()} | self._starters
+        own = {v.identity: v for key, v in earlier.items() if work.records[key].study == "search"}
+        super().__init__(work, "sweep", [*starters, *(v for name, v in own.items() if name not in self._starters)])
+
+        self._proposer = Proposer(self._space, work.plan.objective, derive(search.seed, len(earlier)) % 2**32)
+        for key in earlier:
+            if self._pruner:
+                self._pruner.rejects(key, work.folder.history(key))
+            if key not in self.due:
+                self._observe(work.records[key])
+
+    @property
+    def size(self) -> int:
+        return max(self.planned, self._budget)
+
+    def is_settled(self, record: Record) -> bool:
+        return record.status == "pruned" or super().is_settled(record)
+
+    def point(self, variant: Variant) -> Point:
+        return self._space.locate(variant) or super().point(variant)
+
+    def take(self) -> Job | None:
+        job = super().take()
+        if job or self.planned >= self._budget:
+            return job
+        in_time = time.monotonic() < self._deadline
+        if variant := in_time and self._proposer.propose(self._is_new):
+            self._tried.add(variant.identity)
+            self.add(variant)
+        else:
+            reason = "The search space has no untried setting left" if in_time else "The time budget is spent"
+            self.work.progress.say(f"{reason}: the search ends at {self.planned} trials.")
+            self._budget = self.planned
+        self.publish()
+        return super().take()
+
+    def advanced(self, key: str, epoch: int) -> None:
+        super().advanced(key, epoch)
+        if self._pruner and self._pruner.rejects(key, self.work.folder.history(key)):
+            record = self.work.folder.record(key)
+            if record and record.status == "started" and _variant(record).identity not in self._starters:
+                # The worker sees this after its epoch and stops by itself, which frees its resources cleanly.
+                self.work.save(record.model_copy(update={"status": "pruned"}))
+
+    def settled(self, record: Record) -> None:
+        super().settled(record)
+        self._observe(record)
+
+    def _observe(self, record: Record) -> None:
+        if record.status not in STATES:
+            return
+        first = self.work.records.get(self.work.plan.stages["sweep"].trials[BASELINE][0])
+        scores, baseline = self.scores(record), first.scores("temperature") if first else {}
+        shortfall = self.work.plan.objective.accuracy_shortfall(scores, baseline) if scores and baseline else 0
+        self._proposer.observe(_variant(record), STATES[record.status], self.values(record), shortfall)
+
+    def _is_new(self, variant: Variant) -> bool:
+        if variant.identity in self._tried:
+            return False
+        try:
+            check_variant(variant, self.work.data)
+        except InputError:  # such as MaxEnt's joint form on two classes
+            return False
+        return True
+
+
+def _variant(record: Record) -> Variant:
+    return Variant(record.method, record.spec.recipe, record.spec.training)

@@ -1,0 +1,125 @@
+"""Ranks candidates. Every choice reads the objective's validation split and nothing else."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+
+from orchestrator.folder.records import Plan, Record, StagePlan
+from search_spaces.objective import Objective
+from trainables.scores import Scores
+
+
+def with_shift_mean(scores: Scores) -> Scores:
+    """Adds the entry ``shift``: the mean over the ``shift/`` splits."""
+    shifted = [metrics for split, metrics in scores.items() if split.startswith("shift/")]
+    return {**scores, "shift": _mean(shifted)} if shifted else scores
+
+
+def best_scores(record: Record, objective: Objective, calibrators: Iterable[str]) -> Scores:
+    """A trial's scores under the best of ``calibrators``; empty if it has none."""
+    return min(filter(None, map(record.scores, calibrators)), key=objective.costs, default={})
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A way of training and a calibrator, with one finished record for each seed."""
+
+    method: str
+    calibrator: str
+    records: tuple[Record, ...]
+
+    @property
+    def components(self) -> str:
+        return self.records[0].spec.recipe.label(self.calibrator)
+
+    @property
+    def is_cross_entropy(self) -> bool:
+        return not self.records[0].spec.recipe.losses
+
+    @cached_property
+    def by_seed(self) -> list[Scores]:
+        return [with_shift_mean(record.scores(self.calibrator)) for record in self.records]
+
+    @cached_property
+    def scores(self) -> Scores:
+        return {split: _mean([scores[split] for scores in self.by_seed]) for split in self.by_seed[0]}
+
+    def under(self, calibrator: str) -> "Candidate":
+        return Candidate(self.method, calibrator, self.records)
+
+
+class Ranking:
+    """One stage's candidates, best first. A method takes part only if all its seeds finished."""
+
+    def __init__(self, stage: StagePlan, records: Mapping[str, Record], objective: Objective) -> None:
+        self._objective = objective
+        planned = [
+            Candidate(method, calibrator, tuple(records[key] for key in keys))
+            for method, keys in stage.trials.items()
+            for calibrator in stage.calibrators
+            if all(key in records and records[key].scores(calibrator) for key in keys)
+        ]
+        self.baseline = next((c for c in planned if c.is_cross_entropy and c.calibrator == "temperature"), None)
+        self._reference = self.baseline or max(
+            planned, key=lambda c: c.scores[objective.split]["accuracy"], default=None
+        )
+        self.candidates = sorted(planned, key=self._order)
+
+    def is_eligible(self, candidate: Candidate) -> bool:
+        reference = self._reference or candidate
+        return self._objective.accuracy_shortfall(candidate.scores, reference.scores) <= 0
+
+    @property
+    def best(self) -> Candidate | None:
+        return self.candidates[0] if self.candidates else None
+
+    def methods(self) -> list[Candidate]:
+        """Each method's best candidate, in order."""
+        best: dict[str, Candidate] = {}
+        for candidate in self.candidates:
+            best.setdefault(candidate.method, candidate)
+        return list(best.values())
+
+    def front(self) -> list[Candidate]:
+        """The candidates that no other beats on every objective, in order of the first."""
+        front: list[Candidate] = []
+        for candidate in sorted(self.candidates, key=lambda c: self._objective.costs(c.scores)):
+            costs = self._objective.costs(candidate.scores)
+            rivals = (self._objective.costs(other.scores) for other in front)
+            if not any(all(a <= b for a, b in zip(rival, costs, strict=True)) for rival in rivals):
+                front.append(candidate)
+        return front
+
+    def finalists(self, count: int) -> list[str]:
+        """The best methods besides the baseline, those on the Pareto front first."""
+        contenders = (c for c in [*self.front(), *self.candidates] if self.is_eligible(c))
+        baseline = self.baseline.method if self.baseline else None
+        return list(dict.fromkeys(c.method for c in contenders if c.method != baseline))[:count]
+
+    def _order(self, candidate: Candidate) -> tuple[bool, tuple[float, ...], int]:
+        simplicity = len(candidate.records[0].spec.recipe.components)
+        return not self.is_eligible(candidate), self._objective.costs(candidate.scores), simplicity
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The outcome of a plan: from the fresh-seed stage where it has results, and from the sweep otherwise."""
+
+    rankings: Mapping[str, Ranking]
+    winner: Candidate | None
+    baseline: Candidate | None
+    final: Sequence[Candidate]
+    front: Sequence[Candidate]
+
+    @classmethod
+    def of(cls, plan: Plan, records: Mapping[str, Record]) -> "Verdict":
+        rankings: dict[str, Ranking] = {name: Ranking(s, records, plan.objective) for name, s in plan.stages.items()}
+        sweep, final = rankings["sweep"], rankings.get("final")
+        deciding = final if final and final.candidates else sweep
+        front = sweep.front() if len(plan.objective.metrics) > 1 else []
+        return cls(rankings, deciding.best, deciding.baseline, final.candidates if final else [], front)
+
+
+def _mean(rows: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    return {name: fmean(row[name] for row in rows) for name in rows[0]}

@@ -1,0 +1,176 @@
+"""One stage of a sweep: hands out its unfinished trials, and decides what follows each outcome."""
+
+import re
+from collections import Counter, deque
+from collections.abc import Sequence
+
+from orchestrator.errors import SweepStopped, disk_full
+from orchestrator.execution.failures import RETRIED
+from orchestrator.execution.job import Job, Watch
+from orchestrator.folder.records import Failure, Record, Stage, StagePlan
+from orchestrator.folder.retention import trim_weights
+from orchestrator.folder.sweep_folder import RECORD, WEIGHTS, trial_file
+from orchestrator.selection import Ranking, best_scores
+from orchestrator.tracking.optuna_view import StoredStudy
+from orchestrator.workspace import Workspace
+from search_spaces.methods import Variant
+from search_spaces.space import SWITCH, Point
+from trainables.scores import Scores
+
+_FAILURES_TO_STOP = 3
+_FAILURES_KEPT = 10
+
+
+class TrialQueue:
+    watch: Watch | None = None
+
+    def __init__(self, work: Workspace, stage: Stage, variants: Sequence[Variant]) -> None:
+        self.work, self.stage = work, stage
+        self.variants: dict[str, Variant] = {}
+        self.failed: dict[str, Failure] = {}
+        self._calibrators = work.settings.calibrator_parts(stage)
+        self._keys: dict[str, tuple[str, ...]] = {}
+        self.due: dict[str, Record] = {}
+        self._retries: deque[str] = deque()
+        self._strikes: Counter[tuple[str, int]] = Counter()
+        self._weight_bytes = 0
+        name = work.plan.study + "-final" * (stage == "final")
+        self._study = StoredStudy(work.folder.local_files(), name, work.plan.objective)
+        for variant in variants:
+            self.add(variant)
+        self.publish()
+
+    @property
+    def size(self) -> int:
+        return self.planned
+
+    @property
+    def planned(self) -> int:
+        return sum(map(len, self._keys.values()))
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.due) or self.planned < self.size
+
+    def ranking(self) -> Ranking:
+        return Ranking(self.work.plan.stages[self.stage], self.work.records, self.work.plan.objective)
+
+    def add(self, variant: Variant) -> None:
+        work = self.work
+        specs = [variant.spec(work.settings, work.data, seed) for seed in work.settings.seeds_of(self.stage)]
+        keys = tuple(spec.key() for spec in specs)
+        self.variants[variant.name], self._keys[variant.name] = variant, keys
+        for key, spec in zip(keys, specs, strict=True):
+            new = Record(key=key, study=work.plan.study, stage=self.stage, method=variant.name, spec=spec)
+            record = work.records.get(key, new)
+            if self.is_settled(record):
+                self._study.add_ended(record, self.point(variant), self.values(record))
+                if record.status == "failed":
+                    self.failed[key] = record.failures[-1]
+            else:
+                self.due[key] = record
+                self._study.enqueue(record, self.point(variant))
+
+    def publish(self) -> None:
+        """Write the plan, for `peacock status`, and bring the progress bar up to date."""
+        calibrators = tuple(part.name for part in self._calibrators)
+        self.work.set_stage(self.stage, StagePlan(calibrators=calibrators, trials=self._keys, size=self.size))
+        self._show()
+
+    def is_settled(self, record: Record) -> bool:
+        """Whether running it again would change nothing. Only divergence is sure to repeat."""
+        if record.status == "finished":
+            return not record.lacking(self._calibrators)
+        return record.status == "failed" and record.failures[-1].cause == "diverged"
+
+    def point(self, variant: Variant) -> Point:
+        """The variant as Optuna's parameters."""
+        names = dict.fromkeys([*self.work.settings.training_components, *variant.recipe.components])
+        return {name: (name in variant.recipe.components, SWITCH) for name in names}
+
+    def scores(self, record: Record) -> Scores:
+        return best_scores(record, self.work.plan.objective, (part.name for part in self._calibrators))
+
+    def values(self, record: Record) -> tuple[float, ...] | None:
+        scores = self.scores(record)
+        return self.work.plan.objective.values(scores) if scores else None
+
+    def take(self) -> Job | None:
+        key = self._retries.popleft() if self._retries else self._study.ask()
+        if key is None:
+            return None
+        record = self.due[key]
+        if record.status != "finished":  # a finished trial stays finished while it gets another calibrator
+            record = record.model_copy(update={"status": "started"})
+            self.work.save(record)
+        return Job(context=self.work.context, record=record, calibrators=self._calibrators, watch=self.watch)
+
+    def advanced(self, key: str, epoch: int) -> None:
+        record = self.work.records[key]
+        self.work.tracker.update(record)
+        self.work.progress.running(key, epoch / record.spec.training.epochs)
+
+    def ended(self, key: str, failure: Failure | None) -> None:
+        work = self.work
+        if failure and failure.cause == "disk":
+            raise disk_full(failure.message)
+        record = work.folder.record(key) or work.records[key]
+        if record.status == "pruned" or (record.status == "finished" and not record.lacking(self._calibrators)):
+            work.remember(record)
+            for warning in record.warnings:
+                work.progress.say_once(f"Note: {warning}")
+        else:
+            failure = failure or Failure(cause="crash", message="The worker ended without a result.")
+            retry = self._earns_retry(key, failure)
+            status = "finished" if record.status == "finished" else "started" if retry else "failed"
+            record = record.model_copy(
+                update={"status": status, "failures": (*record.failures, failure)[-_FAILURES_KEPT:]}
+            )
+            work.save(record)
+            outcome = "will be tried again" if retry else "failed"
+            work.progress.say(f"{record.method} (seed {record.spec.seed}) {outcome}: {failure.message}")
+            if retry:
+                self.due[key] = record
+                self._retries.append(key)
+                return
+            self.failed[key] = failure
+        del self.due[key]
+        self._study.tell(record, self.values(record))
+        self.settled(record)
+        work.progress.running(key, 0)
+        self._show()
+        self._stop_if_hopeless()
+
+    def settled(self, record: Record) -> None:
+        """Called once a trial has its outcome. Trims weights each time another allowance's worth has arrived."""
+        work, allowance = self.work, self.work.settings.run.keep_weights_mb
+        self._weight_bytes += work.folder.store.sizes(f"trials/{record.key}").get(trial_file(record.key, WEIGHTS), 0)
+        if self._weight_bytes > allowance * 1e6:
+            self.trim()
+
+    def trim(self) -> None:
+        work, best = self.work, self.ranking().best
+        spare = [*self.due, *(record.key for record in (best.records if best else ()))]
+        trim_weights(work.folder, work.records, work.plan.objective, work.settings.run.keep_weights_mb, spare)
+        self._weight_bytes = 0
+
+    def _earns_retry(self, key: str, failure: Failure) -> bool:
+        """Retries are counted for each checkpoint, so a long trial survives many pre-emptions but no loop."""
+        place = key, len(self.work.folder.history(key))
+        self._strikes[place] += 1
+        return failure.cause in RETRIED and self._strikes[place] <= self.work.settings.run.retries
+
+    def _stop_if_hopeless(self) -> None:
+        kinds = {(failure.cause, re.sub(r"\d+|nan|-?inf", "", failure.message)) for failure in self.failed.values()}
+        if len(self.failed) < _FAILURES_TO_STOP or len(kinds) > 1 or not self.has_work or self.ranking().best:
+            return
+        key, failure = next(iter(self.failed.items()))
+        raise SweepStopped(
+            f"The first {len(self.failed)} trials all failed in the same way, so the sweep stopped:\n{failure.message}\n"
+            f"The traceback is in {self.work.folder}/{trial_file(key, RECORD)}."
+        )
+
+    def _show(self) -> None:
+        best, objective = self.ranking().best, self.work.plan.objective
+        note = f"best {objective.metrics[0]} {objective.values(best.scores)[0]:.4f} {best.method}" if best else ""
+        self.work.progress.stage(self.stage, self.planned - len(self.due), self.size, note)

@@ -1,0 +1,110 @@
+"""One progress bar on standard error, with everything that the libraries print sent to a file."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Self, TextIO
+
+from tqdm import tqdm
+
+_LOG_LINE_SECONDS = 10
+_FORMAT = "{desc} {percentage:3.0f}%|{bar:20}| {elapsed}<{remaining}{postfix}"
+
+
+@contextmanager
+def diverted(log: Path) -> Iterator[TextIO]:
+    """Send both standard streams to ``log``, C++ and child processes included. Yields the real standard error."""
+    streams = sys.stdout, sys.stderr
+    saved = os.dup(1), os.dup(2)
+    with (
+        log.open("ab") as file,
+        open(saved[1], "w", buffering=1, errors="replace", closefd=False) as terminal,
+    ):
+        try:
+            for number, stream in enumerate(streams, 1):
+                stream.flush()
+                os.dup2(file.fileno(), number)
+            yield terminal
+        finally:
+            for number, (stream, original) in enumerate(zip(streams, saved, strict=True), 1):
+                with suppress(OSError):  # the log's disk is full
+                    stream.flush()
+                os.dup2(original, number)
+    for original in saved:
+        os.close(original)
+
+
+class Progress:
+    """Spans both stages. Where standard error is not a terminal it prints a line now and then instead."""
+
+    def __init__(self, terminal: TextIO, final_trials: int) -> None:
+        self._terminal = terminal
+        self._counts = {"sweep": (0, 0), "final": (0, final_trials)}
+        self._running: dict[str, float] = {}
+        self._label, self._note = "", ""
+        self._said: set[str] = set()
+        self._origin: tuple[float, float] | None = None
+        self._printed = -float("inf")
+        self._shown = ""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._erase()
+
+    def stage(self, name: str, done: int, size: int, note: str) -> None:
+        self._counts[name] = done, size
+        self._label, self._note = f"{name} {done}/{size}", note or self._note
+        self._draw()
+
+    def running(self, key: str, fraction: float) -> None:
+        self._running[key] = fraction
+        if fraction:
+            self._draw()
+        else:
+            del self._running[key]
+
+    def say(self, message: str) -> None:
+        self._erase()
+        print(message, file=self._terminal)
+
+    def say_once(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            self.say(message)
+
+    def _draw(self) -> None:
+        now = time.monotonic()
+        done = sum(done for done, _ in self._counts.values()) + sum(self._running.values())
+        total = sum(size for _, size in self._counts.values())
+        self._origin = started, before = self._origin or (
+            now,
+            done,
+        )  # work done earlier says nothing about speed
+        rate = (done - before) / (now - started) if done > before and now > started else None
+        line = tqdm.format_meter(
+            min(done, total),
+            total,
+            now - started,
+            prefix=self._label,
+            ascii=True,
+            rate=rate,
+            bar_format=_FORMAT,
+            postfix=self._note,
+            initial=before,
+        )
+        if self._terminal.isatty():
+            self._shown = line[: (os.get_terminal_size(self._terminal.fileno()).columns or 80) - 1]
+            print(f"\r{self._shown}\x1b[K", end="", file=self._terminal, flush=True)
+        elif now - self._printed >= _LOG_LINE_SECONDS:
+            self._printed = now
+            print(line, file=self._terminal)
+
+    def _erase(self) -> None:
+        if self._shown:
+            self._shown = ""
+            print("\r\x1b[K", end="", file=self._terminal, flush=True)

@@ -1,0 +1,1 @@
+"""The Optuna and MLflow databases. Both are views that the records can rebuild."""

@@ -1,0 +1,78 @@
+"""Opens the MLflow store and the sweep's experiment in it."""
+
+import logging
+import os
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from mlflow import MlflowClient
+
+from orchestrator.tracking.sqlite import sqlite_url
+
+_DATABASE, _ARTIFACTS = "mlflow.db", "mlflow-artifacts"
+
+logging.getLogger("mlflow").setLevel(logging.ERROR)
+# MLflow's defaults spend minutes on a server that is down.
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "15")
+os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+
+
+class MlflowStore:
+    """``MLFLOW_TRACKING_URI`` if it is set, and otherwise a SQLite file among the sweep's local files."""
+
+    def __init__(self, local_files: Path) -> None:
+        self._artifacts = local_files / _ARTIFACTS
+        self._file: Path | None = None
+        self.uri = os.environ.get("MLFLOW_TRACKING_URI") or ""
+        if not self.uri:
+            self._file = local_files / _DATABASE
+        elif self.uri.startswith("sqlite:///"):
+            self._file = Path(self.uri.removeprefix("sqlite:///")).absolute()
+        if self._file:
+            self.uri = sqlite_url(self._file)
+
+    @property
+    def is_server(self) -> bool:
+        return self.uri.startswith(("http:", "https:", "databricks"))
+
+    def open(self, sweep: str) -> tuple[MlflowClient, str]:
+        """A client, and the id of the experiment that holds the sweep of this name."""
+        name = f"peacock-{sweep}"
+        if self._file and not self._file.exists():
+            _create(self._file)
+        client = MlflowClient(self.uri)
+        location = None if self.is_server else self._artifacts.as_uri()
+        experiment = client.get_experiment_by_name(name)
+        if experiment is None:
+            return client, client.create_experiment(
+                name, location, {"mlflow.experimentKind": "custom_model_development"}
+            )
+        if experiment.lifecycle_stage == "deleted":
+            client.restore_experiment(experiment.experiment_id)
+        if self._file == self._artifacts.with_name(_DATABASE) and location != experiment.artifact_location:
+            _follow_move(self._artifacts.with_name(_DATABASE), experiment.artifact_location, self._artifacts.as_uri())
+        return client, experiment.experiment_id
+
+
+def run_table_link(server: str, experiment_id: str) -> str:
+    """Without its query the link opens a tracing page that shows no runs."""
+    return f"{server.rstrip('/')}/#/experiments/{experiment_id}/runs?workflowType=machine_learning"
+
+
+def _create(path: Path) -> None:
+    """Under another name first: a kill in mid-migration would leave a schema that MLflow refuses."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    for stale in path.parent.glob(f".{path.name}.*.partial*"):
+        stale.unlink()
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    MlflowClient(sqlite_url(partial)).search_experiments(max_results=1)
+    partial.replace(path)
+
+
+def _follow_move(database: Path, old: str, new: str) -> None:
+    """MLflow stores absolute artifact paths and has no call to change them when the folder has moved."""
+    with closing(sqlite3.connect(database, timeout=20)) as connection, connection:
+        connection.execute("UPDATE runs SET artifact_uri = replace(artifact_uri, ?, ?)", (old, new))
+        connection.execute("UPDATE experiments SET artifact_location = ? WHERE artifact_location = ?", (new, old))

@@ -1,0 +1,141 @@
+"""Mirrors the records into MLflow: one parent run for the sweep, one child run for each trial."""
+
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from mlflow.entities import Metric, Param, Run, RunTag, ViewType
+
+from orchestrator.folder.records import Record
+from orchestrator.folder.sweep_folder import CONFIG, RECORD, RESULTS, SUMMARY, SweepFolder
+from orchestrator.selection import with_shift_mean
+from orchestrator.tracking.mlflow_store import MlflowStore
+from trainables.part import digest
+from trainables.recipe import COMPONENTS
+
+_STATUS = {"started": "RUNNING", "finished": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
+_SWEEP, _TRIAL, _REVISION = "peacock.sweep", "peacock.trial", "peacock.revision"
+_OPEN = ""
+"""The revision of a run that this launch is still writing. A closed run has its record's hash."""
+
+
+class MlflowView:
+    """Every method can be repeated, or cut short and repeated, without logging anything twice."""
+
+    def __init__(self, folder: SweepFolder, store: MlflowStore) -> None:
+        self._folder, self._identity = folder, folder.identity()
+        self._client, self.experiment_id = store.open(self._identity.name)
+        runs = {run.data.tags.get(_TRIAL): run for run in self._existing_runs()}
+        self._deleted = {key for key, run in runs.items() if run.info.lifecycle_stage == "deleted"}
+        self._ids = {key: run.info.run_id for key, run in runs.items()}
+        self._revisions = {key: run.data.tags.get(_REVISION) or None for key, run in runs.items()}
+        self._logged: dict[str, set[tuple[str, int]]] = {}
+        if None not in self._ids:
+            self._ids[None] = self._create(self._identity.name, {})
+        elif None in self._deleted:
+            self._client.restore_run(self._ids[None])
+        self.parent_id = self._ids[None]
+
+    def sync(self, record: Record) -> None:
+        """A run that the user deleted in the UI stays deleted."""
+        key, revision = record.key, digest(record.model_dump(mode="json"))
+        if key in self._deleted or self._revisions.get(key) == revision:
+            return
+        if key not in self._ids:
+            tags = {_TRIAL: key, "mlflow.parentRunId": self.parent_id}
+            self._ids[key], self._logged[key] = (
+                self._create(f"{record.method} (seed {record.spec.seed})", tags),
+                set(),
+            )
+        run_id, first = self._ids[key], self._revisions.get(key) != _OPEN
+        metrics = self._new_epochs(key) + self._new_scores(record)
+        ended = record.status != "started"
+        params = [Param(*item) for item in _parameters(record).items() if first and not self._revisions.get(key)]
+        tags = [RunTag(*item) for item in {**_tags(record), _REVISION: _OPEN}.items() if first or ended]
+        self._client.log_batch(run_id, metrics, params, tags)
+        self._revisions[key] = _OPEN
+        if first and not ended:
+            self._client.update_run(run_id, _STATUS["started"])
+        if ended:
+            self._client.log_text(run_id, record.model_dump_json(indent=1), RECORD)
+            self._client.set_terminated(run_id, _STATUS[record.status])
+            self._client.set_tag(run_id, _REVISION, revision)  # last, so that it vouches for all the rest
+            self._revisions[key] = revision
+            self._logged.pop(key, None)
+
+    def begin(self) -> None:
+        self._client.update_run(self.parent_id, "RUNNING")
+
+    def end(self, status: str, tags: Mapping[str, str]) -> None:
+        """Attach the sweep's files to the parent, and close it and any run that is still open."""
+        for key, revision in self._revisions.items():
+            if revision == _OPEN and key not in self._deleted:
+                self._client.set_terminated(self._ids[key], "KILLED")
+        for name in (CONFIG, RESULTS, SUMMARY):
+            if content := self._folder.store.read(name):
+                self._client.log_text(self.parent_id, content.decode(), name)
+        self._client.log_batch(self.parent_id, tags=[RunTag(name, value) for name, value in tags.items()])
+        self._client.set_terminated(self.parent_id, status)
+
+    def _create(self, name: str, tags: Mapping[str, str]) -> str:
+        return self._client.create_run(self.experiment_id, None, {_SWEEP: self._identity.id, **tags}, name).info.run_id
+
+    def _existing_runs(self) -> Iterator[Run]:
+        query, token = f"tags.`{_SWEEP}` = '{self._identity.id}'", None
+        while True:
+            page = self._client.search_runs([self.experiment_id], query, ViewType.ALL, 500, page_token=token)
+            yield from page
+            if not (token := page.token):
+                return
+
+    def _new_epochs(self, key: str) -> list[Metric]:
+        history, run_id = self._folder.history(key), self._ids[key]
+        if key not in self._logged:  # a run from an earlier launch, which may have stopped anywhere
+            names = {name for row in history for name in row} & set(self._client.get_run(run_id).data.metrics)
+            self._logged[key] = {
+                (m.key, m.step) for name in names for m in self._client.get_metric_history(run_id, name)
+            }
+        values = {(name, int(row["epoch"])): value for row in history for name, value in row.items() if name != "epoch"}
+        new = [
+            Metric(n, value, _now(), step) for (n, step), value in values.items() if (n, step) not in self._logged[key]
+        ]
+        self._logged[key].update(values)
+        return new
+
+    def _new_scores(self, record: Record) -> list[Metric]:
+        """``<calibrator>/<split>/<metric>``, with the shifted splits as their mean."""
+        scores = {
+            f"{calibrator}/{split}/{name}": value
+            for calibrator in record.calibrations
+            for split, metrics in with_shift_mean(record.scores(calibrator)).items()
+            if "/" not in split
+            for name, value in metrics.items()
+        }
+        known = self._client.get_run(self._ids[record.key]).data.metrics if scores else {}
+        step = record.spec.training.epochs
+        return [Metric(name, value, _now(), step) for name, value in scores.items() if known.get(name) != value]
+
+
+def _parameters(record: Record) -> dict[str, str]:
+    spec, recipe = record.spec, record.spec.recipe
+    flags = {name: name in recipe.components for name in (*COMPONENTS[:-1], *recipe.components)}
+    values: dict[str, Any] = {"components": recipe.label(), **flags, "seed": spec.seed, "stage": record.stage}
+    values |= {"weighter": recipe.weighter.name if recipe.weighter else "none", "model": spec.model.name}
+    for section, options in {
+        **recipe.options,
+        "model": spec.model.options,
+        "training": spec.training.model_dump(),
+    }.items():
+        values |= {f"{section}.{name}": value for name, value in options.items()}
+    return {name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in values.items()}
+
+
+def _tags(record: Record) -> dict[str, str]:
+    """What can change after training is a tag, because MLflow's parameters cannot."""
+    tags = {"method": record.method, "study": record.study, "status": record.status}
+    tags["adats"] = str(bool(record.scores("adats"))).lower()
+    return tags | ({"failure": record.failures[-1].message[:1000]} if record.status == "failed" else {})
+
+
+def _now() -> int:
+    return int(time.time() * 1000)

@@ -1,0 +1,96 @@
+"""The stored Optuna study of one stage: the queue of its trials, and how each one ended."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.trial import TrialState
+
+from orchestrator.folder.records import Record
+from orchestrator.tracking.sqlite import sqlite_url
+from search_spaces.objective import Objective
+from search_spaces.space import Domain, Point
+from trainables.options import Choice
+
+STATES = {"finished": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
+_DATABASE = "optuna.db"
+
+optuna.logging.set_verbosity(optuna.logging.ERROR)
+
+
+def distribution(domain: Domain) -> BaseDistribution:
+    if isinstance(domain, Choice):
+        return CategoricalDistribution(domain.values)
+    if domain.whole:
+        return IntDistribution(int(domain.low), int(domain.high), log=domain.log)
+    return FloatDistribution(domain.low, domain.high, log=domain.log)
+
+
+def split_point(point: Point) -> tuple[dict[str, object], dict[str, BaseDistribution]]:
+    """A point as Optuna's parameters and distributions."""
+    return {name: value for name, (value, _) in point.items()}, {
+        name: distribution(d) for name, (_, d) in point.items()
+    }
+
+
+def directions(objective: Objective) -> list[str]:
+    return ["maximize" if metric == "accuracy" else "minimize" for metric in objective.metrics]
+
+
+class StoredStudy:
+    """Made afresh from the records at every launch, so it can never be ahead of them or behind."""
+
+    def __init__(self, folder: Path, name: str, objective: Objective) -> None:
+        storage = _open(folder / _DATABASE)
+        if name in optuna.get_all_study_names(storage):
+            optuna.delete_study(study_name=name, storage=storage)
+        self._study = optuna.create_study(
+            storage=storage,
+            study_name=name,
+            directions=directions(objective),
+            sampler=optuna.samplers.RandomSampler(),
+        )
+        self._waiting: dict[str, Mapping[str, BaseDistribution]] = {}
+        self._running: dict[str, optuna.Trial] = {}
+
+    def add_ended(self, record: Record, point: Point, values: Sequence[float] | None) -> None:
+        params, distributions = split_point(point)
+        trial = optuna.trial.create_trial(
+            state=STATES[record.status],
+            values=values,
+            params=params,
+            distributions=distributions,
+            user_attrs=_attributes(record),
+        )
+        self._study.add_trial(trial)
+
+    def enqueue(self, record: Record, point: Point) -> None:
+        params, self._waiting[record.key] = split_point(point)
+        self._study.enqueue_trial(params, _attributes(record))
+
+    def ask(self) -> str | None:
+        """The key of the next queued trial, which Optuna now counts as running."""
+        if not self._waiting:
+            return None
+        trial = self._study.ask(dict(next(iter(self._waiting.values()))))
+        key = trial.user_attrs["trial"]
+        del self._waiting[key]
+        self._running[key] = trial
+        return key
+
+    def tell(self, record: Record, values: Sequence[float] | None) -> None:
+        self._study.tell(self._running.pop(record.key), values, STATES[record.status])
+
+
+def _attributes(record: Record) -> dict[str, object]:
+    return {"trial": record.key, "method": record.method, "seed": record.spec.seed}
+
+
+def _open(path: Path) -> optuna.storages.RDBStorage:
+    url = sqlite_url(path)
+    try:
+        return optuna.storages.RDBStorage(url)
+    except Exception:  # damaged, or left half-made by a kill; it holds nothing that the records do not
+        path.unlink(missing_ok=True)
+        return optuna.storages.RDBStorage(url)

@@ -1,0 +1,81 @@
+"""Feeds MLflow from a thread of the driver, so that a slow or absent server never holds up training."""
+
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+from orchestrator.folder.records import Record
+from orchestrator.folder.sweep_folder import SweepFolder
+from orchestrator.tracking.mlflow_store import MlflowStore
+from orchestrator.tracking.mlflow_view import MlflowView
+
+_PAUSE_SECONDS, _RETRY_SECONDS = 2, 20
+
+
+class Tracker:
+    def __init__(self, folder: SweepFolder, records: Iterable[Record], say: Callable[[str], None]) -> None:
+        self._folder, self._say = folder, say
+        self._store = MlflowStore(folder.local_files())
+        self._view: MlflowView | None = None
+        self._pending = {record.key: record for record in records}
+        self._ids: dict[str, str | None] = {"experiment_id": None, "run_id": None}
+        self._warned = False
+        self._lock, self._closing = threading.Lock(), threading.Event()
+        self._attempt(lambda view: None)  # here, because creating the schema is not safe beside other threads
+        self._thread = threading.Thread(target=self._work, daemon=True)
+        self._thread.start()
+
+    def update(self, record: Record) -> None:
+        with self._lock:
+            self._pending[record.key] = record
+
+    def flush(self) -> dict[str, Any]:
+        """Stop the thread, send what is left, and say where the runs are."""
+        self._closing.set()
+        self._thread.join()
+        self._attempt(self._send)
+        return {"tracking_uri": _without_password(self._store.uri), **self._ids}
+
+    def close(self, status: str, tags: Mapping[str, str]) -> None:
+        if not self._closing.is_set():
+            self.flush()
+        if self._view is None or not self._attempt(lambda view: view.end(status, tags)):
+            self._say("MLflow is behind the records. Run this command again, or `peacock ui`, to catch it up.")
+
+    def _work(self) -> None:
+        while not self._closing.wait(_PAUSE_SECONDS if self._view else _RETRY_SECONDS):
+            self._attempt(self._send)
+
+    def _send(self, view: MlflowView) -> None:
+        with self._lock:
+            batch = list(self._pending.values())
+        for record in batch:
+            view.sync(record)
+            with self._lock:
+                if self._pending[record.key] is record:
+                    del self._pending[record.key]
+
+    def _attempt(self, action: Callable[[MlflowView], None]) -> bool:
+        try:
+            if self._view is None:
+                self._view = MlflowView(self._folder, self._store)
+                self._ids = {"experiment_id": self._view.experiment_id, "run_id": self._view.parent_id}
+                self._view.begin()
+            action(self._view)
+        except Exception as error:
+            self._view = None  # a call that failed may still have taken effect, so read everything again
+            if not self._warned:
+                uri = _without_password(self._store.uri)
+                reason = str(error).replace(self._store.uri, uri).strip().split("\n")[0][:200]
+                self._say(
+                    f"Cannot write to MLflow at {uri}; the sweep goes on, and its records lose nothing. ({reason})"
+                )
+            self._warned = True
+            return False
+        return True
+
+
+def _without_password(uri: str) -> str:
+    parts = urlsplit(uri)
+    return uri.replace(f":{parts.password}@", ":***@") if parts.password else uri

@@ -1,0 +1,80 @@
+"""What the user asked for, gathered from the command line and its files so that it can travel to a cluster."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from search_spaces.documents import overlay, read_document
+from search_spaces.presets import DEFAULT_PRESET, read_preset
+from trainables.errors import InputError
+from trainables.options import Strict
+from trainables.plugins import Plugin
+
+FORMAT_VERSION = 1
+"""Of config files and sweep folders."""
+
+
+def check_format(version: Any, origin: str) -> None:
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{origin} has format_version {version}, and this Peacock reads {FORMAT_VERSION}. Upgrade Peacock."
+        )
+
+
+class Request(Strict):
+    study: str
+    out: str | None = None
+    dry_run: bool = False
+    overrides: dict[str, Any]
+    plugins: tuple[Plugin, ...] = ()
+
+    @classmethod
+    def gather(
+        cls,
+        study: str,
+        config: Path | None,
+        flags: Sequence[Mapping[str, Any]],
+        out: str | None,
+        dry_run: bool,
+    ) -> "Request":
+        overrides = _read_config(config) if config else {}
+        for layer in flags:
+            overrides = overlay(overrides, layer)
+        if "preset" in overrides:
+            read_preset(str(overrides["preset"]))
+        paths = [Path(path).expanduser() for path in _listed(overrides.pop("plugins", None))]
+        if len({path.name for path in paths}) < len(paths):
+            raise InputError("Two plug-ins have the same file name. Rename one of them.")
+        plugins = [Plugin.read(path) for path in paths]
+        return cls.parse({"study": study, "out": out, "dry_run": dry_run, "overrides": overrides, "plugins": plugins})
+
+    def values(self) -> dict[str, Any]:
+        """The preset, with the config file and then the flags laid over it."""
+        preset = str(self.overrides.get("preset") or default_preset())
+        return overlay(read_preset(preset), {**self.overrides, "preset": preset})
+
+
+def default_preset() -> str:
+    return os.environ.get("PEACOCK_PRESET") or DEFAULT_PRESET
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    """Relative paths in a config file start at that file's folder."""
+    document = read_document(path)
+    check_format(document.pop("format_version", FORMAT_VERSION), str(path))
+
+    def anchored(name: str) -> str:
+        return name if name.startswith("~") else str(path.absolute().parent / name)
+
+    document["plugins"] = [anchored(name) for name in _listed(document.get("plugins"))]
+    if isinstance(data := document.get("data"), dict):
+        if data.get("path"):
+            data["path"] = anchored(str(data["path"]))
+        if data.get("shift"):
+            data["shift"] = [anchored(name) for name in _listed(data["shift"])]
+    return document
+
+
+def _listed(value: Any) -> list[str]:
+    return [str(item) for item in (value if isinstance(value, list) else [value] if value else [])]

@@ -1,0 +1,155 @@
+"""Every setting of a sweep, validated once before anything runs."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from search_spaces.objective import Objective
+from trainables.calibrators.base import Calibrator
+from trainables.data.base import DataSource
+from trainables.data.info import DataInfo
+from trainables.errors import InputError, unknown
+from trainables.losses.base import Loss
+from trainables.models.base import Network
+from trainables.options import Strict
+from trainables.part import Part
+from trainables.recipe import COMPONENTS
+from trainables.registry import Method
+from trainables.scores import METRICS
+from trainables.training.spec import Training
+from trainables.weighters.base import Weighter
+
+FIRST_FINAL_SEED = 1000
+"""The final stage's seeds start here, beyond any that the sweep stage can use."""
+
+
+def _split_names(value: Any) -> Any:
+    names = value.split(",") if isinstance(value, str) else value
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        return names
+    return tuple(dict.fromkeys(name.strip().lower() for name in names if name.strip()))
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_split_names)]
+
+
+class Search(Strict):
+    trials: PositiveInt = 40
+    minutes: PositiveFloat | None = None
+    optimizer: bool = False
+    ranges: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    prune: bool = False
+    grace_epochs: PositiveInt = 5
+    reduction_factor: int = Field(3, ge=2)
+    seed: NonNegativeInt = 0
+
+
+class Run(Strict):
+    """Where and how fast trials run. None of it is part of a trial's key."""
+
+    workers: PositiveInt = 1
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    cpus: PositiveInt = 1
+    trials_per_gpu: int = Field(1, ge=1, le=100)
+    max_concurrent: PositiveInt | None = None
+    retries: NonNegativeInt = 2
+    checkpoint_seconds: NonNegativeFloat | None = None
+    keep_weights_mb: NonNegativeFloat = 500
+
+
+class Settings(Strict):
+    preset: str
+    data: dict[str, Any]
+    model: dict[str, Any]
+    training: Training = Training()
+    components: Names = Field(COMPONENTS, min_length=1)
+    methods: Names = ()
+    weighter: str = "attention"
+    weighters: Names = ()
+    calibrators: Names = ()
+    options: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    seeds: int = Field(1, ge=1, le=FIRST_FINAL_SEED)
+    finalists: NonNegativeInt = 3
+    final_seeds: PositiveInt = 3
+    final_calibrators: Names = ("adats",)
+    objective: Names = Field(("nll",), min_length=1)
+    select_on: Literal["val", "val_shift"] | None = None
+    accuracy_margin: float = Field(0.02, ge=0, le=1)
+    search: Search = Search()
+    run: Run = Run()
+
+    @classmethod
+    def checked(cls, values: Mapping[str, Any]) -> "Settings":
+        """Parse, then check every name against the registry. Plug-ins must be loaded first."""
+        settings = cls.parse(values)
+        tunable = {**Loss.registered(), **Weighter.registered(), **Calibrator.registered()}
+        choices = [
+            ("component", settings.components, [*Loss.registered(), "adats"]),
+            ("weighter", [settings.weighter, *settings.weighters], list(Weighter.registered())),
+            ("calibrator", settings.calibrators + settings.final_calibrators, list(Calibrator.registered())),
+            ("objective", settings.objective, list(METRICS)),
+            ("section of options", list(settings.options), list(tunable)),
+        ]
+        for what, names, known in choices:
+            for name in names:
+                if name not in known:
+                    raise unknown(what, name, known)
+        for name, options in settings.options.items():
+            Part.of(tunable[name], options)
+        if settings.training.batch_size < 2 * settings.run.workers:
+            raise InputError(
+                f"training.batch_size is the global batch, and {settings.run.workers} workers need at least "
+                f"{2 * settings.run.workers}. Raise it, or lower --workers."
+            )
+        sections = {"data": settings.data_part, "model": settings.model_part}
+        return settings.model_copy(update={key: {"name": p.name, **p.options} for key, p in sections.items()})
+
+    @cached_property
+    def data_part(self) -> Part:
+        section = dict(self.data)
+        if isinstance(section.get("path"), str):
+            section["path"] = _absolute(section["path"])
+        shift = section.get("shift") or []
+        section["shift"] = [_absolute(str(path)) for path in (shift if isinstance(shift, list) else [shift])]
+        return _named_part(DataSource, section, "data")
+
+    @cached_property
+    def model_part(self) -> Part:
+        return _named_part(Network, self.model, "model")
+
+    @property
+    def training_components(self) -> tuple[str, ...]:
+        return tuple(name for name in self.components if name != "adats")
+
+    @property
+    def weighter_names(self) -> tuple[str, ...]:
+        return self.weighters or tuple(Weighter.registered())
+
+    def calibrator_parts(self, stage: str) -> tuple[Part, ...]:
+        names = ["none", "temperature", *self.calibrators]
+        names += ["adats"] * ("adats" in self.components) + list(self.final_calibrators) * (stage == "final")
+        return tuple(Part.of(Calibrator.named(name), self.options.get(name, {})) for name in dict.fromkeys(names))
+
+    def seeds_of(self, stage: str) -> range:
+        return range(FIRST_FINAL_SEED, FIRST_FINAL_SEED + self.final_seeds) if stage == "final" else range(self.seeds)
+
+    def objective_on(self, data: DataInfo) -> Objective:
+        split = self.select_on or ("val_shift" if "val_shift" in data.sizes else "val")
+        if split not in data.sizes:
+            raise InputError("This data has no val_shift split. Use --select-on val, or set data.generated_shift.")
+        return Objective(metrics=self.objective, split=split, accuracy_margin=self.accuracy_margin)
+
+
+M = TypeVar("M", bound=Method)
+
+
+def _named_part(kind: type[M], section: Mapping[str, Any], where: str) -> Part:
+    options = {key: value for key, value in section.items() if key != "name"}
+    return Part.of(kind.named(str(section.get("name"))), options, where)
+
+
+def _absolute(path: str) -> str:
+    return str(Path(path).expanduser().resolve())
