@@ -19,6 +19,7 @@ from orchestrator.execution.job import Context
 from orchestrator.execution.runners import worker_device
 from orchestrator.execution.session import Session, this_machine
 from orchestrator.folder.opening import check_compatible
+from orchestrator.terminal import say
 from orchestrator.terminal.table import format_table
 from search_spaces.space import trained_variants
 from trainables.data.base import Split
@@ -43,7 +44,7 @@ class Cost:
     weight_bytes: int
 
 
-def dry_run(launch: Launch, say: Callable[[str], None]) -> str:
+def dry_run(launch: Launch) -> str:
     settings, info, records = launch.settings, launch.data.info, launch.folder.records()
     check_compatible(launch.folder, records, settings, info)
     rows = []

@@ -1,8 +1,6 @@
 """Checks a request from end to end, says what will run where, and starts it."""
 
-import sys
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 from orchestrator.driver import Launch, run_sweep
@@ -10,12 +8,11 @@ from orchestrator.errors import DONE
 from orchestrator.execution.session import describe_place
 from orchestrator.folder.sweep_folder import SweepFolder, locate
 from orchestrator.preflight import check_all
+from orchestrator.terminal import say
 from search_spaces.request import Request
 from search_spaces.settings import Settings
 from search_spaces.studies import variants
 from trainables.data.cache import load_data
-
-say = partial(print, file=sys.stderr, flush=True)
 
 
 def launch(request: Request, values: Mapping[str, Any]) -> int:
@@ -36,7 +33,7 @@ def launch(request: Request, values: Mapping[str, Any]) -> int:
     if request.dry_run:
         from orchestrator.estimate import dry_run  # imports Ray Tune, which a finished sweep can do without
 
-        print(dry_run(checked, say))
+        print(dry_run(checked))
         return DONE
     text, status = run_sweep(checked)
     print(text)

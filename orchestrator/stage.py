@@ -166,7 +166,8 @@ class TrialQueue:
             return
         key, failure = next(iter(self.failed.items()))
         raise SweepStopped(
-            f"The first {len(self.failed)} trials all failed in the same way, so the sweep stopped:\n{failure.message}\n"
+            f"The first {len(self.failed)} trials all failed in the same way, so the sweep stopped:\n"
+            f"{failure.message}\n"
             f"The traceback is in {self.work.folder}/{trial_file(key, RECORD)}."
         )
 

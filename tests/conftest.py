@@ -1,5 +1,7 @@
 import os
+import shutil
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -18,6 +20,8 @@ os.environ.update(
 
 import orchestrator  # noqa: E402, F401 (switches the libraries' telemetry off)
 
+pytest.register_assert_rewrite("tests.commands")
+
 
 def pytest_addoption(parser):
     parser.addoption(
@@ -35,3 +39,47 @@ def _one_thread_and_a_clean_exit():
     torch.set_num_threads(1)
     yield
     _SCRATCH.cleanup()
+
+
+@pytest.fixture(scope="session")
+def empty_mlflow(tmp_path_factory):
+    from orchestrator.tracking.mlflow_store import _create
+
+    _create(path := tmp_path_factory.mktemp("mlflow") / "mlflow.db")
+    return path
+
+
+@pytest.fixture
+def run(monkeypatch, capfd, tmp_path, empty_mlflow):
+    """`peacock` in this process and in an empty folder, with real Optuna and MLflow, but one trial at a time
+    and without Ray. The tests under on_ray/ cover Ray; these cover the decisions, in a tenth of the time."""
+    import torch
+
+    from orchestrator import cli, driver
+    from orchestrator.execution.failures import classify
+    from orchestrator.execution.trial import Trial
+    from orchestrator.tracking import mlflow_store
+
+    def drain(queue, session):
+        while job := queue.take():
+            failure, key = None, job.record.key
+            try:
+                Trial(job, torch.device("cpu"), partial(queue.advanced, key)).run()
+            except Exception as error:
+                failure = classify(error)
+            queue.ended(key, failure)
+        queue.trim()
+
+    def command(*arguments, status=0):
+        with monkeypatch.context() as patch:
+            patch.setattr(driver, "_drain", drain)
+            patch.setattr(mlflow_store, "_create", partial(shutil.copy, empty_mlflow))  # saves 3 s of migrations
+            patch.setattr(cli.signal, "signal", lambda *_: None)
+            patch.setattr("orchestrator.execution.environment.configure", lambda: None)
+            actual = cli.main([str(argument) for argument in arguments])
+        out, err = capfd.readouterr()
+        assert actual == status, out + err
+        return out, err
+
+    monkeypatch.chdir(tmp_path)
+    return command

@@ -7,7 +7,6 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
-from functools import partial
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -17,10 +16,10 @@ from orchestrator.commands.finding import cluster_holding, folder_named
 from orchestrator.errors import DONE, SweepStopped
 from orchestrator.folder.lock import Busy, exclusive
 from orchestrator.folder.sweep_folder import SweepFolder
+from orchestrator.terminal import say
 from trainables.errors import InputError
 
 _USUAL_PORT = 5000
-say = partial(print, file=sys.stderr, flush=True)
 
 
 def run(args: argparse.Namespace) -> int:

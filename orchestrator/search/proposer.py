@@ -1,5 +1,6 @@
 """Asks Optuna's TPE for settings that have not been tried."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -21,14 +22,11 @@ class Proposer:
 
     def __init__(self, space: Space, objective: Objective, seed: int) -> None:
         self._space = space
-        sampler = optuna.samplers.TPESampler(seed=seed, multivariate=True, group=True)
+        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+            sampler = optuna.samplers.TPESampler(seed=seed, multivariate=True, group=True)
         self._study = optuna.create_study(directions=directions(objective), sampler=sampler)
         self._fallback = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed))
         self._open: dict[str, optuna.Trial] = {}
-
-    @property
-    def observations(self) -> int:
-        return len(self._study.get_trials(deepcopy=False, states=[TrialState.COMPLETE, TrialState.PRUNED]))
 
     def observe(self, variant: Variant, state: TrialState, values: Sequence[float] | None, shortfall: float) -> None:
         """Learn from a trial of any study. ``shortfall`` is positive where accuracy rules it out."""

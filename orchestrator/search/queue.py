@@ -39,6 +39,9 @@ class SearchQueue(TrialQueue):
                 self._pruner.rejects(key, work.folder.history(key))
             if key not in self.due:
                 self._observe(work.records[key])
+        others = (v for key, v in earlier.items() if v.name not in self.variants and work.records[key].scores("none"))
+        if count := sum(v.identity not in self._starters and bool(self._space.locate(v)) for v in others):
+            work.progress.say(f"{count} finished trials of other studies inform the sampler.")
 
     @property
     def size(self) -> int:

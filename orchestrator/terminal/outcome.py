@@ -110,9 +110,8 @@ def _conclusion(winner: Candidate, objective: Objective) -> str:
     )
     if all(record.scores("adats") for record in winner.records):
         before, after = (winner.under(name).scores["val"]["nll"] for name in ("none", "adats"))
-        lines.append(
-            f"AdaTS {'helps' if after < before else 'does not help'} it: NLL on val goes from {before:.4f} to {after:.4f}."
-        )
+        effect = "helps" if after < before else "does not help"
+        lines.append(f"AdaTS {effect} it: NLL on val goes from {before:.4f} to {after:.4f}.")
     if winner.records[0].stage != "final":
         lines.append(f"Not confirmed on fresh seeds, so its {objective} is flattered by luck.")
     return "\n".join(lines)

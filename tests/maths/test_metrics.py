@@ -1,0 +1,58 @@
+import pytest
+import torch
+
+from trainables import InputError, evaluate, metrics
+from trainables.scores import METRICS
+
+
+def from_probabilities(rows):
+    return torch.tensor(rows, dtype=torch.float64).log()
+
+
+def test_full_confidence_falls_in_the_last_bin():
+    assert evaluate(from_probabilities([[0.95, 0.05], [1, 0]]), [0, 1])["ece"] == pytest.approx(0.475)
+
+
+def test_zero_probability_falls_in_the_first_bin():
+    positive, labels = torch.tensor([1.0, 1, 1, 1, 0]).double(), torch.tensor([0, 0, 1, 1, 1])
+    bins = metrics.Bins.of(positive, labels.double(), metrics.equal_width_edges(2))
+    assert bins.total(bins.gap.abs()) / 5 == pytest.approx(0.6)
+    assert evaluate(torch.stack([1 - positive, positive], 1).log(), labels, bins=2)["sce"] == pytest.approx(0.6)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_properties(seed, monkeypatch):
+    torch.manual_seed(seed)
+    n, classes = int(torch.randint(1, 200, ())), int(torch.randint(2, 12, ()))
+    logits = (torch.randn(n, classes).double() * 3).round(decimals=seed % 3)  # rounding makes ties
+    labels = torch.randint(classes, (n,))
+    scores = evaluate(logits, labels)
+
+    assert tuple(scores) == METRICS
+    assert 0 <= scores["oe"] <= scores["ece"] + 1e-12 <= scores["mce"] + 2e-12 <= 1 + 2e-12
+    assert scores["nll"] == pytest.approx(float(torch.nn.functional.cross_entropy(logits, labels)))
+    order = torch.randperm(n)
+    assert evaluate(logits[order].numpy(), labels[order].numpy()) == pytest.approx(scores)
+    monkeypatch.setattr(metrics, "_CHUNK_VALUES", 40)
+    assert evaluate(logits, labels) == pytest.approx(scores)
+
+
+def test_calibrated_predictions_score_near_zero():
+    torch.manual_seed(0)
+    logits = torch.randn(200_000, 4) * 2
+    scores = evaluate(logits, torch.multinomial(logits.softmax(1), 1)[:, 0])
+    assert max(scores[name] for name in ("ece", "adaece", "sce", "kse")) < 0.005
+
+
+@pytest.mark.parametrize(
+    "logits, labels, message",
+    [
+        ([1.0, 2.0], [0, 1], "N x K logits"),
+        ([[1.0, 2.0]], [2], "from 0 to 1"),
+        ([[1.0, 2.0]], [0.5], "whole numbers"),
+        ([[torch.nan, 2.0]], [0], "NaN"),
+    ],
+)
+def test_bad_input_is_explained(logits, labels, message):
+    with pytest.raises(InputError, match=message):
+        evaluate(logits, labels)
