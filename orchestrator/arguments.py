@@ -25,7 +25,13 @@ SETTING_FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
             "help": f"{', '.join(preset_names())} (default: $PEACOCK_PRESET or {DEFAULT_PRESET})",
         },
     ),
-    "--data": ("data.path", {"metavar": "PATH", "help": "where the data is"}),
+    "--data": (
+        "data.path",
+        {
+            "metavar": "PATH",
+            "help": "image folders, a CSV or Parquet table, or an .npz file; alone, it picks the preset",
+        },
+    ),
     "--shift": (
         "data.shift",
         {"metavar": "PATH", "action": "append", "help": "shifted test data; repeatable"},

@@ -56,6 +56,7 @@ class Launch:
             fingerprint=self.data.info.fingerprint,
             plugins=self.plugins,
             checkpoint_seconds=self.settings.run.checkpoint_seconds,
+            loaders=self.settings.run.loaders,
         )
 
 

@@ -77,7 +77,7 @@ def dry_run(launch: Launch) -> str:
 
     each = cost.training_seconds / allocation.workers + cost.scoring_seconds
     seconds = each * sum(math.ceil(n / allocation.concurrency) for n in (total - done, final))
-    logit_bytes = 4 * len(info.classes) * sum(size for name, size in info.sizes.items() if name != "train")
+    logit_bytes = 4 * len(info.classes) * sum(info.rows(name) for name in info.sizes if name != "train")
     trial_bytes = logit_bytes * (1 + sum(needs_features([part]) for part in calibrators))
     trial_bytes += settings.training.epochs * _LOGGED_VALUES_PER_EPOCH * _BYTES_PER_LOGGED_VALUE
     weights = min((total - done) * cost.weight_bytes, settings.run.keep_weights_mb * 1e6) + final * cost.weight_bytes
@@ -115,17 +115,17 @@ def measure(context: Context, specs: Sequence[TrialSpec], calibrators: Sequence[
         return median([timed(lambda: trainer.step(next(steps))) for _ in range(_WARM_UP + _TIMED)][_WARM_UP:])
 
     with warnings.catch_warnings(action="ignore"):
-        trainers = [Trainer(spec, data, device) for spec in specs]
+        trainers = [Trainer(spec, data, device, context.loaders) for spec in specs]
         features = trainers[0].predict("val", needs_features(calibrators)).features
         per_example = timed(lambda: trainers[0].predict("val")) / len(sample)
-        labels = data.splits["calib"].labels
+        labels = data.targets("calib")
         noise = Predictions(
             torch.randn(len(labels), len(data.info.classes)),
             labels,
             None if features is None else torch.randn(len(labels), features.shape[1]),
         )
         fitting = sum(timed(lambda part=part: fit_calibrator(part, noise, 0, device)) for part in calibrators)  # type: ignore[misc]
-        per_score = timed(lambda: evaluate(noise.logits, labels)) / len(labels)
+        per_score = timed(lambda: evaluate(noise.logits, labels)) / sizes["calib"]
         step = fmean(map(step_seconds, trainers))
     epoch = step * sizes["train"] / min(sizes["train"], training.batch_size) + per_example * (
         sizes["val"] + sizes["calib"]

@@ -1,8 +1,5 @@
 """Checks a request from end to end, says what will run where, and starts it."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from orchestrator.driver import Launch, run_sweep
 from orchestrator.errors import DONE
 from orchestrator.execution.session import describe_place
@@ -15,12 +12,13 @@ from search_spaces.studies import variants
 from trainables.data.cache import load_data
 
 
-def launch(request: Request, values: Mapping[str, Any]) -> int:
+def launch(request: Request) -> int:
+    values, name = request.values()
     for plugin in request.plugins:
         plugin.load()
     settings = Settings.checked(values)
     planned = variants(request.study, settings)
-    folder = SweepFolder(locate(request.out, settings.preset))
+    folder = SweepFolder(locate(request.out, name))
     trials = settings.search.trials if request.study == "search" else len(planned) * settings.seeds
     demo = " (a demo, not evidence)" if settings.data_part.name == "digits" else ""
     say(
@@ -28,6 +26,7 @@ def launch(request: Request, values: Mapping[str, Any]) -> int:
     )
 
     data = load_data(settings.data_part)
+    say("\n".join([str(data.info), *(f"Note: {note}" for note in data.info.notes)]))
     check_all(planned, settings, data)
     checked = Launch(request.study, settings, request.plugins, planned, data, settings.objective_on(data.info), folder)
     if request.dry_run:

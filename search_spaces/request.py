@@ -49,10 +49,20 @@ class Request(Strict):
         plugins = [Plugin.read(path) for path in paths]
         return cls.parse({"study": study, "out": out, "dry_run": dry_run, "overrides": overrides, "plugins": plugins})
 
-    def values(self) -> dict[str, Any]:
-        """The preset, with the config file and then the flags laid over it."""
-        preset = str(self.overrides.get("preset") or default_preset())
-        return overlay(read_preset(preset), {**self.overrides, "preset": preset})
+    def values(self) -> tuple[dict[str, Any], str]:
+        """The preset with the config file and then the flags laid over it, and the sweep's default name."""
+        preset = name = str(self.overrides.get("preset") or default_preset())
+        data, chosen = self.overrides.get("data"), self.overrides.get("preset") or os.environ.get("PEACOCK_PRESET")
+        if (
+            not chosen
+            and isinstance(data, dict)
+            and data.get("path")
+            and data.get("name", "files") in ("files", "masks")
+        ):
+            from search_spaces.guessing import guess_preset  # imports PyTorch, which --help must not
+
+            preset, name = guess_preset(data)
+        return overlay(read_preset(preset), {**self.overrides, "preset": preset}), name
 
 
 def default_preset() -> str:

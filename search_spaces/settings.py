@@ -1,6 +1,7 @@
 """Every setting of a sweep, validated once before anything runs."""
 
-from collections.abc import Mapping
+import hashlib
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -15,7 +16,7 @@ from trainables.errors import InputError, unknown
 from trainables.losses.base import Loss
 from trainables.models.base import Network
 from trainables.options import Strict
-from trainables.part import Part
+from trainables.part import Part, digest
 from trainables.recipe import COMPONENTS
 from trainables.registry import Method
 from trainables.scores import METRICS
@@ -53,6 +54,7 @@ class Run(Strict):
     workers: PositiveInt = 1
     device: Literal["auto", "cpu", "cuda"] = "auto"
     cpus: PositiveInt = 1
+    loaders: NonNegativeInt = 2
     trials_per_gpu: int = Field(1, ge=1, le=100)
     max_concurrent: PositiveInt | None = None
     retries: NonNegativeInt = 2
@@ -114,11 +116,20 @@ class Settings(Strict):
             section["path"] = _absolute(section["path"])
         shift = section.get("shift") or []
         section["shift"] = [_absolute(str(path)) for path in (shift if isinstance(shift, list) else [shift])]
+        if "tokenizer" in DataSource.named(str(section.get("name"))).Options.model_fields:
+            tokenizer = Network.named(self.model_part.name)(**self.model_part.options).tokenizer()
+            section["tokenizer"] = tokenizer or section.get("tokenizer")
         return _named_part(DataSource, section, "data")
 
     @cached_property
     def model_part(self) -> Part:
-        return _named_part(Network, self.model, "model")
+        section = dict(self.model)
+        for key in ("weights", "checkpoint"):  # workers start in other folders
+            if isinstance(path := section.get(key), str) and Path(path).expanduser().exists():
+                section[key] = _absolute(path)
+        part = _named_part(Network, section, "model")
+        weights = Network.named(part.name)(**part.options).local_weights()
+        return part.model_copy(update={"source": digest([part.source, *_checksums(weights)])}) if weights else part
 
     @property
     def training_components(self) -> tuple[str, ...]:
@@ -153,3 +164,11 @@ def _named_part(kind: type[M], section: Mapping[str, Any], where: str) -> Part:
 
 def _absolute(path: str) -> str:
     return str(Path(path).expanduser().resolve())
+
+
+def _checksums(weights: Path) -> Iterator[str]:
+    if not weights.exists():
+        raise InputError(f"The weights {weights} do not exist. Check model.weights.")
+    for path in [weights] if weights.is_file() else sorted(filter(Path.is_file, weights.iterdir())):
+        with path.open("rb") as file:
+            yield hashlib.file_digest(file, "sha256").hexdigest()

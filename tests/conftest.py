@@ -12,6 +12,7 @@ for _name in [name for name in os.environ if name.startswith(("PEACOCK_", "RAY_"
     del os.environ[_name]
 os.environ.update(
     PEACOCK_CACHE=_SCRATCH.name,
+    HF_HUB_OFFLINE="1",
     AWS_EC2_METADATA_DISABLED="true",
     AWS_ACCESS_KEY_ID="test",
     AWS_SECRET_ACCESS_KEY="test",

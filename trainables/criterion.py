@@ -81,6 +81,7 @@ class PeacockLoss(nn.Module):
 
         Inputs that are not floating point, such as token ids, are mixed as features instead. Under DDP
         every worker gets the loss of the global batch; pass ``shard_sizes`` if their shares differ.
+        For segmentation, ``labels`` are N x H x W masks in which negative values are ignored.
         """
         if self._sums.device != labels.device:
             self.to(labels.device)
@@ -89,7 +90,14 @@ class PeacockLoss(nn.Module):
         shards = [Shard(size, size) for size in sizes]
         if mixup and self.training:
             shards = mixing.plan(mixup, sizes, self._rng, labels.device)
-        logits, features = self._run(model, inputs, shards[peers.rank() if len(shards) > 1 else 0])
+        logits, features = self._run(model, inputs, shards[peers.rank() if len(shards) > 1 else 0], labels.shape[1:])
+        if labels.ndim > 1:
+            check_pixelwise(self._terms)
+            logits, labels = logits.movedim(1, -1)[labels >= 0], labels[labels >= 0]
+            sizes = peers.collect(len(labels)) if len(shards) > 1 else [len(labels)]
+            shards = [Shard(size, size) for size in sizes]
+            if not any(sizes):
+                return logits.sum()
 
         with torch.autocast(logits.device.type, enabled=False):
             logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
@@ -129,7 +137,7 @@ class PeacockLoss(nn.Module):
     def _auxiliary(self) -> list[Term]:
         return [term for term in self._terms.values() if isinstance(term, Term)]
 
-    def _run(self, model: nn.Module, inputs: Tensor, shard: Shard) -> tuple[Tensor, list[Tensor]]:
+    def _run(self, model: nn.Module, inputs: Tensor, shard: Shard, area: torch.Size) -> tuple[Tensor, list[Tensor]]:
         """The logits of this worker's rows, and their features if the weighter needs them."""
         features: list[Tensor] = []
         with ExitStack() as hooks:
@@ -144,7 +152,7 @@ class PeacockLoss(nn.Module):
                 hooks.enter_context(intercept(last_linear(model), features.append))
             outputs = [model(rows) for rows in passes]
         logits = outputs[0] if len(outputs) == 1 else torch.cat(outputs)
-        if logits.shape != (shard.rows, self._classes):
+        if logits.shape != (shard.rows, self._classes, *area):
             raise InputError(
                 f"The model returned shape {tuple(logits.shape)} for {shard.rows} rows of {self._classes} "
                 "classes. It must return one raw logit for each class."
@@ -161,3 +169,9 @@ class PeacockLoss(nn.Module):
 def build_loss(recipe: Recipe, class_counts: Sequence[float], seed: int = 0) -> PeacockLoss:
     weighter = recipe.weighter.name if recipe.weighter else Equal.name
     return PeacockLoss(class_counts, recipe.components, weighter=weighter, options=recipe.options, seed=seed)
+
+
+def check_pixelwise(components: Iterable[str]) -> None:
+    """RankMixup ranks whole images, MMCE compares all pairs of rows, and AdaTS needs a feature vector."""
+    if refused := [name for name in components if name in ("rankmixup", "mmce", "adats")]:
+        raise InputError(f"Segmentation does not support {', '.join(refused)}. Choose other components or methods.")

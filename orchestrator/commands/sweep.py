@@ -21,8 +21,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def run_request(request: Request) -> int:
-    values = request.values()
     environment.configure()
     from orchestrator.launching import launch  # imports Ray, which must come after its settings
 
-    return launch(request, values)
+    return launch(request)

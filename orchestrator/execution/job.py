@@ -15,7 +15,8 @@ class Context(Strict):
     data: Part
     fingerprint: str
     plugins: tuple[Plugin, ...]
-    checkpoint_seconds: float | None
+    checkpoint_seconds: float | None = None
+    loaders: int = 0
 
 
 class Watch(Strict):

@@ -81,19 +81,18 @@ class Trial:
 
     def _score(self) -> tuple[dict[str, Tensor], list[Fitted]] | None:
         """Do the least that gives the missing scores: use saved logits, else saved weights, else train."""
-        spec, splits = self._record.spec, self._data.splits
-        names = [name for name in splits if name != "train"]
+        spec, names = self._record.spec, [name for name in self._data.splits if name != "train"]
         missing = self._record.lacking(self._job.calibrators)
         if self._record.status == "finished" and not needs_features(missing) and (saved := self._read_tensors(LOGITS)):
             return score(
-                lambda n: Predictions(saved[n], splits[n].labels, None),
+                lambda n: [Predictions(saved[n], self._data.targets(n), None)],
                 names,
                 missing,
                 spec.seed,
                 self._device,
             )
 
-        trainer = Trainer(spec, self._data, self._device)
+        trainer = Trainer(spec, self._data, self._device, self._job.context.loaders)
         weights = self._read_tensors(WEIGHTS)
         if weights and len(self._folder.history(self._record.key)) == spec.training.epochs:
             trainer.model.load_state_dict(weights)
@@ -105,7 +104,7 @@ class Trial:
             missing = list(self._job.calibrators)
         else:
             return None
-        predict = partial(trainer.predict, with_features=needs_features(missing))
+        predict = partial(trainer.predict_in_chunks, with_features=needs_features(missing))
         return score(predict, names, missing, spec.seed, self._device)
 
     def _train(self, trainer: Trainer) -> bool:

@@ -56,7 +56,7 @@ def initialise(folder: SweepFolder, settings: Settings, plugins: Sequence[Plugin
         data=data.info,
     )
     folder.save(IDENTITY, identity)
-    store.write(LABELS, save({name: split.labels.clone() for name, split in data.splits.items()}))
+    store.write(LABELS, save({name: data.targets(name).clone() for name in data.splits if name != "train"}))
     for plugin in plugins:
         store.write(f"plugins/{plugin.filename}", plugin.source.encode())
     config = {

@@ -33,7 +33,7 @@ _LIBRARIES = ("peacock-calibration", "torch", "torchvision", "numpy", "ray", "op
 
 def write_results(folder: SweepFolder, plan: Plan, records: Mapping[str, Record]) -> None:
     """Every finished trial in the folder, whichever study asked for it."""
-    sizes, names = folder.identity().data.sizes, _method_names(plan, records)
+    data, names = folder.identity().data, _method_names(plan, records)
     text = io.StringIO()
     table = csv.writer(text, lineterminator="\n")
     table.writerow(_COLUMNS)
@@ -53,7 +53,7 @@ def write_results(folder: SweepFolder, plan: Plan, records: Mapping[str, Record]
                 calibrator,
             )
             for split, scores in record.scores(calibrator).items():
-                table.writerow((*head, split, sizes[split], *(scores[metric] for metric in METRICS), *extras))
+                table.writerow((*head, split, data.rows(split), *(scores[metric] for metric in METRICS), *extras))
     folder.store.write(RESULTS, text.getvalue().encode())
 
 

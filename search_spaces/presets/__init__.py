@@ -1,9 +1,9 @@
-"""Presets are config files that ship with the package."""
+"""Presets are config files that ship with the package. One can start from another with ``extends``."""
 
 from pathlib import Path
 from typing import Any
 
-from search_spaces.documents import read_document
+from search_spaces.documents import overlay, read_document
 from trainables.errors import unknown
 
 DEFAULT_PRESET = "digits"
@@ -17,4 +17,5 @@ def preset_names() -> list[str]:
 def read_preset(name: str) -> dict[str, Any]:
     if name not in preset_names():
         raise unknown("preset", name, preset_names())
-    return read_document(_FOLDER / f"{name}.yaml")
+    preset = read_document(_FOLDER / f"{name}.yaml")
+    return overlay(read_preset(preset.pop("extends")), preset) if "extends" in preset else preset

@@ -21,7 +21,7 @@ pytestmark = [
 
 RECIPES = [pytest.param([name], "equal", id=name) for name in Loss.registered()]
 RECIPES += [pytest.param(["maxent", "cpc", "rankmixup"], name, id=name) for name in Weighter.registered()]
-SMALL = {"adats": {"widths": [8], "epochs": 40, "lr": 0.005}, "dirichlet": {"lambdas": [0, 1], "mus": [1]}}
+SMALL = {"adats": {"widths": [8], "epochs": 40}, "dirichlet": {"lambdas": [0, 1], "mus": [1]}}
 
 
 def classifier(classes):

@@ -52,7 +52,8 @@ def sweep(tmp_path_factory):
 
 
 def test_the_terminal_shows_the_plan_and_the_ranking_but_nothing_of_ray(sweep):
-    first, *rest = sweep.err.splitlines()
+    first, data, splits, *rest = sweep.err.splitlines()
+    assert data.startswith("Data: 8 x 8 x 1 images in 10 classes") and splits.startswith("Splits: train 89")
     assert first.startswith("components on digits (a demo, not evidence): 8 trainings on this machine")
     assert rest and all(re.match(r"(sweep|final) \d+/\d+ +\d+%\|", line) for line in rest)
     assert all(text in sweep.out for text in ("2 fresh seeds", "Winner:", "AdaTS", "peacock ui sweeps/digits"))

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from tests.training import tiny
+from trainables import evaluate
 from trainables.errors import Diverged
 from trainables.recipe import PEACOCK
 from trainables.training.spec import Training
@@ -70,3 +71,13 @@ def test_two_workers_match_one(two_workers, name):
     alone = tiny.finish(tiny.trainer(**tiny.SCENARIOS[name]))
     assert len(alone["val"]) == 21 and any(key.startswith("weight/") for key in alone["history"][0])
     torch.testing.assert_close(two_workers[0][name], alone, rtol=1e-4, atol=2e-5)
+
+
+def test_the_best_epochs_weights_can_be_kept_across_a_resume():
+    first, second = (tiny.trainer([], keep="best_accuracy", epochs=8, lr=0.3) for _ in range(2))
+    for _ in range(7):
+        first.run_epoch()
+    second.load_state_dict(first.state_dict())
+    second.run_epoch()
+    best, val = max(second.history, key=lambda row: row["val/accuracy"]), second.predict("val")
+    assert best["epoch"] < 8 and evaluate(val.logits, val.labels)["nll"] == best["val/nll"]

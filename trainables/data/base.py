@@ -6,15 +6,18 @@ from pathlib import Path
 from typing import Annotated, Protocol
 
 import torch
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor
 
 from trainables.data.info import DataInfo
+from trainables.data.rows import RowFile
 from trainables.errors import InputError
 from trainables.registry import Method
 
 Size = PositiveInt | Annotated[float, Field(gt=0, lt=1)]
 """A number of examples, or a fraction of them."""
+
+_RESIDENT_BYTES = 1 << 30
 
 
 class Inputs(Protocol):
@@ -25,10 +28,15 @@ class Inputs(Protocol):
 
 @dataclass(frozen=True)
 class Split:
-    """``inputs`` are N x H x W x C uint8 images, or floats that reach the model unchanged."""
+    """``inputs`` are N x H x W x C uint8 images, or floats that reach the model unchanged.
+
+    ``labels`` are N class indices, or N x H x W masks in which -1 is ignored. Examples that have the
+    same number in ``groups`` stay together when the split is divided.
+    """
 
     inputs: Inputs
     labels: Tensor
+    groups: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -38,15 +46,34 @@ class Split:
             return self.inputs.index_select(0, indices.to(self.inputs.device))
         return self.inputs[indices]
 
+    def subset(self, indices: Tensor) -> "Split":
+        """A view that reads nothing until asked."""
+        groups = None if self.groups is None else self.groups[indices]
+        return Split(_Subset(self, indices), self.labels[indices], groups)
+
+
+@dataclass(frozen=True)
+class _Subset:
+    whole: Split
+    indices: Tensor
+
+    def __getitem__(self, indices: Tensor) -> Tensor:
+        return self.whole.read(self.indices[indices])
+
 
 @dataclass(frozen=True)
 class Corpus:
-    """Labelled data as published. ``calib``, ``val`` and a missing ``test`` are carved out later."""
+    """Labelled data as published. ``val`` is halved into ``calib`` and ``val``.
+
+    A missing ``val`` or ``test`` is carved out of ``train``. ``notes`` are shown before training.
+    """
 
     classes: Sequence[str]
     train: Split
     test: Split | None = None
+    val: Split | None = None
     shifts: Mapping[str, Split] = field(default_factory=dict)
+    notes: Sequence[str] = ()
 
 
 class DataSource(Method):
@@ -64,17 +91,22 @@ class DataSource(Method):
         imbalance: Annotated[float, Field(ge=1)] = 1
         generated_shift: bool = True
         split_seed: NonNegativeInt = 0
+        cache_gb: NonNegativeFloat = 20
 
     options: Options
 
     def read(self) -> Corpus:
         raise NotImplementedError
 
+    def location(self) -> Path | None:
+        """The file or folder that is read."""
+        return self.options.path
+
     def root(self, layout: str) -> Path:
         """The ``path`` option, or an error that describes the ``layout`` expected there."""
         path = self.options.path
         if path is None:
-            raise InputError(f"The data source '{self.name}' needs --data PATH, holding {layout}.")
+            raise InputError(f"This preset needs --data PATH, holding {layout}.")
         if not path.exists():
             raise InputError(f"The data {path} does not exist. Give --data a path holding {layout}.")
         return path
@@ -85,12 +117,20 @@ class Data:
     info: DataInfo
     splits: Mapping[str, Split]
 
+    def targets(self, split: str, examples: Tensor | slice = slice(None)) -> Tensor:
+        """The label of each row of logits that these examples give."""
+        labels = self.splits[split].labels[examples]
+        if labels.ndim == 1:
+            return labels
+        masks = labels[:, :: self.info.pixel_stride, :: self.info.pixel_stride]
+        return masks[masks >= 0].long()
+
     def resident_on(self, device: torch.device) -> "Data":
-        """Move the splits that every epoch reads to ``device``, while they take under 1 GiB together."""
-        splits, budget = dict(self.splits), 1 << 30
+        """Load the cached splits that every epoch reads onto ``device``, while they take under 1 GiB together."""
+        splits, budget = dict(self.splits), _RESIDENT_BYTES
         for name in ("train", "val", "calib"):
             inputs = splits[name].inputs
-            if isinstance(inputs, Tensor) and inputs.nbytes <= budget:
-                splits[name] = replace(splits[name], inputs=inputs.to(device))
-                budget -= inputs.nbytes
+            if isinstance(inputs, RowFile) and (size := inputs.row_bytes * len(splits[name])) <= budget:
+                splits[name] = replace(splits[name], inputs=inputs[torch.arange(len(splits[name]))].to(device))
+                budget -= size
         return replace(self, splits=splits)

@@ -1,16 +1,21 @@
-"""Prepares data once on each machine, under a lock, and maps it into every process that needs it."""
+"""Prepares data once on each machine, under a lock, for every process that needs it."""
 
 import hashlib
 import os
+import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
-from safetensors import safe_open
-from safetensors.torch import save_file
+from safetensors.torch import load_file
 
+from trainables.data.assembly import assemble
 from trainables.data.base import Data, DataSource, Split
 from trainables.data.info import DataInfo
-from trainables.data.preparation import prepare
+from trainables.data.layouts.listing import LayoutOptions
+from trainables.data.layouts.paths import referenced_files
+from trainables.data.preparation import DTYPES, INFO, LABELS, Preparation, rows_path
+from trainables.data.rows import RowFile
 from trainables.locations import cache_home
 from trainables.part import Part, digest
 
@@ -19,33 +24,38 @@ _LAYOUT_VERSION = 1
 
 def load_data(part: Part) -> Data:
     source = DataSource.named(part.name)(**part.options)
-    folder = cache_home() / "data"
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / f"{digest(part.identity())}.lock"):
-        path = _cache_file(folder, part, source)
-        if not path.exists():
-            info, arrays = prepare(source)
-            path = _cache_file(folder, part, source)  # a download changes the files
-            tensors = {f"{name}:inputs": inputs.contiguous() for name, (inputs, _) in arrays.items()}
-            tensors |= {f"{name}:labels": labels.clone() for name, (_, labels) in arrays.items()}
-            save_file(tensors, partial := path.with_suffix(".partial"), {"info": info.model_dump_json()})
-            for outdated in folder.glob(f"{digest(part.identity())}-*.safetensors"):
-                outdated.unlink()
-            partial.replace(path)
-    with safe_open(path, "pt") as file:
-        info = DataInfo.model_validate_json(file.metadata()["info"])
-        splits = {n: Split(file.get_tensor(f"{n}:inputs"), file.get_tensor(f"{n}:labels")) for n in info.sizes}
+    home = cache_home() / "data" / digest(part.identity())
+    with FileLock(home.with_suffix(".lock")):
+        folder, assembly = home / _files_digest(source), None
+        if not folder.exists():
+            assembly = assemble(source)
+            shutil.rmtree(home, ignore_errors=True)
+            (partial := home / "partial").mkdir(parents=True)
+            Preparation(assembly, source.options, partial).write()
+            folder = partial.rename(home / _files_digest(source))  # a download has changed the files
+        info, labels = DataInfo.model_validate_json((folder / INFO).read_text()), load_file(folder / LABELS)
+        splits = {}
+        for position, name in enumerate(info.sizes):
+            if (path := rows_path(folder, position)).exists():
+                splits[name] = Split(RowFile(path, info.shape, DTYPES[info.kind]), labels[name])
+            else:
+                assembly = assembly or assemble(source)
+                splits[name] = assembly.splits[name]
     return Data(info, splits)
 
 
-def _cache_file(folder: Path, part: Part, source: DataSource) -> Path:
-    """Named after the options and the name, size and age of every file under the data's paths."""
-    listing = hashlib.sha256(str(_LAYOUT_VERSION).encode())
-    for root in filter(None, (source.options.path, *source.options.shift)):
-        files = [str(root)] if root.is_file() else []
-        for parent, _, names in os.walk(root, followlinks=True):
-            files += [f"{parent}/{name}" for name in names]
-        for file in sorted(filter(os.path.exists, files)):
-            status = os.stat(file)  # noqa: PTH116 (pathlib is several times slower over 100,000 files)
-            listing.update(os.fsencode(f"{file}:{status.st_size}:{status.st_mtime_ns}"))
-    return folder / f"{digest(part.identity())}-{listing.hexdigest()[:16]}.safetensors"
+def _files_digest(source: DataSource) -> str:
+    """Of the name, size and age of every file that the data comes from."""
+    listing, options = hashlib.sha256(str(_LAYOUT_VERSION).encode()), source.options
+    layout = options if isinstance(options, LayoutOptions) else LayoutOptions()
+    for root in filter(None, (source.location(), *options.shift)):
+        for file in sorted(_files(root) + referenced_files(root, layout)):
+            with suppress(OSError):  # whoever reads a missing file says so
+                status = os.stat(file)  # noqa: PTH116 (pathlib is several times slower over 100,000 files)
+                listing.update(os.fsencode(f"{file}:{status.st_size}:{status.st_mtime_ns}"))
+    return listing.hexdigest()[:16]
+
+
+def _files(root: Path) -> list[str]:
+    below = [f"{parent}/{name}" for parent, _, names in os.walk(root, followlinks=True) for name in names]
+    return [str(root)] if root.is_file() else below

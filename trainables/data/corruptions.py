@@ -1,7 +1,7 @@
 """Generated, seeded corruptions. They stand in for real shift, and are not CIFAR-10-C."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Generator, Tensor
@@ -67,11 +67,11 @@ TEST_KINDS: tuple[Corruption, ...] = (noise, blur, contrast, brightness)
 VALIDATION_KINDS: tuple[Corruption, ...] = (impulse, pixelate, posterise, occlude, rotate, stripes)
 
 
-def corrupt(images: Tensor, kinds: tuple[Corruption, ...], generator: Generator) -> Tensor:
-    """A copy of N x H x W x C uint8 images in which the kinds take turns."""
-    result = torch.empty_like(images)
-    for turn, kind in enumerate(kinds[: len(images)]):
-        for rows in torch.arange(turn, len(images), len(kinds)).split(256):
-            changed = kind(images[rows].permute(0, 3, 1, 2) / 255, generator)
-            result[rows] = (changed.clamp(0, 1) * 255).round().byte().permute(0, 2, 3, 1)
-    return result
+def corrupt(
+    read: Callable[[Tensor], Tensor], count: int, kinds: tuple[Corruption, ...], generator: Generator
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Indices and their corrupted N x H x W x C uint8 images, a chunk at a time. The kinds take turns."""
+    for turn, kind in enumerate(kinds[:count]):
+        for rows in torch.arange(turn, count, len(kinds)).split(256):
+            changed = kind(read(rows).permute(0, 3, 1, 2) / 255, generator)
+            yield rows, (changed.clamp(0, 1) * 255).round().byte().permute(0, 2, 3, 1)

@@ -1,73 +1,109 @@
-"""Image files in one folder for each class."""
+"""Decodes image files of any size, mode and orientation to one shape."""
 
-from collections.abc import Sequence
+import os
+import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
+from typing import Annotated
 
 import numpy as np
 import torch
 from PIL import Image, ImageOps
+from pydantic import Field
 from torch import Tensor
 
-from trainables.data.base import Split
 from trainables.errors import InputError
 
-SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".gif", ".ppm", ".pgm", ".tif", ".tiff", ".webp"}
+SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".ppm", ".pgm", ".tif", ".tiff", ".webp")
+MAX_PIXELS = 80_000_000
+_FAULTS = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
+
+Side = Annotated[int, Field(ge=4, le=4096)]
+ImageSize = Side | tuple[Side, Side]
+"""One side of a square, or height and width."""
+
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS refuses those files
+
+
+class UnreadableImages(InputError):
+    def __init__(self, faults: Sequence[str]) -> None:
+        self.faults = faults
+        more = [f"... and {len(faults) - 50} more"] * (len(faults) > 50)
+        super().__init__(
+            "\n  ".join([f"{len(faults)} image(s) cannot be read. Mend or remove them:", *faults[:50], *more])
+        )
 
 
 @dataclass(frozen=True)
-class ImageFiles:
-    """Decodes on demand, scaling and centre-cropping each image to ``shape`` (height, width, channels)."""
+class Images:
+    """Decodes on demand. Each image is scaled to cover ``shape`` (height, width, channels) and centre-cropped."""
 
-    paths: Sequence[Path]
+    names: Sequence[str]
     shape: tuple[int, ...]
+    opener: Callable[[int], Image.Image] | None = None
+    """Opens the image at an index, where ``names`` are not paths."""
 
     def __getitem__(self, indices: Tensor) -> Tensor:
         images, faults = np.empty((len(indices), *self.shape), np.uint8), []
         for image, index in zip(images, indices.tolist(), strict=True):
             try:
-                image[:] = self._decode(self.paths[index])
-            except (OSError, ValueError, Image.DecompressionBombError) as error:
-                faults.append(f"  {self.paths[index]}: {error}")
+                with self.opener(index) if self.opener else Image.open(self.names[index]) as file:
+                    image[:] = self._decode(file)
+            except _FAULTS as error:
+                faults.append(f"{self.names[index]}: {getattr(error, 'strerror', None) or error}")
         if faults:
-            raise InputError("\n".join([f"{len(faults)} image(s) cannot be read. Mend or remove:", *faults[:20]]))
+            raise UnreadableImages(faults)
         return torch.from_numpy(images)
 
-    def _decode(self, path: Path) -> np.ndarray:
+    def _decode(self, image: Image.Image) -> np.ndarray:
         height, width, channels = self.shape
-        with Image.open(path) as file:
-            image = ImageOps.exif_transpose(file).convert("RGB" if channels == 3 else "L")
+        if image.width * image.height > MAX_PIXELS:
+            raise ValueError(f"{image.width} x {image.height} is over the limit of {MAX_PIXELS:,} pixels")
+        image.draft(None, (2 * max(height, width),) * 2)  # a large JPEG is decoded at a fraction of its size
+        ImageOps.exif_transpose(image, in_place=True)
+        if image.mode.startswith("I"):  # 16-bit grey, which Pillow would clip to white
+            image = Image.fromarray((np.asarray(image).clip(0, 65535) / 257).round().astype(np.uint8))
+        elif image.mode == "F":
+            raise ValueError("floating-point pixels have no fixed range; save it with 8 or 16 bits")
+        elif image.has_transparency_data:
+            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        image = image.convert("RGB" if channels == 3 else "L")
         return np.asarray(ImageOps.fit(image, (width, height))).reshape(self.shape)
+
+
+def rgb_shape(size: int | tuple[int, int]) -> tuple[int, int, int]:
+    return (size, size, 3) if isinstance(size, int) else (*size, 3)
+
+
+def natural_size(paths: Sequence[str], longest: int) -> tuple[int, int]:
+    """The median height and width of a sample of the files, scaled down to at most ``longest``."""
+    sizes = []
+    for path in paths[:: max(1, len(paths) // 64)]:
+        try:
+            with Image.open(path) as image:
+                turned = image.getexif().get(0x0112, 1) > 4
+                sizes.append(image.size if turned else image.size[::-1])
+        except _FAULTS:
+            continue  # reported, with all the others, when the images are decoded
+    height, width = (median(sides) for sides in zip(*sizes or [(longest, longest)], strict=True))
+    scale = min(1, longest / max(height, width))
+    return max(4, round(height * scale)), max(4, round(width * scale))
 
 
 def is_hidden(name: str) -> bool:
     return name.startswith(".") or name == "__MACOSX"
 
 
-def class_names(folder: Path) -> list[str]:
-    names = sorted(entry.name for entry in folder.glob("*/") if not is_hidden(entry.name))
-    if not names:
-        raise InputError(f"No class folders in {folder}. Expected {folder}/<class>/<image>.")
-    return names
+def subfolders(folder: Path) -> list[Path]:
+    return sorted(entry for entry in folder.iterdir() if entry.is_dir() and not is_hidden(entry.name))
 
 
-def read_class_folders(folder: Path, classes: Sequence[str], shape: tuple[int, ...]) -> Split:
-    """Classes are matched by name, so a missing one does not move the others' labels."""
-    paths: list[Path] = []
-    labels: list[int] = []
-    for name in class_names(folder):
-        if name not in classes:
-            raise InputError(
-                f"{folder / name} is a class that training does not have ({', '.join(classes[:20])}). "
-                "Rename or remove that folder."
-            )
-        found = sorted(
-            path
-            for path in (folder / name).rglob("*")
-            if path.suffix.lower() in SUFFIXES and not any(map(is_hidden, path.parts[len(folder.parts) :]))
-        )
-        paths += found
-        labels += [classes.index(name)] * len(found)
-    if not paths:
-        raise InputError(f"No images in {folder}. Expected <class>/<image> files ({', '.join(sorted(SUFFIXES))}).")
-    return Split(ImageFiles(paths, shape), torch.tensor(labels))
+def image_files(folder: Path) -> list[str]:
+    """All below ``folder``, in a fixed order. Strings, because a million Paths take several times the memory."""
+    found = []
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        folders[:] = [name for name in folders if not is_hidden(name)]
+        found += [f"{parent}/{name}" for name in names if name.lower().endswith(SUFFIXES) and not is_hidden(name)]
+    return sorted(found)

@@ -1,108 +1,168 @@
-"""From a source's corpus to the fixed splits that every method and seed shares."""
+"""One pass over all the data, in bounded memory: checks it, fingerprints it, and writes what is cached."""
 
 import hashlib
+import math
+import os
+from collections.abc import Iterator
+from itertools import combinations
+from pathlib import Path
 
+import numpy as np
 import torch
+from safetensors.torch import save_file
 from torch import Tensor
 
-from trainables.data.base import Corpus, DataSource
+from trainables.data.assembly import Assembly
+from trainables.data.base import Data, DataSource, Split
 from trainables.data.corruptions import TEST_KINDS, VALIDATION_KINDS, corrupt
-from trainables.data.images import read_class_folders
+from trainables.data.images import UnreadableImages
 from trainables.data.info import DataInfo
-from trainables.data.splitting import carve, long_tail_counts
+from trainables.data.rows import RowFile
+from trainables.data.splitting import sample
 from trainables.errors import InputError
 from trainables.seeding import generator
 
-Arrays = dict[str, tuple[Tensor, Tensor]]
-"""Each split's inputs and labels."""
+INFO, LABELS = "info.json", "labels.safetensors"
+DTYPES = {"images": torch.uint8, "texts": torch.int32, "features": torch.float32}
+_CHUNK_BYTES = 4 << 20
+_MAX_GENERATED = 10_000
 
-_DEFAULT_TEST_SIZE = 0.2
+
+def rows_path(folder: Path, position: int) -> Path:
+    return folder / f"{position}.rows"
 
 
-def prepare(source: DataSource) -> tuple[DataInfo, Arrays]:
-    corpus, options = source.read(), source.options
-    _check(corpus, source.name)
-    arrays = _split(corpus, options)
-    inputs, labels = arrays["train"]
-    images = inputs.dtype == torch.uint8
-    for path in options.shift:
-        name = f"shift/{path.name}"
-        if name in arrays or (options.generated_shift and path.name in [k.__name__ for k in TEST_KINDS]):
-            raise InputError(f"Two shifted splits would be called {name}. Rename the folder {path}.")
-        site = read_class_folders(path, corpus.classes, tuple(inputs.shape[1:]))
-        arrays[name] = site.read(torch.arange(len(site))), site.labels
+class Preparation:
+    def __init__(self, assembly: Assembly, options: DataSource.Options, folder: Path) -> None:
+        self._assembly, self._options, self._folder = assembly, options, folder
+        self._splits = dict(assembly.splits)
+        self._faults: list[str] = []
+        self._row_hashes: dict[str, list[bytes]] = {}
+        first = next(self._chunks(self._splits["train"], 1), None)
+        if first is None:
+            raise UnreadableImages(self._faults)
+        self._faults.clear()
+        self._shape = tuple(first[1].shape[1:])
+        self._kind = "texts" if assembly.tokenizer else "images" if first[1].dtype == torch.uint8 else "features"
+        if self._kind == "images" and (len(self._shape) != 3 or self._shape[2] not in (1, 3)):
+            raise InputError(f"uint8 inputs must be N x H x W x C images with 1 or 3 channels, not N x {self._shape}.")
+        self._histogram = torch.zeros(self._shape[-1], 256, dtype=torch.float64)
 
-    # Generated copies are left out of the fingerprint: their last bit can differ between processors.
-    generate = options.generated_shift and images
-    content = hashlib.sha256(repr((list(corpus.classes), generate, options.split_seed)).encode())
-    for name, tensors in arrays.items():
-        for tensor in tensors:
-            content.update(f"{name}{tuple(tensor.shape)}".encode())
-            content.update(tensor.contiguous().numpy().data)
-    if generate:
+    def write(self) -> None:
+        options, classes = self._options, self._assembly.corpus.classes
+        generate = options.generated_shift and self._kind == "images"
+        row_bytes = math.prod(self._shape) * DTYPES[self._kind].itemsize
+        # Tokens are small, and a tokenizer is not safe on loader threads.
+        fits = self._kind == "texts" or row_bytes * sum(map(len, self._splits.values())) <= options.cache_gb * 1e9
+        # Generated copies are left out of the fingerprint: their last bit can differ between processors.
+        content = hashlib.sha256(repr((list(classes), generate, options.split_seed)).encode())
+        for position, name in enumerate(list(self._splits)):
+            self._scan(name, content, self._new_file(position) if fits else None, max(1, _CHUNK_BYTES // row_bytes))
+        if self._faults:
+            raise UnreadableImages(self._faults)
+        if generate:
+            self._generate()
+        stride = getattr(options, "pixel_stride", 1)
+        if stride > 1:
+            content.update(f"stride {stride}".encode())
+        info = self._describe(content.hexdigest()[:16], stride, streamed=not fits)
+        save_file({name: split.labels.clone() for name, split in self._splits.items()}, self._folder / LABELS)
+        (self._folder / INFO).write_text(info.model_dump_json())
+        for path in self._folder.iterdir():  # so that a power cut cannot leave a cache that looks whole
+            with path.open("rb") as file:
+                os.fsync(file.fileno())
+
+    def _scan(self, name: str, content: "hashlib._Hash", file: RowFile | None, chunk: int) -> None:
+        split = self._splits[name]
+        content.update(f"{name}{(len(split), *self._shape)}".encode())
+        for rows, inputs in self._chunks(split, chunk):
+            if inputs.shape[1:] != self._shape:
+                raise InputError(f"{name} has inputs of shape {tuple(inputs.shape[1:])}, but train has {self._shape}.")
+            inputs = inputs.to(DTYPES[self._kind]).contiguous()
+            if self._kind == "features" and not inputs.isfinite().all():
+                raise InputError(f"The {name} inputs hold NaN or infinity. Fill in or drop those rows.")
+            content.update(inputs.numpy().data)
+            if "/" not in name:
+                hashes = b"".join(hashlib.blake2b(row.data, digest_size=8).digest() for row in inputs.numpy())
+                self._row_hashes.setdefault(name, []).append(hashes)
+            if name == "train" and self._kind == "images":
+                self._histogram += torch.stack(
+                    [channel.flatten().bincount(minlength=256) for channel in inputs.unbind(-1)]
+                )
+            if file:
+                file[rows] = inputs
+        content.update(f"{name}{tuple(split.labels.shape)}".encode())
+        content.update(split.labels.contiguous().numpy().data)
+        if file:
+            self._splits[name] = Split(file, split.labels)
+
+    def _chunks(self, split: Split, size: int) -> Iterator[tuple[Tensor, Tensor]]:
+        """Goes on past unreadable images, so that one error can list them all."""
+        for start in range(0, len(split), size):
+            rows = torch.arange(start, min(start + size, len(split)))
+            try:
+                yield rows, split.read(rows)
+            except UnreadableImages as error:
+                self._faults += error.faults
+
+    def _generate(self) -> None:
         copies = {"val_shift": ("val", VALIDATION_KINDS)}
         copies |= {f"shift/{kind.__name__}": ("test", (kind,)) for kind in TEST_KINDS}
         for name, (original, kinds) in copies.items():
-            clean, answers = arrays[original]
-            arrays[name] = corrupt(clean, kinds, generator(options.split_seed, name)), answers
+            if name in self._splits:
+                raise InputError(f"{name} is also a generated split. Rename yours, or set data.generated_shift=false.")
+            whole, seed = self._splits[original], self._options.split_seed
+            clean = whole.subset(sample(len(whole), _MAX_GENERATED, generator(seed, "generated")))
+            file = self._new_file(len(self._splits))
+            for rows, images in corrupt(clean.read, len(clean), kinds, generator(seed, name)):
+                file[rows] = images
+            self._splits[name] = Split(file, clean.labels)
 
-    mean, std = _channel_statistics(inputs) if images else ((), ())
-    info = DataInfo(
-        fingerprint=content.hexdigest()[:16],
-        classes=tuple(corpus.classes),
-        class_counts=tuple(labels.bincount(minlength=len(corpus.classes)).tolist()),
-        shape=tuple(inputs.shape[1:]),
-        mean=mean,
-        std=std,
-        sizes={name: len(answers) for name, (_, answers) in arrays.items()},
-    )
-    return info, arrays
+    def _new_file(self, position: int) -> RowFile:
+        return RowFile(rows_path(self._folder, position), self._shape, DTYPES[self._kind], writable=True)
 
-
-def _check(corpus: Corpus, source: str) -> None:
-    for name, split in {"train": corpus.train, "test": corpus.test, **corpus.shifts}.items():
-        if split is None:
-            continue
-        labels = split.labels
-        if labels.dtype != torch.int64 or not len(labels) or labels.min() < 0 or labels.max() >= len(corpus.classes):
-            raise InputError(f"{source}: the {name} labels must be an int64 tensor of indices into the classes.")
-    if len(corpus.train.labels.unique()) < 2:
-        raise InputError("The training data has only one class. A classifier needs at least two.")
-
-
-def _split(corpus: Corpus, options: DataSource.Options) -> Arrays:
-    sizes: dict[str, int | float | None] = {"calib": options.calib_size, "val": options.val_size}
-    if corpus.test is None:
-        sizes["test"] = options.test_size or _DEFAULT_TEST_SIZE
-    sizes["train"] = options.train_size
-    pool = _long_tail(corpus, options)
-    parts = carve(corpus.train.labels[pool], sizes, corpus.classes, generator(options.split_seed, "splits"))
-    rows = {name: (corpus.train, pool[parts[name]]) for name in ("train", "calib", "val", "test") if name in parts}
-    if corpus.test is not None:
-        order = torch.randperm(len(corpus.test), generator=generator(options.split_seed, "test"))
-        size = options.test_size or len(order)
-        rows["test"] = (
-            corpus.test,
-            order[: size if isinstance(size, int) else max(1, round(size * len(order)))].sort().values,
+    def _describe(self, fingerprint: str, stride: int, streamed: bool) -> DataInfo:
+        corpus, tokenizer, labels = self._assembly.corpus, self._assembly.tokenizer, self._splits["train"].labels
+        counts = sum(
+            (part[part >= 0].long().bincount(minlength=len(corpus.classes)) for part in labels.split(256)),
+            torch.zeros((), dtype=torch.long),
         )
-    rows |= {f"shift/{name}": (split, torch.arange(len(split))) for name, split in corpus.shifts.items()}
-    return {name: (split.read(indices), split.labels[indices]) for name, (split, indices) in rows.items()}
+        notes = [*corpus.notes, *self._duplicates()]
+        if streamed:
+            notes.append("Decoded, the data passes data.cache_gb, so every epoch reads it from its files.")
+        info = DataInfo.parse(
+            {
+                "fingerprint": fingerprint,
+                "kind": self._kind,
+                "classes": list(corpus.classes),
+                "class_counts": counts.tolist(),
+                "shape": self._shape,
+                "sizes": {name: len(split) for name, split in self._splits.items()},
+                "pixel_stride": stride,
+                "notes": notes,
+                **(self._channel_statistics() if self._kind == "images" else {}),
+                **({"vocabulary": tokenizer.size, "padding_id": tokenizer.padding_id} if tokenizer else {}),
+            }
+        )
+        if labels.ndim == 1:
+            return info
+        pixels = {name: len(Data(info, self._splits).targets(name)) for name in self._splits}
+        for name in (name for name, count in pixels.items() if not count):
+            raise InputError(f"The masks of the {name} split have no labelled pixel. Check data.ignore_index.")
+        return info.model_copy(update={"pixels": pixels})
 
+    def _channel_statistics(self) -> dict[str, list[float]]:
+        """From exact histograms, so that every machine gets the same figures."""
+        levels, total = torch.arange(256, dtype=torch.float64) / 255, self._histogram.sum(1)
+        mean = self._histogram @ levels / total
+        std = (self._histogram @ levels**2 / total - mean**2).clamp(min=1e-6).sqrt()
+        return {"mean": mean.round(decimals=4).tolist(), "std": std.round(decimals=4).tolist()}
 
-def _long_tail(corpus: Corpus, options: DataSource.Options) -> Tensor:
-    """The training examples that the ``imbalance`` option keeps."""
-    labels = corpus.train.labels
-    if options.imbalance == 1:
-        return torch.arange(len(labels))
-    order = torch.randperm(len(labels), generator=generator(options.split_seed, "long tail"))
-    counts = long_tail_counts(len(corpus.classes), int(labels.bincount().max()), options.imbalance)
-    return torch.cat([order[labels[order] == label][:count] for label, count in enumerate(counts)]).sort().values
-
-
-def _channel_statistics(images: Tensor) -> tuple[tuple[float, ...], tuple[float, ...]]:
-    """From exact histograms, so that every machine gets the same figures."""
-    levels = torch.arange(256, dtype=torch.float64) / 255
-    counts = torch.stack([channel.flatten().bincount(minlength=256) for channel in images.unbind(-1)]).double()
-    mean = counts @ levels / counts.sum(1)
-    std = (counts @ levels**2 / counts.sum(1) - mean**2).clamp(min=1e-6).sqrt()
-    return tuple(mean.round(decimals=4).tolist()), tuple(std.round(decimals=4).tolist())
+    def _duplicates(self) -> list[str]:
+        hashes = {name: np.frombuffer(b"".join(chunks), np.uint64) for name, chunks in self._row_hashes.items()}
+        shared = [
+            f"{count} of {later} in {earlier}"
+            for earlier, later in combinations(hashes, 2)
+            if (count := int(np.isin(hashes[later], hashes[earlier]).sum()))
+        ]
+        return [f"Identical inputs stand in two splits, which flatters the scores: {', '.join(shared)}."] * bool(shared)

@@ -1,53 +1,114 @@
-"""Stratified, disjoint splits that depend on nothing but the labels and one seed."""
+"""Stratified, disjoint splits that depend on nothing but the labels, the groups and one seed."""
 
 from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
 
+from trainables.data.base import Corpus, DataSource, Split
 from trainables.errors import InputError
+from trainables.seeding import generator
+
+Sizes = Mapping[str, int | float | None]
+"""A count or a fraction for each part, in order. The last may be ``None``, for all that remains."""
+
+_DEFAULT_TEST_SIZE = 0.2
 
 
-def carve(
-    labels: Tensor,
-    sizes: Mapping[str, int | float | None],
-    classes: Sequence[str],
-    generator: torch.Generator,
-) -> dict[str, Tensor]:
-    """Indices for each named size, in order. The last one may be ``None``, for all that remains.
+def divide(corpus: Corpus, options: DataSource.Options) -> dict[str, tuple[Split, Tensor]]:
+    """For ``train``, ``calib``, ``val`` and ``test``, the published split that it comes from and its rows there."""
+    held_out: dict[str, int | float | None] = {"calib": options.calib_size, "val": options.val_size}
+    sizes = {} if corpus.val else dict(held_out)
+    if corpus.test is None:
+        sizes["test"] = options.test_size or _DEFAULT_TEST_SIZE
+    sizes["train"] = options.train_size
+    pool = _long_tail(corpus, options)
+    carved = carve(corpus.train.subset(pool), sizes, generator(options.split_seed, "splits"), corpus.classes)
+    parts = {name: (corpus.train, pool[rows]) for name, rows in carved.items()}
+    if corpus.val:
+        if isinstance(options.calib_size, float) and isinstance(options.val_size, float):
+            held_out = {"calib": options.calib_size / (options.calib_size + options.val_size), "val": None}
+        parts |= {
+            n: (corpus.val, rows)
+            for n, rows in carve(corpus.val, held_out, generator(options.split_seed, "val")).items()
+        }
+    if corpus.test:
+        parts["test"] = corpus.test, sample(len(corpus.test), options.test_size, generator(options.split_seed, "test"))
+    for name, (_, rows) in parts.items():
+        if not len(rows):
+            raise InputError(f"No example is left for the {name} split. Add data, or change data.{name}_size.")
+    return {name: parts[name] for name in ("train", "calib", "val", "test")}
 
-    Every class that occurs gets at least one example in every part.
-    """
-    counts = labels.bincount(minlength=len(classes))
-    for name, count in zip(classes, counts.tolist(), strict=True):
-        if 0 < count < len(sizes):
-            raise InputError(
-                f"The class '{name}' has {count} example(s), too few to appear in each of "
-                f"{', '.join(sizes)}. Add examples, merge it with another class, or remove it."
-            )
-    wanted = {
-        name: size if isinstance(size, int) else round(size * len(labels))
-        for name, size in sizes.items()
-        if size is not None
-    }
+
+def sample(count: int, size: int | float | None, random: torch.Generator) -> Tensor:
+    """Sorted indices of at most ``size`` of ``count`` examples, chosen without looking at their labels."""
+    kept = size if isinstance(size, int) else max(1, round((size or 1) * count))
+    return torch.randperm(count, generator=random)[:kept].sort().values
+
+
+def carve(split: Split, sizes: Sizes, random: torch.Generator, classes: Sequence[str] = ()) -> dict[str, Tensor]:
+    """Indices for each part. Given ``classes``, a class that cannot appear in every part is refused by name."""
+    labels = split.labels if split.labels.ndim == 1 else torch.zeros(len(split), dtype=torch.long)
+    wanted = {name: n if isinstance(n, int) else round(n * len(labels)) for name, n in sizes.items() if n is not None}
     if sum(wanted.values()) + (None in sizes.values()) > len(labels):
         asked = ", ".join(f"data.{name}_size={size}" for name, size in wanted.items())
         raise InputError(f"There are {len(labels)} examples to split, too few for {asked}. Lower those sizes.")
+    if split.groups is None:
+        _refuse_rare(labels, list(sizes), classes if split.labels.ndim == 1 else (), "example")
+        return _stratify(labels, list(sizes), wanted, random)
 
-    shuffled = torch.randperm(len(labels), generator=generator)
-    by_class = shuffled[labels[shuffled].argsort(stable=True)].split(counts.tolist())
-    parts, used = {}, torch.zeros_like(counts)
-    for position, name in enumerate(sizes, 1):
-        spare = (counts - used - (len(sizes) - position)).clamp(min=0)
-        quota = _apportion(counts - used, wanted[name]).clamp(min=1).minimum(spare) if name in wanted else spare
-        rows = [members[start : start + n] for members, start, n in zip(by_class, used, quota, strict=True)]
-        parts[name], used = torch.cat(rows).sort().values, used + quota
-    return parts
+    # Whole groups are dealt out, each standing for its rarest class, so sizes are met only roughly.
+    members = split.groups.unique(return_inverse=True)[1]
+    rarity = labels.bincount().argsort(stable=True)
+    ranks = torch.full((int(members.max()) + 1,), len(rarity)).scatter_reduce(
+        0, members, rarity.argsort()[labels], "amin"
+    )
+    _refuse_rare(torch.stack([members, labels]).unique(dim=1)[1], list(sizes), classes, "group")
+    in_groups = {name: size * len(ranks) // len(labels) for name, size in wanted.items()}
+    parts = _stratify(rarity[ranks], list(sizes), in_groups, random)
+    return {name: torch.isin(members, chosen).nonzero()[:, 0] for name, chosen in parts.items()}
 
 
 def long_tail_counts(classes: int, largest: int, imbalance: float) -> list[int]:
     """Class sizes that fall geometrically from ``largest`` to ``largest / imbalance``."""
     return [int(largest * (1 / imbalance) ** (index / (classes - 1))) for index in range(classes)]
+
+
+def _long_tail(corpus: Corpus, options: DataSource.Options) -> Tensor:
+    """The training examples that the ``imbalance`` option keeps."""
+    labels = corpus.train.labels
+    if options.imbalance == 1:
+        return torch.arange(len(labels))
+    if labels.ndim > 1:
+        raise InputError("data.imbalance needs one label for each example, so it cannot thin out masks.")
+    order = torch.randperm(len(labels), generator=generator(options.split_seed, "long tail"))
+    counts = long_tail_counts(len(corpus.classes), int(labels.bincount().max()), options.imbalance)
+    return torch.cat([order[labels[order] == label][:count] for label, count in enumerate(counts)]).sort().values
+
+
+def _refuse_rare(labels: Tensor, parts: Sequence[str], classes: Sequence[str], unit: str) -> None:
+    for name, count in zip(classes, labels.bincount().tolist(), strict=False):
+        if 0 < count < len(parts):
+            raise InputError(
+                f"The class '{name}' has {count} {unit}(s), too few to appear in each of {', '.join(parts)}. "
+                f"Add {unit}s, merge it with another class, or remove it."
+            )
+
+
+def _stratify(
+    labels: Tensor, names: Sequence[str], wanted: Mapping[str, int], random: torch.Generator
+) -> dict[str, Tensor]:
+    """Each class gives each part its share, and at least one member while it has enough."""
+    counts, shuffled = labels.bincount(), torch.randperm(len(labels), generator=random)
+    by_class = shuffled[labels[shuffled].argsort(stable=True)].split(counts.tolist())
+    parts, used = {}, torch.zeros_like(counts)
+    for position, name in enumerate(names, 1):
+        quota = (counts - used - (len(names) - position)).clamp(min=0)
+        if name in wanted:
+            quota = _apportion(counts - used, wanted[name]).clamp(min=1).minimum(quota)
+        rows = [members[start : start + n] for members, start, n in zip(by_class, used, quota, strict=True)]
+        parts[name], used = torch.cat(rows).sort().values, used + quota
+    return parts
 
 
 def _apportion(counts: Tensor, total: int) -> Tensor:

@@ -1,5 +1,8 @@
 """The interface of a network family."""
 
+from pathlib import Path
+from typing import ClassVar
+
 from torch import nn
 
 from trainables.data.info import DataInfo
@@ -14,6 +17,15 @@ class Network(Method):
     """
 
     kind = "model"
+    reads: ClassVar[tuple[str, ...]] = ("images", "texts", "features")
 
     def build(self, data: DataInfo) -> nn.Module:
         raise NotImplementedError
+
+    def tokenizer(self) -> str | None:
+        """The Hugging Face tokenizer that its texts need, in place of a vocabulary of the training words."""
+        return None
+
+    def local_weights(self) -> Path | None:
+        """A file or folder that ``build`` loads. Its content becomes part of every trial's key."""
+        return None

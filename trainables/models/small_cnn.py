@@ -13,6 +13,7 @@ from trainables.registry import register
 @register
 class SmallCNN(Network):
     name = "small-cnn"
+    reads = ("images",)
 
     class Options(Network.Options):
         widths: tuple[PositiveInt, ...] = (16, 32, 64)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from trainables import peers
 from trainables.data.base import Split
 from trainables.data.info import DataInfo
+from trainables.data.loading import read_ahead
 from trainables.seeding import generator
 from trainables.training.spec import Training
 
@@ -38,24 +39,30 @@ class Step:
     shard_sizes: list[int]
 
 
-def training_steps(split: Split, training: Training, seed: int, epoch: int, device: torch.device) -> Iterator[Step]:
+def training_steps(
+    split: Split, training: Training, seed: int, epoch: int, device: torch.device, loaders: int = 0
+) -> Iterator[Step]:
     """This worker's share of each global batch. Every example is used exactly once."""
     random, n = generator(seed, "batches", epoch), len(split)
     order = torch.randperm(n, generator=random)
     flips = (torch.rand(n, generator=random) < 0.5).to(device)
     offsets = torch.randint(2 * training.crop_padding + 1, (n, 2), generator=random).to(device)
     shares = [shard(batch, peers.world_size()) for batch in _batches(order, training.batch_size)]
-    own = [share[peers.rank()] for share in shares]
-    labels = split.labels.to(device)
-    on_device = torch.cat(own).to(device).split([len(rows) for rows in own])
+    on_host = [share[peers.rank()] for share in shares]
+    on_device = torch.cat(on_host).to(device).split([len(rows) for rows in on_host])
     resident = isinstance(split.inputs, Tensor) and split.inputs.device.type == device.type
-    for share, host_rows, rows in zip(shares, own, on_device, strict=True):
-        inputs = split.read(rows if resident else host_rows).to(device, non_blocking=True)
+    batches = read_ahead(split, on_device if resident else on_host, loaders)
+    classes = split.labels.to(device) if split.labels.ndim == 1 else None
+    for share, rows, inputs in zip(shares, on_device, batches, strict=True):
+        inputs = inputs.to(device, non_blocking=True)
+        labels = split.labels[share[peers.rank()]].to(device).long() if classes is None else classes[rows]
         if training.crop_padding:
             inputs = crop(inputs, offsets[rows], training.crop_padding)
         if training.flip:
             inputs = torch.where(flips[rows, None, None, None], inputs.flip(2), inputs)
-        yield Step(inputs, labels[rows], [len(part) for part in share])
+            if classes is None:
+                labels = torch.where(flips[rows, None, None], labels.flip(2), labels)
+        yield Step(inputs, labels, [len(part) for part in share])
 
 
 def shard(batch: Tensor, workers: int) -> list[Tensor]:

@@ -1,6 +1,7 @@
 """Fits calibrators on the ``calib`` split and scores each of them on every other split."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import torch
@@ -25,6 +26,15 @@ class Fitted:
     """Kept only where they cannot be computed again from the model's logits and ``state``."""
     error: str | None = None
 
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except (MemoryError, torch.OutOfMemoryError):
+            raise
+        except Exception as error:
+            self.error, self.scores, self.logits = self.error or f"{type(error).__name__}: {error}", {}, {}
+
 
 def needs_features(parts: Iterable[Part]) -> bool:
     return any(Calibrator.named(part.name).needs_features for part in parts)
@@ -32,55 +42,56 @@ def needs_features(parts: Iterable[Part]) -> bool:
 
 @torch.enable_grad()
 def fit_calibrator(part: Part, calib: Predictions, seed: int, device: torch.device) -> Calibrator:
+    """Calibrators that read features are networks and run on the device; the rest stay on the CPU."""
     width = 0 if calib.features is None else calib.features.shape[1]
     with seeded(seed, part.name):
         calibrator = Calibrator.named(part.name)(calib.logits.shape[1], width, **part.options)
-        if calibrator.needs_features:
-            calibrator.to(device)
-        given = _on(calibrator, calib, device)
-        calibrator.fit(given.logits, given.labels, given.features)
+        if calibrator.needs_features and calib.features is not None:
+            calibrator.to(device).fit(calib.logits.to(device), calib.labels.to(device), calib.features.to(device))
+        else:
+            calibrator.fit(calib.logits, calib.labels)
     return calibrator.eval()
 
 
 @torch.no_grad()
 def score(
-    predict: Callable[[str], Predictions],
+    predict: Callable[[str], Iterable[Predictions]],
     splits: Iterable[str],
     parts: Sequence[Part],
     seed: int,
     device: torch.device,
 ) -> tuple[dict[str, Tensor], list[Fitted]]:
-    """The model's logits by split, and each calibrator's results. One split's features are held at a time."""
-    calib = predict("calib")
-    logits = {"calib": calib.logits}
-    results = [Fitted(part) for part in parts]
-    calibrators: dict[str, Calibrator] = {}
+    """The model's logits by split, and each calibrator's results.
+
+    ``predict`` gives a split in chunks, so that only ``calib``'s features are ever held whole.
+    """
+    calib = Predictions.join(predict("calib"))
+    logits, results = {"calib": calib.logits}, [Fitted(part) for part in parts]
+    working = []
+    for result in results:
+        with result.guarded():
+            calibrator = fit_calibrator(result.part, calib, seed, device)
+            result.state = calibrator.state_dict()
+            working.append((result, calibrator))
+
     for split in (name for name in splits if name != "calib"):
-        predictions = predict(split)
-        logits[split] = predictions.logits
-        for result in (result for result in results if result.error is None):
-            try:
-                if result.part.name not in calibrators:
-                    calibrators[result.part.name] = fit_calibrator(result.part, calib, seed, device)
-                _apply(calibrators[result.part.name], result, split, predictions, device)
-            except (MemoryError, torch.OutOfMemoryError):
-                raise
-            except Exception as error:
-                result.error, result.scores, result.logits = f"{type(error).__name__}: {error}", {}, {}
+        chunks = []
+        outputs: dict[str, list[Tensor]] = {part.name: [] for part in parts}
+        for chunk in predict(split):
+            chunks.append(Predictions(chunk.logits, chunk.labels, None))
+            for result, calibrator in working:
+                if calibrator.needs_features and chunk.features is not None:
+                    with result.guarded():
+                        outputs[result.part.name].append(
+                            calibrator(chunk.logits.to(device), chunk.features.to(device)).cpu()
+                        )
+        whole = Predictions.join(chunks)
+        logits[split] = whole.logits
+        for result, calibrator in (pair for pair in working if pair[0].error is None):
+            with result.guarded():
+                if calibrator.needs_features:
+                    calibrated = result.logits[split] = torch.cat(outputs[result.part.name])
+                else:
+                    calibrated = calibrator(whole.logits)
+                result.scores[split] = evaluate(calibrated, whole.labels)
     return logits, results
-
-
-def _apply(calibrator: Calibrator, result: Fitted, split: str, predictions: Predictions, device: torch.device) -> None:
-    given = _on(calibrator, predictions, device)
-    calibrated = calibrator(given.logits, given.features).cpu()
-    result.state = calibrator.state_dict()
-    result.scores[split] = evaluate(calibrated, predictions.labels)
-    if calibrator.needs_features:
-        result.logits[split] = calibrated
-
-
-def _on(calibrator: Calibrator, predictions: Predictions, device: torch.device) -> Predictions:
-    """Calibrators that read features are networks and run on the device; the rest stay on the CPU."""
-    if not calibrator.needs_features or predictions.features is None:
-        return Predictions(predictions.logits, predictions.labels, None)
-    return Predictions(predictions.logits.to(device), predictions.labels.to(device), predictions.features.to(device))

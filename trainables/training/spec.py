@@ -23,6 +23,7 @@ class Training(Strict):
     flip: bool = False
     crop_padding: NonNegativeInt = 0
     precision: Literal["float32", "bfloat16"] = "float32"
+    keep: Literal["last", "best_accuracy"] = "last"
 
     def lr_at(self, epoch: int) -> float:
         """The learning rate after ``epoch`` finished epochs."""

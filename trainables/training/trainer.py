@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +14,7 @@ from torch.nn.parallel import DistributedDataParallel
 from trainables import peers
 from trainables.criterion import build_loss
 from trainables.data.base import Data
+from trainables.data.loading import read_ahead
 from trainables.errors import Diverged
 from trainables.head import intercept, last_linear
 from trainables.metrics import evaluate
@@ -23,21 +24,30 @@ from trainables.seeding import derive, seeded
 from trainables.training.batches import Normaliser, Step, training_steps
 from trainables.training.spec import Training, TrialSpec
 
+_BATCHES_PER_CHUNK = 64
+
 
 @dataclass(frozen=True)
 class Predictions:
-    """A whole split's outputs, in order, on the CPU."""
+    """A split's outputs, in order, on the CPU. For segmentation, a row is a labelled pixel."""
 
     logits: Tensor
     labels: Tensor
     features: Tensor | None
 
+    @classmethod
+    def join(cls, chunks: Iterable["Predictions"]) -> "Predictions":
+        parts = list(chunks)
+        features = [part.features for part in parts if part.features is not None]
+        logits, labels = torch.cat([part.logits for part in parts]), torch.cat([part.labels for part in parts])
+        return cls(logits, labels, torch.cat(features) if features else None)
+
 
 class Trainer:
     """Initial weights, batch order and augmentation depend on the seed alone, so methods are paired."""
 
-    def __init__(self, spec: TrialSpec, data: Data, device: torch.device) -> None:
-        self.spec, self.data, self.device = spec, data, device
+    def __init__(self, spec: TrialSpec, data: Data, device: torch.device, loaders: int = 0) -> None:
+        self.spec, self.data, self.device, self._loaders = spec, data, device, loaders
         with seeded(spec.seed, "model"):
             model = Network.named(spec.model.name)(**spec.model.options).build(data.info)
         if peers.world_size() > 1 and device.type == "cuda":
@@ -51,6 +61,7 @@ class Trainer:
         self._optimizer = _optimizer(self.model, spec.training)
         self._normalise = Normaliser(data.info).to(device)
         self.history: History = []
+        self._best: dict[str, Tensor] = {}
 
     @property
     def finished(self) -> bool:
@@ -59,7 +70,7 @@ class Trainer:
     def steps(self) -> Iterator[Step]:
         """The next epoch's batches."""
         train = self.data.splits["train"]
-        return training_steps(train, self.spec.training, self.spec.seed, len(self.history), self.device)
+        return training_steps(train, self.spec.training, self.spec.seed, len(self.history), self.device, self._loaders)
 
     def step(self, step: Step) -> None:
         """One update. It reads no value back from the device."""
@@ -92,37 +103,63 @@ class Trainer:
         val = self.predict("val")
         scores = {f"val/{name}": value for name, value in evaluate(val.logits, val.labels).items()}
         self.history.append({"epoch": epoch + 1, "lr": lr, "seconds": seconds, **report, **scores})
+        if self.spec.training.keep == "best_accuracy":
+            self._keep_best()
         return self.history[-1]
 
-    @torch.no_grad()
     def predict(self, name: str, with_features: bool = False) -> Predictions:
-        """Workers take whole batches in turn, so each example is scored once, whatever their number."""
-        split = self.data.splits[name]
-        batches = torch.arange(len(split)).split(self.spec.training.batch_size)
-        features: list[Tensor] = []
-        self.model.eval()
-        with ExitStack() as hooks, self._autocast():
-            if with_features:
-                hooks.enter_context(intercept(last_linear(self.model), lambda f: features.append(f.float().cpu())))
-            logits = [
-                self.model(self._normalise(split.read(rows).to(self.device))).float()
-                for rows in batches[peers.rank() :: peers.world_size()]
-            ]
-        joined = _interleave([part.cpu() for part in logits])
-        if not joined.isfinite().all():
-            raise Diverged(f"The logits on {name} are not finite. Lower training.lr, or set training.clip_norm.")
-        return Predictions(joined, split.labels, _interleave(features) if with_features else None)
+        return Predictions.join(self.predict_in_chunks(name, with_features))
+
+    def predict_in_chunks(self, name: str, with_features: bool = False) -> Iterator[Predictions]:
+        batch_size = self.spec.training.batch_size
+        for rows in torch.arange(len(self.data.splits[name])).split(_BATCHES_PER_CHUNK * batch_size):
+            chunk = self._predict(name, rows, with_features)
+            if not chunk.logits.isfinite().all():
+                raise Diverged(f"The logits on {name} are not finite. Lower training.lr, or set training.clip_norm.")
+            yield chunk
 
     def state_dict(self) -> dict[str, Any]:
         """All state between epochs. Batch order and dropout need none: they follow from the epoch."""
         parts = {"model": self.model, "criterion": self.criterion, "optimizer": self._optimizer}
-        return {"history": self.history, **{name: part.state_dict() for name, part in parts.items()}}
+        return {
+            "history": self.history,
+            "best": self._best,
+            **{name: part.state_dict() for name, part in parts.items()},
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.model.load_state_dict(state["model"])
         self.criterion.load_state_dict(state["criterion"])
         self._optimizer.load_state_dict(state["optimizer"])
-        self.history = list(state["history"])
+        self.history, self._best = list(state["history"]), state["best"]
+
+    @torch.no_grad()
+    def _predict(self, name: str, rows: Tensor, with_features: bool) -> Predictions:
+        """Workers take whole batches in turn, so each example is scored once, whatever their number."""
+        split, stride = self.data.splits[name], self.data.info.pixel_stride
+        batches = rows.split(self.spec.training.batch_size)[peers.rank() :: peers.world_size()]
+        logits: list[Tensor] = []
+        features: list[Tensor] = []
+        self.model.eval()
+        with ExitStack() as hooks, self._autocast():
+            if with_features:
+                hooks.enter_context(intercept(last_linear(self.model), lambda f: features.append(f.float().cpu())))
+            for batch, inputs in zip(batches, read_ahead(split, batches, self._loaders), strict=True):
+                outputs = self.model(self._normalise(inputs.to(self.device))).float()
+                if split.labels.ndim > 1:
+                    masks = split.labels[batch, ::stride, ::stride].to(self.device)
+                    outputs = outputs[..., ::stride, ::stride].movedim(1, -1)[masks >= 0].cpu()
+                logits.append(outputs)
+        joined = _interleave([part.cpu() for part in logits])
+        return Predictions(joined, self.data.targets(name, rows), _interleave(features) if with_features else None)
+
+    def _keep_best(self) -> None:
+        """Remember the first epoch with the best validation accuracy, and end the training on its weights."""
+        *earlier, latest = (row["val/accuracy"] for row in self.history)
+        if latest > max(earlier, default=-1):
+            self._best = {name: value.to("cpu", copy=True) for name, value in self.model.state_dict().items()}
+        if self.finished:
+            self.model.load_state_dict(self._best)
 
     def _autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, self.spec.training.precision == "bfloat16")

@@ -15,7 +15,7 @@ class Digits(DataSource):
         from sklearn.datasets import load_digits
 
         if self.options.path:
-            raise InputError("The digits demo reads no files. For image folders add --preset cifar10-small.")
+            raise InputError("The digits demo reads no files. Drop --preset digits, and the data will choose one.")
         digits = load_digits()
         images = (torch.from_numpy(digits.images)[..., None] * 255 / 16).round().byte()
         return Corpus([str(name) for name in digits.target_names], Split(images, torch.from_numpy(digits.target)))

@@ -1,0 +1,2 @@
+extends: cifar10-lt10
+data: {imbalance: 50}

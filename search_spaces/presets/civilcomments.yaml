@@ -1,0 +1,2 @@
+extends: amazon
+data: {dataset: civilcomments}

@@ -1,0 +1,131 @@
+"""Labelled examples as a file or folder lists them, and the corpus that they make."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+from unicodedata import normalize
+
+import torch
+from torch import Tensor
+
+from trainables.data.base import Corpus, Inputs, Split
+from trainables.data.images import Images
+from trainables.data.texts import Texts
+from trainables.errors import InputError, unknown
+from trainables.options import Strict
+
+SPLIT_NAMES = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+
+
+class LayoutOptions(Strict):
+    input_column: str | None = None
+    label_column: str | None = None
+    split_column: str | None = None
+    group_column: str | None = None
+    domain_column: str | None = None
+    train_domains: tuple[str, ...] = ()
+    encoding: str | None = None
+
+
+def fold(name: str) -> str:
+    """Names that differ only in letter case, spacing or Unicode form are the same name."""
+    return " ".join(normalize("NFKC", name).casefold().split())
+
+
+@dataclass(frozen=True)
+class Listing:
+    """``items`` are image paths, texts, or a tensor of arrays. Each column has one entry for each item."""
+
+    origin: Path
+    kind: Literal["images", "texts", "arrays"]
+    items: Sequence[str] | Tensor
+    labels: Sequence[str]
+    splits: Sequence[str] = ()
+    groups: Sequence[str] = ()
+    domains: Sequence[str] = ()
+    class_order: Sequence[str] = ()
+    notes: Sequence[str] = ()
+
+    def corpus(self, train_domains: Sequence[str], shape: tuple[int, ...]) -> Corpus:
+        rows = self._rows_by_role(train_domains)
+        if "train" not in rows:
+            raise InputError(f"{self.origin} has no training examples. Mark some as train, or drop the split names.")
+        self._check_groups(rows)
+        classes = self._classes(rows["train"])
+        splits = {role: self.labelled(classes, shape, members) for role, members in rows.items()}
+        notes = list(self.notes)
+        shifts = {role.removeprefix("shift/"): splits[role] for role in sorted(splits) if "/" in role}
+        if not shifts and len(names := sorted(set(map(fold, self.domains)))) > 1:
+            notes.append(
+                f"The domains {', '.join(names[:10])} are pooled. To test on the others as shifts, add "
+                f"--set data.train_domains=[{names[0]}]."
+            )
+        return Corpus(classes, splits["train"], splits.get("test"), splits.get("val"), shifts, notes)
+
+    def labelled(self, classes: Sequence[str], shape: tuple[int, ...], rows: Sequence[int] | None = None) -> Split:
+        """Classes are matched by name, so one that is missing here does not move the others' labels."""
+        rows = range(len(self.labels)) if rows is None else rows
+        known = {fold(name): index for index, name in enumerate(classes)}
+        indices = {name: known.get(fold(name)) for name in {self.labels[row] for row in rows}}
+        if strangers := sorted(name for name, index in indices.items() if index is None):
+            raise InputError(
+                f"{self.origin} has the class '{strangers[0]}', which the training split does not "
+                f"({', '.join(classes[:20])}). Rename it, or remove its examples."
+            )
+        numbers: dict[str, int] = {}
+        groups = [numbers.setdefault(fold(self.groups[row]), len(numbers)) for row in rows if self.groups]
+        labels = torch.tensor([indices[self.labels[row]] for row in rows])
+        return Split(self._inputs(rows, shape), labels, torch.tensor(groups) if groups else None)
+
+    def _inputs(self, rows: Sequence[int], shape: tuple[int, ...]) -> Inputs:
+        if isinstance(self.items, Tensor):
+            return self.items[list(rows)]
+        if self.kind == "images" and len(shape) != 3:
+            raise InputError(f"{self.origin} holds images, which the training data does not. Check --shift.")
+        items = [self.items[row] for row in rows]
+        return Texts(items) if self.kind == "texts" else Images(items, shape)
+
+    def _classes(self, rows: Sequence[int]) -> list[str]:
+        """Each under its commonest spelling; numbers in numeric order, and names in sorted order."""
+        spellings: dict[str, str] = {}
+        for name, _ in sorted(Counter(self.labels[row] for row in rows).items(), key=lambda pair: (-pair[1], pair[0])):
+            spellings.setdefault(fold(name), name)
+        names = list(spellings.values())
+        if self.class_order:
+            return [name for name in self.class_order if name in names]
+        return sorted(names, key=int) if all(re.fullmatch(r"-?\d+", name) for name in names) else sorted(names)
+
+    def _rows_by_role(self, train_domains: Sequence[str]) -> dict[str, list[int]]:
+        """A domain that is not trained on becomes a shift, of its test rows if it has any."""
+        splits = self.splits or ["train"] * len(self.labels)
+        domains = [fold(domain) for domain in self.domains] or [""] * len(self.labels)
+        for name in train_domains:
+            if fold(name) not in domains:
+                raise unknown("domain in data.train_domains", name, sorted(set(domains) - {""}))
+        pairs = list(zip(domains, splits, strict=True))
+        trained = set(map(fold, train_domains)) or {domain for domain, split in pairs if split == "train"}
+        tested = {domain for domain, split in pairs if split == "test"}
+        rows: dict[str, list[int]] = {}
+        for row, (domain, split) in enumerate(pairs):
+            if domain in trained or not domain:
+                rows.setdefault(split, []).append(row)
+            elif split == "test" or domain not in tested:
+                rows.setdefault(f"shift/{domain}", []).append(row)
+        return rows
+
+    def _check_groups(self, rows: dict[str, list[int]]) -> None:
+        homes: dict[str, str] = {}
+        for role in (role for role in rows if self.groups and "/" not in role):
+            for group in (self.groups[row] for row in rows[role]):
+                if homes.setdefault(fold(group), role) != role:
+                    raise InputError(
+                        f"In {self.origin} the group '{group}' is in both {homes[fold(group)]} and {role}. "
+                        "Move its rows to one split, or remove the split column."
+                    )

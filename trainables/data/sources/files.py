@@ -1,0 +1,29 @@
+"""The user's own data: image folders, a table, or arrays."""
+
+from torch import Tensor
+
+from trainables.data.base import Corpus, DataSource
+from trainables.data.images import ImageSize, Side, natural_size, rgb_shape
+from trainables.data.layouts.listing import LayoutOptions
+from trainables.data.layouts.paths import LAYOUTS, read_listing
+from trainables.data.texts import TextOptions
+from trainables.registry import register
+
+
+@register
+class Files(DataSource):
+    name = "files"
+
+    class Options(LayoutOptions, TextOptions, DataSource.Options):
+        image_size: ImageSize | None = None
+        max_image_size: Side = 64
+
+    options: Options
+
+    def read(self) -> Corpus:
+        options = self.options
+        listing = read_listing(self.root(LAYOUTS), options)
+        shape: tuple[int, ...] = ()
+        if listing.kind == "images" and not isinstance(listing.items, Tensor):
+            shape = rgb_shape(options.image_size or natural_size(listing.items, options.max_image_size))
+        return listing.corpus(options.train_domains, shape)

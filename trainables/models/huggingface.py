@@ -1,0 +1,60 @@
+"""Any Hugging Face text or image classifier, such as FacebookAI/roberta-base, by name or from a folder."""
+
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor, nn
+
+from trainables.data.info import DataInfo
+from trainables.extras import require
+from trainables.models.base import Network
+from trainables.pretrained import IMAGENET, for_images, loading
+from trainables.registry import register
+
+
+@register
+class HuggingFace(Network):
+    name = "huggingface"
+    reads = ("images", "texts")
+
+    class Options(Network.Options):
+        checkpoint: str
+        pretrained: bool = True
+
+    options: Options
+
+    def tokenizer(self) -> str:
+        return self.options.checkpoint
+
+    def local_weights(self) -> Path | None:
+        return Path(self.options.checkpoint) if Path(self.options.checkpoint).is_dir() else None
+
+    def build(self, data: DataInfo) -> nn.Module:
+        transformers, name, is_text = require("transformers", "text"), self.options.checkpoint, data.kind == "texts"
+        transformers.logging.set_verbosity_error()  # a new head is expected, and needs no warning
+        transformers.logging.disable_progress_bar()
+        task = (
+            transformers.AutoModelForSequenceClassification if is_text else transformers.AutoModelForImageClassification
+        )
+        with loading(f"the Hugging Face model '{name}'"):
+            config = transformers.AutoConfig.from_pretrained(name, num_labels=len(data.classes))
+            if self.options.pretrained:
+                model = task.from_pretrained(name, config=config, ignore_mismatched_sizes=True).float()
+            else:
+                model = task.from_config(config).float()
+            if is_text:
+                return _Logits(model, data.padding_id)
+            processor, _ = transformers.ImageProcessingMixin.get_image_processor_dict(name)
+        statistics = processor.get("image_mean", IMAGENET[0]), processor.get("image_std", IMAGENET[1])
+        return for_images(_Logits(model, None), data, statistics)
+
+
+class _Logits(nn.Module):
+    def __init__(self, model: Any, padding_id: int | None) -> None:
+        super().__init__()
+        self.model, self._padding_id = model, padding_id
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if self._padding_id is None:
+            return self.model(pixel_values=inputs).logits
+        return self.model(input_ids=inputs.long(), attention_mask=(inputs != self._padding_id).long()).logits

@@ -1,0 +1,43 @@
+"""Any of timm's classifiers, such as resnet18.a1_in1k or swinv2_tiny_window8_256."""
+
+from pathlib import Path
+
+from torch import nn
+
+from trainables.data.info import DataInfo
+from trainables.extras import require
+from trainables.models.base import Network
+from trainables.pretrained import for_images, load_matching, loading, read_weights
+from trainables.registry import register
+
+
+@register
+class Timm(Network):
+    name = "timm"
+    reads = ("images",)
+
+    class Options(Network.Options):
+        architecture: str
+        pretrained: bool = False
+        weights: Path | None = None
+
+    options: Options
+
+    def local_weights(self) -> Path | None:
+        return self.options.weights
+
+    def build(self, data: DataInfo) -> nn.Module:
+        timm, options = require("timm", "vision"), self.options
+        with loading(f"the timm model '{options.architecture}'"):
+            fixed = (
+                timm.is_model(options.architecture) and timm.get_pretrained_cfg(options.architecture).fixed_input_size
+            )
+            model = timm.create_model(
+                options.architecture,
+                pretrained=options.pretrained and not options.weights,
+                num_classes=len(data.classes),
+                **({"img_size": data.shape[:2]} if fixed else {}),
+            )
+        if options.weights:
+            load_matching(model, read_weights(options.weights), str(options.weights))
+        return for_images(model, data, (model.pretrained_cfg["mean"], model.pretrained_cfg["std"]))

@@ -1,0 +1,48 @@
+"""Any of torchvision's classifiers, such as resnet18, resnet34, resnet50 or swin_v2_t."""
+
+from pathlib import Path
+
+from torch import nn
+
+from trainables.data.info import DataInfo
+from trainables.errors import InputError, unknown
+from trainables.models.base import Network
+from trainables.pretrained import IMAGENET, for_images, load_matching, loading, read_weights
+from trainables.registry import register
+
+
+@register
+class Torchvision(Network):
+    name = "torchvision"
+    reads = ("images",)
+
+    class Options(Network.Options):
+        architecture: str = "resnet18"
+        pretrained: bool = False
+        weights: Path | None = None
+        small_stem: bool | None = None
+        """A 3 x 3 first convolution and no pooling. Unless set: for a new ResNet on images of up to 64 pixels."""
+
+    options: Options
+
+    def local_weights(self) -> Path | None:
+        return self.options.weights
+
+    def build(self, data: DataInfo) -> nn.Module:
+        from torchvision import models
+
+        options, name = self.options, self.options.architecture
+        if name not in models.list_models(models):
+            raise unknown("torchvision architecture", name, models.list_models(models))
+        model = models.get_model(name, num_classes=len(data.classes))
+        is_resnet, is_new = isinstance(model, models.ResNet), not (options.pretrained or options.weights)
+        if options.small_stem and not is_resnet:
+            raise InputError(f"model.small_stem is for ResNets, not {name}. Remove it.")
+        if is_resnet and is_new and max(data.shape[:2]) <= 64 if options.small_stem is None else options.small_stem:
+            model.conv1, model.maxpool = nn.Conv2d(3, 64, 3, padding=1, bias=False), nn.Identity()
+        if options.weights:
+            load_matching(model, read_weights(options.weights), str(options.weights))
+        elif options.pretrained:
+            with loading(f"torchvision's weights for {name}"):
+                load_matching(model, models.get_model_weights(name).DEFAULT.get_state_dict(progress=False), name)
+        return for_images(model, data, IMAGENET)

@@ -1,0 +1,62 @@
+"""What networks that start from someone else's weights have in common."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from trainables.data.info import DataInfo
+from trainables.errors import InputError
+
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+class Renormalise(nn.Module):
+    """From the data's own normalisation to the one that a network was trained with. Grey becomes RGB."""
+
+    def __init__(self, data: DataInfo, mean: Sequence[float], std: Sequence[float]) -> None:
+        super().__init__()
+        own_mean, own_std, new_mean, new_std = (
+            torch.tensor(v).view(-1, 1, 1) for v in (data.mean, data.std, mean, std)
+        )
+        self.scale: Tensor = nn.Buffer(own_std / new_std)
+        self.offset: Tensor = nn.Buffer((own_mean - new_mean) / new_std)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return images * self.scale + self.offset
+
+
+def for_images(model: nn.Module, data: DataInfo, statistics: tuple[Sequence[float], Sequence[float]]) -> nn.Module:
+    return nn.Sequential(Renormalise(data, *statistics), model)
+
+
+@contextmanager
+def loading(what: str) -> Iterator[None]:
+    """Hubs and file formats fail in many ways, none of which needs a traceback."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        reason = f"{type(error).__name__}: {str(error).strip()[:300]}"
+        raise InputError(f"Cannot load {what} ({reason}). Check the name, or point to a local copy.") from None
+
+
+def read_weights(path: Path) -> dict[str, Tensor]:
+    with loading(str(path)):
+        return load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
+
+
+def load_matching(model: nn.Module, weights: dict[str, Tensor], origin: str) -> None:
+    """Tensors of another shape, such as the head of another task, keep their fresh values."""
+    own = model.state_dict()
+    matching = {name: value for name, value in weights.items() if name in own and own[name].shape == value.shape}
+    lost = [name for name, _ in model.named_parameters() if name not in matching]
+    if len(lost) > 4:
+        raise InputError(
+            f"{origin} does not fit this architecture: {len(lost)} tensors are missing, such as {lost[0]}."
+        )
+    model.load_state_dict(matching, strict=False)
