@@ -20,7 +20,7 @@ auth:
 
 file_mounts:
   ~/peacock: .
-rsync_exclude: [.git, .venv, sweeps, __pycache__, ".*_cache"]
+rsync_exclude: [.git, .venv, __pycache__, ".*_cache"]
 rsync_filter: [.gitignore]
 
 setup_commands:

@@ -50,7 +50,7 @@ available_node_types:
 
 file_mounts:
   ~/peacock: .
-rsync_exclude: [.git, .venv, sweeps, __pycache__, ".*_cache"]
+rsync_exclude: [.git, .venv, __pycache__, ".*_cache"]
 rsync_filter: [.gitignore]
 
 setup_commands:

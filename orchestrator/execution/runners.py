@@ -83,7 +83,8 @@ def _on_ray_train(job_json: str, allocation: Allocation, cuda_works: bool) -> No
     try:
         trainer.fit()
     except ray.train.WorkerGroupError as error:
+        causes = [getattr(failure, "health_check_failure", failure) for failure in error.worker_failures.values()]
         # When one worker fails its peers report a broken connection, so prefer any other cause.
-        raise min(error.worker_failures.values(), key=lambda e: classify(e).cause == "crash", default=error) from None
+        raise min(causes, key=lambda e: classify(e).cause == "crash", default=error) from None
     finally:
         store.delete(f"{TRAIN_SCRATCH}/{name}")

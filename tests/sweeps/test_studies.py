@@ -8,7 +8,7 @@ from search_spaces.methods import PUBLISHED
 from search_spaces.presets import read_preset
 from search_spaces.settings import Settings
 from search_spaces.studies import variants
-from tests.commands import QUICK, assert_tracked_once, mlflow_runs, records, results, stamps, summary
+from tests.commands import QUICK, assert_tracked_once, mlflow_runs, peacock, records, results, stamps, summary
 from trainables import Weighter
 
 OUT = Path("sweeps/digits")
@@ -89,10 +89,10 @@ def test_mdca_can_join_the_subsets(run):
 def test_a_moved_folder_opens_and_its_config_repeats_the_sweep(run, tmp_path):
     run("sweep", "baselines", "--methods=fl", *QUICK)
     trained, moved = stamps(OUT), OUT.rename(tmp_path / "moved 100% ?")
-    run("sweep", "baselines", "--config", moved / "config.yaml", "--out", moved)
+    peacock("sweep", "baselines", "--config", moved / "config.yaml", "--out", moved)
     assert stamps(moved) == trained and not list((tmp_path / "sweeps").iterdir())
-    client, _, children = mlflow_runs(summary(moved)["mlflow"]["tracking_uri"])
-    assert [file.path for file in client.list_artifacts(children[0].info.run_id)] == ["record.json"]
+    _, _, children = mlflow_runs(summary(moved)["mlflow"]["tracking_uri"])
+    assert children[0].info.artifact_uri.startswith(moved.as_uri())
     assert json.loads(run("status", moved, "--json")[0])["state"] == "finished"
 
 
