@@ -7,6 +7,7 @@ from importlib import import_module
 
 from orchestrator.arguments import parse
 from orchestrator.errors import BAD_INPUT, FAILED, INTERRUPTED, SweepStopped, disk_full, is_disk_full
+from orchestrator.terminal import say
 from trainables.errors import InputError
 
 
@@ -25,13 +26,13 @@ def exit_status(command: Callable[[], int]) -> int:
     try:
         return command()
     except KeyboardInterrupt:
-        print("\nInterrupted. Run the same command to go on.", file=sys.stderr)
+        say("\nInterrupted. Run the same command to go on.")
         return INTERRUPTED
     except (InputError, PermissionError, NotADirectoryError, FileExistsError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        say(f"error: {error}")
         return BAD_INPUT
     except Exception as error:
         if not isinstance(error, SweepStopped) and not is_disk_full(error):
             raise
-        print(f"error: {error if isinstance(error, SweepStopped) else disk_full(error)}", file=sys.stderr)
+        say(f"error: {error if isinstance(error, SweepStopped) else disk_full(error)}")
         return FAILED

@@ -17,7 +17,8 @@ from orchestrator.search.queue import SearchQueue
 from orchestrator.selection import Verdict
 from orchestrator.stage import TrialQueue
 from orchestrator.terminal.outcome import failure_lines, format_outcome
-from orchestrator.terminal.progress import Progress, diverted
+from orchestrator.terminal.progress import Progress
+from orchestrator.terminal.streams import diverted
 from orchestrator.tracking.tracker import Tracker
 from orchestrator.workspace import Workspace
 from search_spaces.methods import BASELINE, Variant

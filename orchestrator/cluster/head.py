@@ -13,6 +13,7 @@ from orchestrator.commands.finding import folder_named
 from orchestrator.commands.sweep import run_request
 from orchestrator.errors import DONE, FAILED, INTERRUPTED, SweepStopped
 from orchestrator.folder.transfer import contents, pack
+from orchestrator.terminal import say
 from search_spaces.request import Request
 from trainables.locations import cache_home
 from trainables.part import digest
@@ -30,7 +31,7 @@ def submit() -> int:
     client, name = _client(), digest(request.model_dump(mode="json"))
     job = next((job for job, asked in _active_jobs(client).items() if asked == name), None)
     if job:
-        print(f"Attached to the job {job}, which was already running.", file=sys.stderr)
+        say(f"Attached to the job {job}, which was already running.")
     else:
         job = f"peacock-{request.study}-{uuid.uuid4().hex[:8]}"
         _job_file(job, "json").write_text(request.model_dump_json())

@@ -5,16 +5,17 @@ import json
 import os
 import shlex
 import subprocess
-import sys
 import tarfile
 import tempfile
-from contextlib import redirect_stdout, suppress
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from orchestrator.errors import FAILED, INTERRUPTED, SweepStopped
 from orchestrator.folder.transfer import Files, unpack
+from orchestrator.terminal import say
+from orchestrator.terminal.streams import diverted
 from search_spaces.documents import read_document
 from search_spaces.request import Request
 from trainables.errors import InputError
@@ -66,15 +67,12 @@ class Cluster:
     def submit(self, request: Request) -> int:
         """Start the sweep as a Ray job, or attach to it if it is running, and stream its progress."""
         command = self._ssh("-m", "orchestrator.cluster.head", "submit")
-        print(
-            f"Running on the cluster '{self._name}' ({self._file}); --local would stay on this machine.",
-            file=sys.stderr,
-        )
+        say(f"Running on the cluster '{self._name}' ({self._file}); --local would stay on this machine.")
         detached = "The sweep goes on there. The same command attaches again, and `peacock stop` stops it."
         try:
             status = subprocess.run(command, input=request.model_dump_json().encode()).returncode
         except KeyboardInterrupt:
-            print(f"\nDetached. {detached}", file=sys.stderr)
+            say(f"\nDetached. {detached}")
             return INTERRUPTED
         if status == _SSH_FAILED:
             raise SweepStopped(f"The connection to the cluster failed. If the sweep had started: {detached}")
@@ -116,10 +114,7 @@ class Cluster:
         from ray.autoscaler import sdk
 
         try:
-            with redirect_stdout(sys.stderr):
-                from ray.autoscaler._private.cli_logger import cli_logger
-
-                cli_logger.configure(log_style="record", color_mode="false", verbosity=0)
+            with diverted(Path(os.devnull)):  # Ray narrates every step
                 config = sdk.bootstrap_config(dict(self._config))
                 address = sdk.get_head_node_ip(config)
         except Exception as error:

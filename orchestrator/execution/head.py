@@ -38,8 +38,8 @@ def main() -> None:
         import ray
 
         try:
-            context = ray.init("local", log_to_driver=False, **options)
-            print(context.address_info["gcs_address"], file=answer)
+            ray.init("local", log_to_driver=False, **options)
+            print(ray.get_runtime_context().gcs_address, file=answer)
         finally:
             answer.close()
         threading.Event().wait()  # Linux ends Ray's processes with the thread that started them

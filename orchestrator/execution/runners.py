@@ -13,8 +13,7 @@ from orchestrator.execution.job import Job
 from orchestrator.execution.trial import Trial
 from orchestrator.folder.s3 import S3Store
 from orchestrator.folder.store import open_store
-
-TRAIN_SCRATCH = ".ray-train"
+from orchestrator.folder.sweep_folder import TRAIN_SCRATCH
 
 
 def trainable(allocation: Allocation, cuda_works: bool) -> Callable[[dict[str, Any]], None]:
@@ -63,8 +62,6 @@ def _on_ray_train(job_json: str, allocation: Allocation, cuda_works: bool) -> No
         device = worker_device(allocation.cpus, gpus)
         Trial(Job.model_validate_json(job_json), device, lambda epoch: ray.train.report({"epoch": epoch})).run()
 
-    # A new name each time: Ray Train resumes by name, and the trial's own checkpoint does that here.
-    name = uuid.uuid4().hex
     trainer = ray.train.torch.TorchTrainer(
         work,
         torch_config=ray.train.torch.TorchConfig(backend="nccl" if gpus else "gloo"),
@@ -74,10 +71,10 @@ def _on_ray_train(job_json: str, allocation: Allocation, cuda_works: bool) -> No
             resources_per_worker={"CPU": allocation.cpus, "GPU": allocation.gpus},
         ),
         run_config=ray.train.RunConfig(
-            name=name,
+            name=uuid.uuid4().hex,  # Ray Train resumes by name, and the trial's own checkpoint does that here
             storage_path=f"{store.prefix if isinstance(store, S3Store) else store.url}/{TRAIN_SCRATCH}",
             storage_filesystem=store.filesystem if isinstance(store, S3Store) else None,
-            callbacks=[TuneReportCallback()],
+            callbacks=[TuneReportCallback()],  # type: ignore[list-item]
         ),
     )
     try:
@@ -86,5 +83,3 @@ def _on_ray_train(job_json: str, allocation: Allocation, cuda_works: bool) -> No
         causes = [getattr(failure, "health_check_failure", failure) for failure in error.worker_failures.values()]
         # When one worker fails its peers report a broken connection, so prefer any other cause.
         raise min(causes, key=lambda e: classify(e).cause == "crash", default=error) from None
-    finally:
-        store.delete(f"{TRAIN_SCRATCH}/{name}")

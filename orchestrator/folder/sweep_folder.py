@@ -24,6 +24,7 @@ IDENTITY, CONFIG, PLAN, RESULTS, SUMMARY = (
 )
 RECORD, HISTORY, CHECKPOINT = "record.json", "history.json", "checkpoint.pt"
 WEIGHTS, LOGITS, LABELS = "model.safetensors", "logits.safetensors", "labels.safetensors"
+TRAIN_SCRATCH = ".ray-train"
 
 Model = TypeVar("Model", bound=BaseModel)
 

@@ -1,40 +1,13 @@
-"""One progress bar on standard error, with everything that the libraries print sent to a file."""
+"""One progress bar on standard error."""
 
 import os
-import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Self, TextIO
 
 from tqdm import tqdm
 
 _LOG_LINE_SECONDS = 10
 _FORMAT = "{desc} {percentage:3.0f}%|{bar:20}| {elapsed}<{remaining}{postfix}"
-
-
-@contextmanager
-def diverted(log: Path) -> Iterator[TextIO]:
-    """Send both standard streams to ``log``, C++ and child processes included. Yields the real standard error."""
-    streams = sys.stdout, sys.stderr
-    saved = os.dup(1), os.dup(2)
-    with (
-        log.open("ab") as file,
-        open(saved[1], "w", buffering=1, errors="replace", closefd=False) as terminal,
-    ):
-        try:
-            for number, stream in enumerate(streams, 1):
-                stream.flush()
-                os.dup2(file.fileno(), number)
-            yield terminal
-        finally:
-            for number, (stream, original) in enumerate(zip(streams, saved, strict=True), 1):
-                with suppress(OSError):  # the log's disk is full
-                    stream.flush()
-                os.dup2(original, number)
-    for original in saved:
-        os.close(original)
 
 
 class Progress:
@@ -46,6 +19,7 @@ class Progress:
         self._running: dict[str, float] = {}
         self._label, self._note = "", ""
         self._said: set[str] = set()
+        self._started = time.monotonic()
         self._origin: tuple[float, float] | None = None
         self._printed = -float("inf")
         self._shown = ""
@@ -81,15 +55,14 @@ class Progress:
         now = time.monotonic()
         done = sum(done for done, _ in self._counts.values()) + sum(self._running.values())
         total = sum(size for _, size in self._counts.values())
-        self._origin = started, before = self._origin or (
-            now,
-            done,
-        )  # work done earlier says nothing about speed
-        rate = (done - before) / (now - started) if done > before and now > started else None
+        if self._origin is None and self._running:  # speed is measured from the first epoch, not from start-up
+            self._origin = now, done
+        since, before = self._origin or (now, done)
+        rate = (done - before) / (now - since) if done > before else None
         line = tqdm.format_meter(
             min(done, total),
             total,
-            now - started,
+            now - self._started,
             prefix=self._label,
             ascii=True,
             rate=rate,

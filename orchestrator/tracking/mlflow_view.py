@@ -42,9 +42,9 @@ class MlflowView:
         if key in self._deleted or self._revisions.get(key) == revision:
             return
         if key not in self._ids:
-            tags = {_TRIAL: key, "mlflow.parentRunId": self.parent_id}
+            links = {_TRIAL: key, "mlflow.parentRunId": self.parent_id}
             self._ids[key], self._logged[key] = (
-                self._create(f"{record.method} (seed {record.spec.seed})", tags),
+                self._create(f"{record.method} (seed {record.spec.seed})", links),
                 set(),
             )
         run_id, first = self._ids[key], self._revisions.get(key) != _OPEN

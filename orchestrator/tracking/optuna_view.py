@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Literal
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
@@ -34,7 +35,7 @@ def split_point(point: Point) -> tuple[dict[str, object], dict[str, BaseDistribu
     }
 
 
-def directions(objective: Objective) -> list[str]:
+def directions(objective: Objective) -> list[Literal["minimize", "maximize"]]:
     return ["maximize" if metric == "accuracy" else "minimize" for metric in objective.metrics]
 
 

@@ -32,7 +32,10 @@ def test_cluster_files_pass_rays_schema_and_open_nothing(name):
     config = resolved(name)
     validate_config(config)
     assert config["auth_mode"] == "token" and "--dashboard-host=127.0.0.1" in config["head_start_ray_commands"][-1]
-    assert re.search(r"PEACOCK_PRESET=([\w-]+)", " ".join(config["setup_commands"] + config["head_setup_commands"]))[1] in preset_names()
+    assert (
+        re.search(r"PEACOCK_PRESET=([\w-]+)", " ".join(config["setup_commands"] + config["head_setup_commands"]))[1]
+        in preset_names()
+    )
 
 
 def test_concurrency_counts_the_nodes_that_the_autoscaler_can_add():
@@ -63,13 +66,20 @@ def test_only_a_launched_cluster_is_used(tmp_path, monkeypatch):
     assert find_cluster(Namespace(cluster=None, local=True)) is None
 
 
-@pytest.mark.parametrize("fault, message", [({"url": "elsewhere"}, "does not see"), ({"fingerprint": "0"}, "data differs")])
+@pytest.mark.parametrize(
+    "fault, message", [({"url": "elsewhere"}, "does not see"), ({"fingerprint": "0"}, "data differs")]
+)
 def test_a_node_with_other_storage_or_data_says_so(run, fault, message):
     run("sweep", "baselines", "--methods=ce", *QUICK)
     identity = SweepFolder("sweeps/digits").identity()
     data = Part.of(DataSource.named("digits"), {"calib_size": 0.15, "val_size": 0.15})
     context = Context(
-        url="sweeps/digits", sweep_id=identity.id, data=data, fingerprint=identity.data.fingerprint, plugins=(), checkpoint_seconds=None
+        url="sweeps/digits",
+        sweep_id=identity.id,
+        data=data,
+        fingerprint=identity.data.fingerprint,
+        plugins=(),
+        checkpoint_seconds=None,
     )
     attach(context.model_dump_json(), torch.device("cpu"))
     with pytest.raises(InputError, match=message):

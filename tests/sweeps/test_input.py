@@ -63,7 +63,10 @@ def test_refused(run, tmp_path, arguments, message):
         (b"format_version: 99", "Upgrade Peacock"),
         (b"a: " + b"[" * 50_000, "limit of 20 levels"),
         (b"a: &a [*a]", "limit"),
-        (b"a0: &a0 [1, 1]\n" + b"".join(b"a%d: &a%d [*a%d, *a%d]\n" % (n + 1, n + 1, n, n) for n in range(40)), "limit"),
+        (
+            b"a0: &a0 [1, 1]\n" + b"".join(b"a%d: &a%d [*a%d, *a%d]\n" % (n + 1, n + 1, n, n) for n in range(40)),
+            "limit",
+        ),
         (b"#" * 2**21, "1 MiB"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -92,7 +95,9 @@ def test_another_folders_files_are_not_overwritten(run, tmp_path):
     assert (tmp_path / "results.csv").read_text() == "mine"
 
 
-@pytest.mark.parametrize("arguments", ["sweep --help", "sweep components --sedes 3", "sweep components --preset x", "status x"])
+@pytest.mark.parametrize(
+    "arguments", ["sweep --help", "sweep components --sedes 3", "sweep components --preset x", "status x"]
+)
 def test_quick_answers_import_no_heavy_library(arguments, tmp_path):
     command = [sys.executable, "-X", "importtime", "-m", "orchestrator", *arguments.split()]
     lines = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path).stderr.splitlines()

@@ -23,7 +23,8 @@ def ranking(scores, metrics=("nll",), status=None):
             status=(status or {}).get(name, "finished"),
             calibrations={
                 "temperature": Calibration(
-                    part=Part(name="temperature", options={}), scores={"val": val, "test": {k: -v for k, v in val.items()}}
+                    part=Part(name="temperature", options={}),
+                    scores={"val": val, "test": {k: -v for k, v in val.items()}},
                 )
             },
         )

@@ -39,8 +39,10 @@ def read_table(path: Path, options: LayoutOptions) -> Listing:
     is_images = 2 * sum(item.lower().endswith(SUFFIXES) for item in items) > len(items)
     if is_images:
         items = [str(path.parent / item.replace("\\", "/")) for item in items]
-    extras = (columns.get(role, ()) for role in ("split", "group", "domain"))
-    return Listing(path, "images" if is_images else "texts", items, columns["label"], *extras, notes=notes)
+    splits, groups, domains = (columns.get(role, ()) for role in ("split", "group", "domain"))
+    return Listing(
+        path, "images" if is_images else "texts", items, columns["label"], splits, groups, domains, notes=notes
+    )
 
 
 def _parquet(path: Path) -> Rows:

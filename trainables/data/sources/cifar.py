@@ -78,7 +78,8 @@ class _Block:
 
 def _read_corruptions(folder: Path, labels: Tensor) -> dict[str, Split]:
     """Each file holds the test set five times, in order of severity. It is not the training set."""
-    shifts, expected = {}, (_SEVERITIES * len(labels), 32, 32, 3)
+    shifts: dict[str, Split] = {}
+    expected = (_SEVERITIES * len(labels), 32, 32, 3)
     for path in sorted(folder.glob("[!.]*.npy")):
         try:
             array = np.load(path, mmap_mode="r")

@@ -1,0 +1,67 @@
+"""Time and peak memory of a streamed image folder, and of one ten times as large.
+
+Each size runs in a new process: the check of every file, one epoch, and scoring with all calibrators.
+Run: python benchmarks/streaming.py
+"""
+
+import multiprocessing
+import os
+import resource
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+from search_spaces.methods import Catalogue
+from search_spaces.presets import read_preset
+from search_spaces.settings import Settings
+from trainables.data.cache import load_data
+from trainables.training.scoring import score
+from trainables.training.trainer import Trainer
+
+SMALL, SIDE, CLASSES = 3000, 96, 5
+
+
+def make_folder(root: Path, count: int) -> None:
+    random = np.random.default_rng(0)
+    for index in range(count):
+        (folder := root / str(index % CLASSES)).mkdir(parents=True, exist_ok=True)
+        blobs = Image.fromarray(random.integers(256, size=(4, 4, 3), dtype=np.uint8))
+        blobs.resize((SIDE, SIDE), Image.Resampling.NEAREST).save(folder / f"{index}.jpg")
+
+
+def one_trial(root: Path) -> tuple[float, float]:
+    """Seconds, and the process's peak resident memory in MB."""
+    torch.set_num_threads(1)
+    torch.optim.SGD([torch.zeros(1)])  # the first optimiser imports much of PyTorch, which is not the data's cost
+    data_options = {"name": "files", "path": str(root), "image_size": SIDE, "cache_gb": 0}
+    model = {"name": "small-cnn", "widths": [8, 16, 32, 64, 64]}
+    settings = Settings.checked({**read_preset("images"), "preset": "images", "data": data_options, "model": model})
+    started = time.perf_counter()
+    data, device = load_data(settings.data_part), torch.device("cpu")
+    trainer = Trainer(Catalogue(settings).method("peacock").spec(settings, data.info, 0), data, device, loaders=2)
+    trainer.run_epoch()
+    splits = [name for name in data.splits if name != "train"]
+    score(partial(trainer.predict_in_chunks, with_features=True), splits, settings.calibrator_parts("sweep"), 0, device)
+    return time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def main() -> None:
+    measured = []
+    for count in (SMALL, 10 * SMALL):
+        with tempfile.TemporaryDirectory() as scratch:
+            os.environ["PEACOCK_CACHE"] = f"{scratch}/cache"
+            make_folder(root := Path(scratch, "images"), count)
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                seconds, peak = pool.apply(one_trial, [root])
+        measured.append((seconds, peak))
+        print(f"{count:6} images ({count * SIDE**2 * 3 / 1e6:.0f} MB decoded): {seconds:.1f} s, peak {peak:.0f} MB")
+    print(f"ratios: time {measured[1][0] / measured[0][0]:.1f}, memory {measured[1][1] / measured[0][1]:.2f}")
+
+
+if __name__ == "__main__":
+    main()
