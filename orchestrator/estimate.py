@@ -16,8 +16,8 @@ from orchestrator.driver import Launch
 from orchestrator.execution.capacity import allocate
 from orchestrator.execution.environment import joined_address
 from orchestrator.execution.job import Context
-from orchestrator.execution.runners import worker_device
 from orchestrator.execution.session import Session, this_machine
+from orchestrator.execution.trial import worker_device
 from orchestrator.folder.opening import check_compatible
 from orchestrator.terminal import say
 from orchestrator.terminal.table import format_table

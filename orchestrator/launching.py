@@ -2,6 +2,7 @@
 
 from orchestrator.driver import Launch, run_sweep
 from orchestrator.errors import DONE
+from orchestrator.estimate import dry_run
 from orchestrator.execution.session import describe_place
 from orchestrator.folder.sweep_folder import SweepFolder, locate
 from orchestrator.preflight import check_all
@@ -21,17 +22,14 @@ def launch(request: Request) -> int:
     folder = SweepFolder(locate(request.out, name))
     trials = settings.search.trials if request.study == "search" else len(planned) * settings.seeds
     demo = " (a demo, not evidence)" if settings.data_part.name == "digits" else ""
-    say(
-        f"{request.study} on {settings.preset}{demo}: {trials} trainings on {describe_place(settings.run)}, in {folder}"
-    )
+    what = f"{request.study} on {settings.preset}{demo}: {trials} training{'s' * (trials > 1)}"
+    say(f"{what} on {describe_place(settings.run)}, in {folder}")
 
     data = load_data(settings.data_part)
     say("\n".join([str(data.info), *(f"Note: {note}" for note in data.info.notes)]))
     check_all(planned, settings, data)
     checked = Launch(request.study, settings, request.plugins, planned, data, settings.objective_on(data.info), folder)
     if request.dry_run:
-        from orchestrator.estimate import dry_run  # imports Ray Tune, which a finished sweep can do without
-
         print(dry_run(checked))
         return DONE
     text, status = run_sweep(checked)

@@ -1,8 +1,11 @@
 """Ways to run `peacock` and to read what it leaves behind."""
 
 import csv
+import ipaddress
 import json
 import os
+import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -16,7 +19,10 @@ PLUGINS = Path(__file__).with_name("plugin.py")
 QUICK = ["--epochs=3", "--finalists=0", "--set=options.adats.epochs=2"]
 
 
-def start(*arguments, cwd=None, env=None, wrapper=()):
+def start(*arguments, cwd=None, env=None, trace=None):
+    """With `trace`, and where strace is installed, the network calls of all its processes go to that file."""
+    calls = ["-e", "trace=connect,sendto,sendmsg,bind", "-e", "signal=none"]
+    wrapper = ["strace", "-f", "-qq", "--seccomp-bpf", *calls, "-o", trace] if trace and shutil.which("strace") else []
     return subprocess.Popen(
         [*wrapper, sys.executable, "-m", "orchestrator", *map(str, arguments)],
         cwd=cwd,
@@ -57,6 +63,12 @@ def all_ended(processes):
             return True
 
     return all(map(ended, processes))
+
+
+def assert_only_loopback(trace):
+    found = re.findall(r'inet_addr\("(.*?)"\)|inet_pton\(AF_INET6, "(?:::ffff:)?(.*?)"', trace.read_text())
+    addresses = {four or six for four, six in found}
+    assert addresses and all(ipaddress.ip_address(address).is_loopback for address in addresses), addresses
 
 
 def free_port():

@@ -3,7 +3,7 @@
 import traceback
 
 import torch
-from ray.exceptions import OutOfMemoryError, RayError
+from ray.exceptions import OutOfMemoryError, RayError, RayTaskError
 
 from orchestrator.errors import is_disk_full
 from orchestrator.folder.records import Cause, Failure
@@ -14,8 +14,9 @@ RETRIED: tuple[Cause, ...] = ("memory", "crash")
 
 
 def classify(error: BaseException) -> Failure:
-    text = str(error).strip()
-    message = text if isinstance(error, Diverged | InputError) else f"{type(error).__name__}: {text}"
+    original = error.cause if isinstance(error, RayTaskError) else error
+    text = str(original).strip()
+    message = text if isinstance(original, Diverged | InputError) else f"{type(original).__name__}: {text}"
     cause = _cause(error, text)
     if cause == "memory":
         message = f"Out of memory: lower training.batch_size or run.trials_per_gpu. {message}"

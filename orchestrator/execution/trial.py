@@ -30,6 +30,15 @@ _WORK_PER_CHECKPOINT = 50
 """Unless an interval is set, train this many times as long as the last checkpoint took: under 2% overhead."""
 
 
+def worker_device(cpus: int, gpus: float) -> torch.device:
+    """Ray shows a lone worker only its own GPU, and Ray Train makes each worker's the current one."""
+    torch.set_num_threads(cpus)
+    if gpus and torch.cuda.is_available():
+        torch.backends.cudnn.benchmark = True
+        return torch.device("cuda", torch.cuda.current_device())
+    return torch.device("cpu")
+
+
 @lru_cache(maxsize=1)
 def attach(context_json: str, device: torch.device) -> tuple[SweepFolder, Data]:
     """Check this node's view of the storage and the data. A reused actor does so only once."""

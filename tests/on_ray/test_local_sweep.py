@@ -1,6 +1,5 @@
 """One real sweep on a private Ray, looked at from every side."""
 
-import ipaddress
 import json
 import re
 import shutil
@@ -13,6 +12,7 @@ from safetensors.torch import load_file
 
 from tests.commands import (
     all_ended,
+    assert_only_loopback,
     assert_tracked_once,
     epochs_run,
     finish,
@@ -37,9 +37,8 @@ def sweep(tmp_path_factory):
     command = ["sweep", "components", "--components=adafocal,cpc,gate,adats", f"--epochs={EPOCHS}", "--finalists=1"]
     command += ["--set=final_seeds=2", "--set=run.max_concurrent=2", *gated(gate)]
     env = {"MLFLOW_TRACKING_URI": "sqlite:///stores/new.db"}
-    tracer = ["strace", "-f", "-qq", "--seccomp-bpf", "-e", "trace=connect,sendto,sendmsg,bind", "-e", "signal=none"]
     (gate / "hold-1").touch()
-    driver = start(*command, cwd=home, env=env, wrapper=[*tracer, "-o", trace] if shutil.which("strace") else [])
+    driver = start(*command, cwd=home, env=env, trace=trace)
     try:
         wait_for(lambda: epochs_run(gate), driver)
         processes = psutil.Process(driver.pid).children(recursive=True)
@@ -119,9 +118,7 @@ def test_no_process_outlives_the_sweep(sweep):
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
 def test_nothing_is_bound_or_sent_beyond_loopback(sweep):
-    found = re.findall(r'inet_addr\("(.*?)"\)|inet_pton\(AF_INET6, "(?:::ffff:)?(.*?)"', sweep.trace.read_text())
-    addresses = {four or six for four, six in found}
-    assert addresses and all(ipaddress.ip_address(address).is_loopback for address in addresses), addresses
+    assert_only_loopback(sweep.trace)
 
 
 def test_a_second_run_trains_nothing_and_adds_no_run(sweep):

@@ -43,3 +43,9 @@ def test_a_batched_crop_equals_cropping_one_by_one():
     padded = torch.nn.functional.pad(images, (0, 0, 2, 2, 2, 2))
     expected = [image[y : y + 5, x : x + 7] for image, (y, x) in zip(padded, offsets, strict=True)]
     assert torch.equal(crop(images, offsets, 2), torch.stack(expected))
+
+
+@pytest.mark.parametrize("n, sizes", [(130, [130]), (143, [143]), (144, [128, 16])])
+def test_a_small_last_batch_joins_the_one_before(n, sizes):
+    split = Split(torch.zeros(n, 1), torch.arange(n))
+    assert [len(step.labels) for step in training_steps(split, Training(), 0, 0, CPU)] == sizes

@@ -85,8 +85,8 @@ def crop(images: Tensor, offsets: Tensor, padding: int) -> Tensor:
 
 
 def _batches(order: Tensor, size: int) -> list[Tensor]:
-    """A last batch too small to give each worker two samples joins the one before it."""
+    """A last batch under an eighth of the size, or too small to give each worker two samples, joins the one before."""
     batches = list(order.split(size))
-    if len(batches) > 1 and len(batches[-1]) < 2 * peers.world_size():
+    if len(batches) > 1 and len(batches[-1]) < max(size // 8, 2 * peers.world_size()):
         batches[-2:] = [torch.cat(batches[-2:])]
     return batches
