@@ -94,6 +94,9 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     for name, summary, add_arguments in (
         ("sweep", "run a study, or resume it", _sweep),
         ("status", "show a sweep's progress and its ranking so far", _status),
+        ("report", "write a sweep's report.html and tables, finished or not", _report),
+        ("predict", "write classes and calibrated probabilities with a bundle", _predict),
+        ("calibrate", "compare calibrators on your own logits, or recalibrate a bundle", _calibrate),
         ("ui", "compare a sweep's runs in the MLflow UI", _ui),
         ("fetch", "copy a sweep from a cluster or from S3 to this machine", _fetch),
         ("stop", "stop the sweeps that run on a cluster; they can be resumed", _where),
@@ -144,13 +147,7 @@ def _sweep(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("study", metavar="STUDY", help="one of the studies below")
     parser.add_argument("--out", metavar="DIR", help="a folder or an s3:// address (default: sweeps/<preset>)")
     parser.add_argument("--config", metavar="FILE", type=Path, help="a YAML file of settings")
-    parser.add_argument(
-        "--set",
-        metavar="KEY=VALUE",
-        action="append",
-        default=[],
-        help="any setting, such as training.lr=0.01; repeatable",
-    )
+    _set(parser, "training.lr=0.01")
     for flag, (setting, details) in SETTING_FLAGS.items():
         parser.add_argument(flag, dest=setting, **details)
     parser.add_argument("--dry-run", action="store_true", help="list the trials and estimate time and disk")
@@ -160,6 +157,54 @@ def _sweep(parser: argparse.ArgumentParser) -> None:
 def _status(parser: argparse.ArgumentParser) -> None:
     _folder(parser)
     parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def _report(parser: argparse.ArgumentParser) -> None:
+    _folder(parser)
+    parser.add_argument("--metric", default="ece", help="what the components' effects are shown on (default: ece)")
+    parser.add_argument("--split", help="and on which split (default: shift, the mean of the shifts, or else test)")
+
+
+def _predict(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("bundle", metavar="BUNDLE", type=Path, help="a sweep's best/ folder")
+    parser.add_argument(
+        "inputs",
+        metavar="INPUT",
+        nargs="+",
+        help="an image or a folder of them; a text or a .txt file of one a line; a table; an .npy or .npz file",
+    )
+    parser.add_argument(
+        "--out", metavar="FILE", type=Path, help="a .csv or .npz file (default: CSV on standard output)"
+    )
+    parser.add_argument("--batch-size", metavar="N", type=int, default=64, help="default: 64")
+    _bundle_options(parser, "data.input_column=body")
+
+
+def _calibrate(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "source",
+        metavar="LOGITS.npz|BUNDLE",
+        type=Path,
+        help="val_logits, val_labels, test_logits and test_labels (for AdaTS also val_features and test_features); "
+        "or a bundle, with --data",
+    )
+    parser.add_argument("--data", metavar="PATH", type=Path, help="new labelled data, in any layout that sweep reads")
+    parser.add_argument("--calibrators", metavar="A,B", default="", help="default: all that suit the data")
+    parser.add_argument("--out", metavar="DIR", type=Path, help="default: <name>-calibrator, or <name>-recalibrated")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    _bundle_options(parser, "adats.epochs=100")
+
+
+def _bundle_options(parser: argparse.ArgumentParser, example: str) -> None:
+    _set(parser, example)
+    parser.add_argument("--device", default="cpu", help="where the bundle's network runs (default: cpu)")
+    parser.add_argument("--trust-plugins", action="store_true", help="run the plug-in code that a bundle holds")
+
+
+def _set(parser: argparse.ArgumentParser, example: str) -> None:
+    parser.add_argument(
+        "--set", metavar="KEY=VALUE", action="append", default=[], help=f"any setting, such as {example}; repeatable"
+    )
 
 
 def _ui(parser: argparse.ArgumentParser) -> None:

@@ -1,18 +1,21 @@
-"""The flow of a sweep: plan, train, record, select, confirm."""
+"""The flow of a sweep: plan, train, record, select, confirm, export and report."""
 
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from orchestrator.analysis.predictions import SavedPredictions
+from orchestrator.analysis.ties import tied_with_best
 from orchestrator.errors import DONE, FAILED
 from orchestrator.execution.job import Context
 from orchestrator.execution.session import Session
+from orchestrator.folder.bundles import export_winner, remove_bundle
 from orchestrator.folder.lock import exclusive
 from orchestrator.folder.opening import check_compatible, initialise
 from orchestrator.folder.records import Plan
 from orchestrator.folder.results import write_results, write_summary
 from orchestrator.folder.retention import remove_leftovers
-from orchestrator.folder.sweep_folder import PLAN, SweepFolder
+from orchestrator.folder.sweep_folder import BEST, PLAN, SweepFolder
 from orchestrator.search.queue import SearchQueue
 from orchestrator.selection import Verdict
 from orchestrator.stage import TrialQueue
@@ -78,14 +81,10 @@ def run_sweep(launch: Launch) -> tuple[str, int]:
             try:
                 with session:
                     failed = _run_stages(launch, work, session)
+                verdict = _conclude(launch, work)
             except BaseException:
                 _wind_down(work)
                 raise
-            remove_leftovers(folder, records)
-            verdict = Verdict.of(work.plan, records)
-            write_results(folder, work.plan, records)
-            write_summary(folder, work.plan, records, verdict, tracker.flush())
-            folder.save(PLAN, work.plan.model_copy(update={"complete": True}))
             winner = verdict.winner
             tracker.close("FINISHED", {"winner": f"{winner.method} with {winner.calibrator}"} if winner else {})
     failed = failed or bool(failure_lines(work.plan, records))
@@ -115,6 +114,30 @@ def _drain(queue: TrialQueue, session: Session) -> None:
         session.check_nodes(queue.work.context)
         drain(queue, allocation, session.cuda_works)
         queue.trim()
+
+
+def _conclude(launch: Launch, work: Workspace) -> Verdict:
+    """Decide, and write everything that follows from the records. The plan is marked complete last."""
+    folder, records, objective = work.folder, work.records, work.plan.objective
+    remove_leftovers(folder, records)
+    write_results(folder, work.plan, records)
+    tied = tied_with_best(SavedPredictions(folder), Verdict.of(work.plan, records).deciding, objective)
+    work.plan = work.plan.model_copy(update={"tied": tied, "complete": True})
+    verdict = Verdict.of(work.plan, records)
+    if not (verdict.winner and export_winner(folder, verdict.winner, objective, launch.data, launch.plugins)):
+        remove_bundle(folder.store, f"{BEST}/")
+        if verdict.winner:
+            work.progress.say("The winner's weights were not kept, so there is no best/. --finalists trains it again.")
+    write_summary(folder, work.plan, records, verdict, work.tracker.flush())
+    _report(work)
+    folder.save(PLAN, work.plan)
+    return verdict
+
+
+def _report(work: Workspace) -> None:
+    from orchestrator.report.page import write_report  # slow to import
+
+    write_report(work.folder, work.plan, work.records)
 
 
 def _wind_down(work: Workspace) -> None:

@@ -1,6 +1,6 @@
 """Ranks candidates. Every choice reads the objective's validation split and nothing else."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
@@ -28,6 +28,16 @@ class Candidate:
     method: str
     calibrator: str
     records: tuple[Record, ...]
+
+    @property
+    def name(self) -> tuple[str, str]:
+        return self.method, self.calibrator
+
+    @property
+    def complexity(self) -> tuple[int, int]:
+        """Fewer components are simpler, AdaTS being one; then no calibrator, a temperature, and any other."""
+        count = len(self.records[0].spec.recipe.components) + (self.calibrator == "adats")
+        return count, {"none": 0, "temperature": 1}.get(self.calibrator, 2)
 
     @property
     def components(self) -> str:
@@ -74,6 +84,10 @@ class Ranking:
     def best(self) -> Candidate | None:
         return self.candidates[0] if self.candidates else None
 
+    def simplest(self, tied: Collection[tuple[str, str]]) -> Candidate | None:
+        """Of the ``tied``, or else the best. Among equally simple ones the better score wins."""
+        return min((c for c in self.candidates if c.name in tied), key=lambda c: c.complexity, default=self.best)
+
     def methods(self) -> list[Candidate]:
         """Each method's best candidate, in order."""
         best: dict[str, Candidate] = {}
@@ -97,9 +111,8 @@ class Ranking:
         baseline = self.baseline.method if self.baseline else None
         return list(dict.fromkeys(c.method for c in contenders if c.method != baseline))[:count]
 
-    def _order(self, candidate: Candidate) -> tuple[bool, tuple[float, ...], int]:
-        simplicity = len(candidate.records[0].spec.recipe.components)
-        return not self.is_eligible(candidate), self._objective.costs(candidate.scores), simplicity
+    def _order(self, candidate: Candidate) -> tuple[bool, tuple[float, ...], tuple[int, int]]:
+        return not self.is_eligible(candidate), self._objective.costs(candidate.scores), candidate.complexity
 
 
 @dataclass(frozen=True)
@@ -107,6 +120,7 @@ class Verdict:
     """The outcome of a plan: from the fresh-seed stage where it has results, and from the sweep otherwise."""
 
     rankings: Mapping[str, Ranking]
+    deciding: Ranking
     winner: Candidate | None
     baseline: Candidate | None
     final: Sequence[Candidate]
@@ -118,7 +132,8 @@ class Verdict:
         sweep, final = rankings["sweep"], rankings.get("final")
         deciding = final if final and final.candidates else sweep
         front = sweep.front() if len(plan.objective.metrics) > 1 else []
-        return cls(rankings, deciding.best, deciding.baseline, final.candidates if final else [], front)
+        winner = deciding.simplest(plan.tied)
+        return cls(rankings, deciding, winner, deciding.baseline, final.candidates if final else [], front)
 
 
 def _mean(rows: Sequence[Mapping[str, float]]) -> dict[str, float]:

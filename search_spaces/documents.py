@@ -1,7 +1,8 @@
 """Reads YAML settings, and lays one set of them over another."""
 
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +56,10 @@ def assignment(text: str) -> dict[str, Any]:
     if not equals or not all(key.split(".")):
         raise InputError(f"--set takes key=value, such as --set training.lr=0.01, not '{text}'.")
     return nested(key.strip(), parse_yaml(value, f"The value of --set {key}"))
+
+
+def assignments(texts: Iterable[str]) -> dict[str, Any]:
+    return reduce(overlay, map(assignment, texts), {})
 
 
 def nested(dotted: str, value: Any) -> dict[str, Any]:

@@ -15,6 +15,9 @@ from pathlib import Path
 import psutil
 from mlflow import MlflowClient
 
+from orchestrator.analysis.predictions import SavedPredictions
+from orchestrator.folder.sweep_folder import SweepFolder
+
 PLUGINS = Path(__file__).with_name("plugin.py")
 QUICK = ["--epochs=3", "--finalists=0", "--set=options.adats.epochs=2"]
 
@@ -87,6 +90,13 @@ def summary(folder):
 
 def records(folder):
     return [json.loads(path.read_text()) for path in sorted(folder.glob("trials/*/record.json"))]
+
+
+def scored_probabilities(folder):
+    """What the sweep scored on test for the trial and calibrator in best/."""
+    manifest, sweep = json.loads((folder / "best/bundle.json").read_text()), SweepFolder(str(folder))
+    record = sweep.record(manifest["origin"]["trial"])
+    return SavedPredictions(sweep).logits(record, manifest["calibrator"]["name"], "test").double().softmax(1).numpy()
 
 
 def stamps(folder, name="history.json"):

@@ -71,10 +71,13 @@ def run(monkeypatch, capfd, tmp_path, empty_mlflow):
             queue.ended(key, failure)
         queue.trim()
 
-    def command(*arguments, status=0):
+    def command(*arguments, status=0, deliver=False):
         with monkeypatch.context() as patch:
             patch.setattr(driver, "_drain", drain)
             patch.setattr(mlflow_store, "_create", partial(shutil.copy, empty_mlflow))  # saves 3 s of migrations
+            if not deliver:  # the report and the MLflow model take longer than these sweeps do
+                patch.setattr(driver, "_report", lambda work: None)
+                patch.setattr("orchestrator.tracking.mlflow_view.log_bundle", lambda *_: None)
             patch.setattr(cli.signal, "signal", lambda *_: None)
             patch.setattr("orchestrator.execution.environment.configure", lambda: None)
             actual = cli.main([str(argument) for argument in arguments])

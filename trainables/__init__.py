@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from trainables.models.base import Network
     from trainables.options import Range
     from trainables.registry import register
+    from trainables.shipping.bundle import load_bundle
     from trainables.weighters.base import Weighter
 
 _HOMES = {
@@ -36,6 +37,7 @@ _HOMES = {
     "Term": "losses.base",
     "Weighter": "weighters.base",
     "evaluate": "metrics",
+    "load_bundle": "shipping.bundle",
     "register": "registry",
 }
 
@@ -54,6 +56,7 @@ __all__ = [
     "Term",
     "Weighter",
     "evaluate",
+    "load_bundle",
     "register",
 ]
 

@@ -7,6 +7,8 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from trainables.errors import InputError
+from trainables.scores import FLOOR
+from trainables.smooth import GRID, smooth_ece
 
 _CHUNK_VALUES = 1 << 19
 
@@ -40,6 +42,14 @@ class Bins:
     def total(self, values: Tensor) -> float:
         return float((self.count * values).sum())
 
+    @property
+    def chance_gap(self) -> Tensor:
+        """The mean size of ``gap`` under perfect calibration, by de Moivre's formula for a binomial count."""
+        n, p = self.count.double().clamp(min=1), self.confidence.clamp(1e-15, 1 - 1e-15)
+        k = (n * p).floor() + 1
+        log_choose = (n + 1).lgamma() - (k + 1).lgamma() - (n - k + 1).lgamma()
+        return 2 * k / n * (log_choose + k * p.log() + (n - k + 1) * (-p).log1p()).exp()
+
 
 def equal_width_edges(bins: int) -> Tensor:
     return torch.arange(bins + 1, dtype=torch.float64) / bins
@@ -53,6 +63,10 @@ def equal_mass_edges(ordered: Tensor, bins: int) -> Tensor:
     return ordered[below] + (ordered[above] - ordered[below]) * (position % bins).double() / bins
 
 
+def grid_cell(confidence: Tensor) -> Tensor:
+    return (confidence * GRID).long().clamp(max=GRID - 1)
+
+
 def top_label(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     """Each row's confidence, and 1 where its prediction is right."""
     return logits.double().softmax(1).amax(1), (logits.argmax(1) == labels).double()
@@ -61,8 +75,9 @@ def top_label(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
 def evaluate(
     logits: Tensor | ArrayLike, labels: Tensor | ArrayLike, *, bins: int = 15, include_lowest: bool = True
 ) -> dict[str, float]:
-    """Score N x K logits against N labels: accuracy, nll, brier, ece, adaece, sce, oe, mce and kse.
+    """Score N x K logits against N labels: accuracy, nll, brier, ece, adaece, sce, oe, mce, kse and smece.
 
+    ``ece_floor`` is the ECE to expect by chance from a perfectly calibrated model with these confidences.
     Results are fractions and nats. For probabilities, pass their logarithm; ``-inf`` is allowed.
     ``include_lowest=False`` leaves the least confident samples out of AdaECE, as the papers' code does.
     """
@@ -100,6 +115,8 @@ def evaluate(
         "oe": width.total(width.confidence * width.gap.relu()) / n,
         "mce": float(width.gap.abs().max()),
         "kse": float((ordered - correct[order]).cumsum(0)[last_of_tie].abs().max()) / n,
+        "smece": smooth_ece(grid_cell(confidence).bincount(confidence - correct, GRID).numpy() / n),
+        FLOOR: width.total(width.chance_gap) / n,
     }
 
 

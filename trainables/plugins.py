@@ -28,9 +28,13 @@ class Plugin:
         except (OSError, SyntaxError, UnicodeError) as error:
             raise InputError(f"Cannot read the plug-in {path}: {error}. Check `plugins` in the config.") from None
 
+    @property
+    def module(self) -> str:
+        return f"peacock_plugin_{Path(self.filename).stem}"
+
     def load(self) -> None:
         """Run the file, which registers its methods. Loading the same text again does nothing."""
-        name = f"peacock_plugin_{Path(self.filename).stem}"
+        name = self.module
         digest = hashlib.sha256(self.source.encode()).hexdigest()[:16]
         if _DIGESTS.get(name) == digest:
             return

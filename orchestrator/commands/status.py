@@ -9,16 +9,13 @@ from orchestrator.folder.lock import is_running
 from orchestrator.folder.results import count_trials, describe
 from orchestrator.selection import Verdict
 from orchestrator.terminal.outcome import format_outcome
-from trainables.errors import InputError
 
 
 def run(args: argparse.Namespace) -> int:
     if cluster := cluster_holding(args):
         return cluster.peacock("status", args.folder, "--json" if args.json else None)
     folder = folder_named(args.folder)
-    plan, records = folder.plan(), folder.records()
-    if plan is None:
-        raise InputError(f"The sweep in {folder} has not planned its trials yet. Wait a moment, or run it again.")
+    plan, records = folder.current_plan(), folder.records()
     counts, verdict = count_trials(plan, records), Verdict.of(plan, records)
     state = "running" if is_running(folder.store) else "finished" if plan.complete else "interrupted"
     if args.json:

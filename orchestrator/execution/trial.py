@@ -9,19 +9,26 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load, save
 from torch import Tensor
 
 from orchestrator.execution.job import Context, Job, Watch
 from orchestrator.folder.records import Calibration
-from orchestrator.folder.sweep_folder import CHECKPOINT, HISTORY, LOGITS, WEIGHTS, SweepFolder, trial_file
+from orchestrator.folder.sweep_folder import (
+    CHECKPOINT,
+    HISTORY,
+    LOGITS,
+    WEIGHTS,
+    SweepFolder,
+    calibrator_file,
+    trial_file,
+)
 from trainables import peers
 from trainables.calibrators.temperature import TemperatureScaling
 from trainables.data.base import Data
 from trainables.data.cache import load_data
 from trainables.errors import InputError
 from trainables.metrics import evaluate
+from trainables.tensor_files import from_bytes, to_bytes
 from trainables.training.scoring import Fitted, needs_features, score
 from trainables.training.trainer import Predictions, Trainer
 
@@ -80,7 +87,7 @@ class Trial:
             tensors = {f"state:{name}": value for name, value in result.state.items()}
             tensors |= {f"logits:{split}": value for split, value in result.logits.items()}
             if tensors:
-                self._write_tensors(f"{result.part.name}.calibrator.safetensors", tensors)
+                self._write_tensors(calibrator_file(result.part.name), tensors)
             calibrations[result.part.name] = Calibration(part=result.part, scores=result.scores, error=result.error)
         notes = tuple(dict.fromkeys([*self._record.warnings, *(str(warning.message) for warning in caught)]))
         if peers.rank() == 0:
@@ -170,17 +177,10 @@ class Trial:
 
     def _write_tensors(self, name: str, tensors: dict[str, Tensor]) -> None:
         if peers.rank() == 0:
-            self._write(
-                name,
-                save({k: v.cpu().clone(memory_format=torch.contiguous_format) for k, v in tensors.items()}),
-            )
+            self._write(name, to_bytes(tensors))
 
     def _read_tensors(self, name: str) -> dict[str, Tensor]:
-        """Empty if the file is missing or damaged."""
-        try:
-            return load(self._folder.store.read(trial_file(self._record.key, name)) or b"")
-        except SafetensorError:
-            return {}
+        return from_bytes(self._folder.store.read(trial_file(self._record.key, name)))
 
 
 def _pruning_cost(trainer: Trainer, watch: Watch) -> float:

@@ -5,10 +5,22 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import yaml
-from safetensors.torch import save
 
 from orchestrator.folder.records import Identity, Record
-from orchestrator.folder.sweep_folder import CONFIG, IDENTITY, LABELS, PLAN, RESULTS, SUMMARY, SweepFolder
+from orchestrator.folder.sweep_folder import (
+    BEST,
+    CONFIG,
+    IDENTITY,
+    LABELS,
+    PLAN,
+    PLANS,
+    REPORT,
+    RESULTS,
+    SOURCES,
+    SUMMARY,
+    TABLES,
+    SweepFolder,
+)
 from search_spaces.documents import parse_yaml
 from search_spaces.request import FORMAT_VERSION
 from search_spaces.settings import Settings
@@ -16,14 +28,15 @@ from trainables.data.base import Data
 from trainables.data.info import DataInfo
 from trainables.errors import InputError
 from trainables.plugins import Plugin
+from trainables.tensor_files import to_bytes
 from trainables.training.spec import Training
 
 
 def check_compatible(folder: SweepFolder, records: Mapping[str, Record], settings: Settings, data: DataInfo) -> None:
     """Results in one folder must be comparable. Until a trial has finished there is nothing to protect."""
     if folder.store.read(IDENTITY) is None:
-        for name in (CONFIG, PLAN, RESULTS, SUMMARY):
-            if folder.store.read(name) is not None:
+        for name in (CONFIG, PLAN, RESULTS, SUMMARY, REPORT, BEST, TABLES):
+            if folder.store.sizes(name) if name in (BEST, TABLES) else folder.store.read(name) is not None:
                 raise InputError(f"{folder} is not a sweep, and its {name} would be lost. Choose another --out.")
         return
     before = folder.identity().data
@@ -56,7 +69,10 @@ def initialise(folder: SweepFolder, settings: Settings, plugins: Sequence[Plugin
         data=data.info,
     )
     folder.save(IDENTITY, identity)
-    store.write(LABELS, save({name: data.targets(name).clone() for name in data.splits if name != "train"}))
+    if plan := folder.plan():  # the report draws on every study
+        folder.save(f"{PLANS}/{plan.study}.json", plan)
+    for name, column in ((LABELS, data.targets), (SOURCES, data.sources)):
+        store.write(name, to_bytes({split: column(split) for split in data.splits if split != "train"}))
     for plugin in plugins:
         store.write(f"plugins/{plugin.filename}", plugin.source.encode())
     config = {

@@ -84,3 +84,5 @@ class Plan(Strict):
     objective: Objective
     stages: dict[Stage, StagePlan]
     complete: bool = False
+    tied: tuple[tuple[str, str], ...] = ()
+    """Once complete: the method and calibrator of each candidate that is tied with the best."""

@@ -13,7 +13,7 @@ from orchestrator.folder.sweep_folder import RESULTS, SUMMARY, SweepFolder
 from orchestrator.selection import Candidate, Verdict
 from search_spaces.objective import Objective
 from trainables.part import digest
-from trainables.scores import METRICS
+from trainables.scores import FLOOR, METRICS
 
 _COLUMNS = (
     "trial",
@@ -25,6 +25,7 @@ _COLUMNS = (
     "split",
     "n",
     *METRICS,
+    FLOOR,
     "weighter",
     "mixup_mode",
 )
@@ -53,7 +54,9 @@ def write_results(folder: SweepFolder, plan: Plan, records: Mapping[str, Record]
                 calibrator,
             )
             for split, scores in record.scores(calibrator).items():
-                table.writerow((*head, split, data.rows(split), *(scores[metric] for metric in METRICS), *extras))
+                table.writerow(
+                    (*head, split, data.rows(split), *(scores[metric] for metric in (*METRICS, FLOOR)), *extras)
+                )
     folder.store.write(RESULTS, text.getvalue().encode())
 
 
@@ -71,6 +74,7 @@ def write_summary(
         "winner": describe(verdict.winner, plan.objective),
         "baseline": describe(verdict.baseline, plan.objective),
         "finalists": [describe(candidate, plan.objective) for candidate in verdict.final],
+        "tied": [{"method": method, "calibrator": calibrator} for method, calibrator in plan.tied],
         "pareto_front": [describe(candidate, plan.objective) for candidate in verdict.front],
         "trials": count_trials(plan, records),
         "mlflow": mlflow,

@@ -24,6 +24,7 @@ IDENTITY, CONFIG, PLAN, RESULTS, SUMMARY = (
 )
 RECORD, HISTORY, CHECKPOINT = "record.json", "history.json", "checkpoint.pt"
 WEIGHTS, LOGITS, LABELS = "model.safetensors", "logits.safetensors", "labels.safetensors"
+SOURCES, REPORT, TABLES, BEST, PLANS = "sources.safetensors", "report.html", "tables", "best", "plans"
 TRAIN_SCRATCH = ".ray-train"
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -31,6 +32,10 @@ Model = TypeVar("Model", bound=BaseModel)
 
 def trial_file(key: str, name: str) -> str:
     return f"trials/{key}/{name}"
+
+
+def calibrator_file(name: str) -> str:
+    return f"{name}.calibrator.safetensors"
 
 
 def locate(name: str | None, preset: str) -> str:
@@ -79,6 +84,16 @@ class SweepFolder:
 
     def plan(self) -> Plan | None:
         return self._load(PLAN, Plan)
+
+    def current_plan(self) -> Plan:
+        if plan := self.plan():
+            return plan
+        raise InputError(f"The sweep in {self} has not planned its trials yet. Wait a moment, or run it again.")
+
+    def plans(self) -> dict[str, Plan]:
+        """The latest plan of each study that has run here."""
+        found = [*(self._load(name, Plan) for name in sorted(self.store.sizes(PLANS))), self.plan()]
+        return {plan.study: plan for plan in found if plan}
 
     def record(self, key: str) -> Record | None:
         """A damaged record counts as missing, so its trial is completed again from what it left."""

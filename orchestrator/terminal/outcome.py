@@ -5,7 +5,7 @@ from shlex import quote
 from statistics import fmean, median
 
 from orchestrator.folder.records import Plan, Record
-from orchestrator.folder.sweep_folder import RESULTS, SweepFolder
+from orchestrator.folder.sweep_folder import BEST, REPORT, RESULTS, SweepFolder
 from orchestrator.selection import Candidate, Ranking, Verdict
 from orchestrator.terminal.table import format_table
 from search_spaces.objective import Objective
@@ -18,7 +18,11 @@ def format_outcome(folder: SweepFolder, plan: Plan, records: Mapping[str, Record
     objective, sweep, final = plan.objective, verdict.rankings["sweep"], verdict.rankings.get("final")
     blocks = []
     if sweep.candidates:
-        rows = _ablation(sweep) if plan.study == "ablation" else _leaders(sweep, plan.study in ("components", "search"))
+        rows = (
+            _ablation(sweep)
+            if plan.study == "ablation"
+            else _leaders(sweep, plan.study in ("components", "search"), verdict)
+        )
         title = f"Sweep: {len(sweep.candidates)} candidates on {_seeds(sweep)}, ranked by {objective}"
         blocks.append(f"{title}\n{_table(rows, sweep, objective)}")
     if plan.study == "weighters" and sweep.candidates:
@@ -27,14 +31,18 @@ def format_outcome(folder: SweepFolder, plan: Plan, records: Mapping[str, Record
         front = [(candidate.method, candidate) for candidate in verdict.front]
         blocks.append(f"Pareto front of {' and '.join(objective.metrics)}\n{_table(front, sweep, objective)}")
     if final and final.candidates:
-        table = _table(_leaders(final, only_best=False), final, objective)
+        table = _table(_leaders(final, False, verdict), final, objective)
         blocks.append(f"Final: trained again on {_seeds(final, 'fresh ')}; quote these\n{table}")
     if failures := failure_lines(plan, records):
         blocks.append("\n".join([f"{len(failures)} failed:", *failures[:_LISTED_FAILURES]]))
     if verdict.winner:
-        blocks.append(_conclusion(verdict.winner, objective))
+        blocks.append(_conclusion(verdict.winner, verdict.deciding.best, objective))
     name = quote(str(folder))
-    blocks.append(f"Every score:   {folder}/{RESULTS}\nCompare runs:  peacock ui {name}")
+    steps = [f"Report:        {folder}/{REPORT}" if plan.complete else f"Report:        peacock report {name}"]
+    steps += [f"Every score:   {folder}/{RESULTS}", f"Compare runs:  peacock ui {name}"]
+    if plan.complete and folder.store.sizes(BEST):
+        steps.append(f"Use the model: peacock predict {quote(f'{folder}/{BEST}')} INPUT")
+    blocks.append("\n".join(steps))
     return "\n\n".join(blocks)
 
 
@@ -50,10 +58,8 @@ def failure_lines(plan: Plan, records: Mapping[str, Record]) -> list[str]:
     return lines
 
 
-def _leaders(ranking: Ranking, only_best: bool) -> list[tuple[str, Candidate]]:
-    shown = ranking.methods()[: _LEADERS if only_best else None]
-    if ranking.baseline and not any(candidate is ranking.baseline for candidate in shown):
-        shown.append(ranking.baseline)
+def _leaders(ranking: Ranking, only_best: bool, verdict: Verdict) -> list[tuple[str, Candidate]]:
+    shown = [*ranking.methods()[: _LEADERS if only_best else None], ranking.baseline, verdict.winner]
     return [(c.method, c) for c in ranking.candidates if any(c is other for other in shown)]
 
 
@@ -102,12 +108,16 @@ def _weighters(folder: SweepFolder, ranking: Ranking) -> str:
     return format_table(["weighter", "mean weights in the last epoch", "seconds an epoch"], rows, left=2)
 
 
-def _conclusion(winner: Candidate, objective: Objective) -> str:
+def _conclusion(winner: Candidate, best: Candidate | None, objective: Objective) -> str:
     calibrator = "no calibrator" if winner.calibrator == "none" else winner.calibrator
     lines = ["ECE is shown before > after the calibrator. Test and shift scores play no part in the choice."]
     lines.append(
         f"Winner: {winner.method} with {calibrator}" + (": keep the baseline." if winner.is_cross_entropy else ".")
     )
+    if best and best is not winner:
+        lines.append(
+            f"It is the simplest of those tied with the best score, that of {best.method} with {best.calibrator}."
+        )
     if all(record.scores("adats") for record in winner.records):
         before, after = (winner.under(name).scores["val"]["nll"] for name in ("none", "adats"))
         effect = "helps" if after < before else "does not help"

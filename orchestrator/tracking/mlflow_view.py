@@ -7,8 +7,9 @@ from typing import Any
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 
 from orchestrator.folder.records import Record
-from orchestrator.folder.sweep_folder import CONFIG, RECORD, RESULTS, SUMMARY, SweepFolder
+from orchestrator.folder.sweep_folder import CONFIG, RECORD, REPORT, RESULTS, SUMMARY, SweepFolder
 from orchestrator.selection import with_shift_mean
+from orchestrator.tracking.mlflow_model import log_bundle
 from orchestrator.tracking.mlflow_store import MlflowStore
 from trainables.part import digest
 from trainables.recipe import COMPONENTS
@@ -66,12 +67,15 @@ class MlflowView:
     def begin(self) -> None:
         self._client.update_run(self.parent_id, "RUNNING")
 
+    def log_model(self) -> str | None:
+        return log_bundle(self._client, self.parent_id, self._folder.store)
+
     def end(self, status: str, tags: Mapping[str, str]) -> None:
         """Attach the sweep's files to the parent, and close it and any run that is still open."""
         for key, revision in self._revisions.items():
             if revision == _OPEN and key not in self._deleted:
                 self._client.set_terminated(self._ids[key], "KILLED")
-        for name in (CONFIG, RESULTS, SUMMARY):
+        for name in (CONFIG, RESULTS, SUMMARY, REPORT):
             if content := self._folder.store.read(name):
                 self._client.log_text(self.parent_id, content.decode(), name)
         self._client.log_batch(self.parent_id, tags=[RunTag(name, value) for name, value in tags.items()])

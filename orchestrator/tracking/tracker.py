@@ -19,7 +19,7 @@ class Tracker:
         self._store = MlflowStore(folder.local_files())
         self._view: MlflowView | None = None
         self._pending = {record.key: record for record in records}
-        self._ids: dict[str, str | None] = {"experiment_id": None, "run_id": None}
+        self._ids: dict[str, str | None] = {"experiment_id": None, "run_id": None, "model_uri": None}
         self._warned = False
         self._lock, self._closing = threading.Lock(), threading.Event()
         self._attempt(lambda view: None)  # here, because creating the schema is not safe beside other threads
@@ -31,10 +31,11 @@ class Tracker:
             self._pending[record.key] = record
 
     def flush(self) -> dict[str, Any]:
-        """Stop the thread, send what is left, and say where the runs are."""
+        """Stop the thread, send what is left and the winner's model, and say where the runs are."""
         self._closing.set()
         self._thread.join()
-        self._attempt(self._send)
+        if self._attempt(self._send):
+            self._attempt(lambda view: self._ids.update(model_uri=view.log_model()))
         return {"tracking_uri": _without_password(self._store.uri), **self._ids}
 
     def close(self, status: str, tags: Mapping[str, str]) -> None:
@@ -60,7 +61,7 @@ class Tracker:
         try:
             if self._view is None:
                 self._view = MlflowView(self._folder, self._store)
-                self._ids = {"experiment_id": self._view.experiment_id, "run_id": self._view.parent_id}
+                self._ids |= {"experiment_id": self._view.experiment_id, "run_id": self._view.parent_id}
                 self._view.begin()
             action(self._view)
         except Exception as error:

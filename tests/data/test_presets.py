@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import shutil
 import sys
 import tarfile
 import threading
@@ -13,12 +14,14 @@ import numpy as np
 import pytest
 import torch
 
+from orchestrator.analysis.resampling import Resampling
+from search_spaces.documents import read_document
 from search_spaces.presets import preset_names
 from search_spaces.studies import variants
-from tests.commands import results
+from tests.commands import results, scored_probabilities
 from tests.data import miniatures as mini
 from tests.data.reading import load, rows
-from trainables import DataSource, InputError
+from trainables import DataSource, InputError, load_bundle
 from trainables.data.published import Download
 from trainables.data.sources.cifar import Cifar10
 
@@ -69,6 +72,20 @@ def test_a_preset_trains_and_is_scored(run, preset, monkeypatch):
     scored = results(Path("sweeps", preset))
     assert {row["split"] for row in scored} == {"val", "test", *shifts}
     assert all(np.isfinite(float(row["nll"])) for row in scored)
+    assert_bundle_repeats_the_scored_probabilities(Path("sweeps", preset))
+
+
+def assert_bundle_repeats_the_scored_probabilities(folder):
+    """With the pretrained checkpoint gone, where there was one."""
+    data = load(**{k.replace("name", "source"): v for k, v in read_document(folder / "config.yaml")["data"].items()})
+    shutil.rmtree("roberta", ignore_errors=True)
+    bundle, inputs = load_bundle(folder / "best"), rows(data, "test")
+    if data.info.kind == "texts":  # tests/shipping covers the way from raw text
+        bundle._model.preprocess = torch.stack
+    predicted = bundle.predict(inputs)
+    if data.info.pixels:
+        predicted = predicted[:, ::4, ::4][data.splits["test"].labels[:, ::4, ::4] >= 0]
+    assert np.abs(predicted - scored_probabilities(folder)).max() < 1e-5
 
 
 def test_a_cifar_c_file_is_five_severities_of_the_test_set(tmp_path):
@@ -76,6 +93,7 @@ def test_a_cifar_c_file_is_five_severities_of_the_test_set(tmp_path):
     data = load("cifar10", path=tmp_path)
     assert np.array_equal(rows(data, "shift/fog/3"), np.load(tmp_path / "CIFAR-10-C/fog.npy")[20:30])
     assert all(torch.equal(data.targets(name), data.targets("test")) for name in FOG)
+    assert Resampling({name: data.sources(name) for name in FOG}).sources == 10
 
     np.save(tmp_path / "CIFAR-10-C/fog.npy", mini.pixels(60, 32, 32, 3))
     with pytest.raises(InputError, match="five severities"):

@@ -28,7 +28,7 @@ def test_properties(seed, monkeypatch):
     labels = torch.randint(classes, (n,))
     scores = evaluate(logits, labels)
 
-    assert tuple(scores) == METRICS
+    assert tuple(scores) == (*METRICS, "ece_floor")
     assert 0 <= scores["oe"] <= scores["ece"] + 1e-12 <= scores["mce"] + 2e-12 <= 1 + 2e-12
     assert scores["nll"] == pytest.approx(float(torch.nn.functional.cross_entropy(logits, labels)))
     order = torch.randperm(n)
@@ -56,3 +56,25 @@ def test_calibrated_predictions_score_near_zero():
 def test_bad_input_is_explained(logits, labels, message):
     with pytest.raises(InputError, match=message):
         evaluate(logits, labels)
+
+
+@pytest.mark.parametrize("n, sharpness", [(200, 1), (200, 12), (5000, 3)])
+def test_the_floor_is_the_mean_ece_of_labels_drawn_from_the_probabilities(n, sharpness):
+    random = torch.Generator().manual_seed(n)
+    logits = sharpness * torch.randn(n, 5, generator=random)
+    draws = logits.softmax(1).multinomial(200, replacement=True, generator=random)
+    scores = [evaluate(logits, labels) for labels in draws.T]
+    assert scores[0]["ece_floor"] == pytest.approx(sum(score["ece"] for score in scores) / 200, rel=0.06)
+
+
+@pytest.mark.parametrize("temperature", [0.4, 1, 3])
+def test_smooth_ece_is_the_fixed_point_of_its_definition(temperature):
+    random = torch.Generator().manual_seed(0)
+    logits = 2 * torch.randn(1000, 4, generator=random).double()
+    labels = logits.softmax(1).multinomial(1, generator=random)[:, 0]
+    confidence, predicted = (logits / temperature).softmax(1).max(1)
+    bandwidth, grid = evaluate(logits / temperature, labels)["smece"], (torch.arange(1000) + 0.5) / 1000
+    reflections = torch.stack([sign * confidence + shift for sign in (1, -1) for shift in (-2, 0, 2)])
+    kernel = torch.distributions.Normal(reflections, bandwidth).log_prob(grid[:, None, None]).exp().sum(1)
+    smoothed = kernel @ (confidence - (predicted == labels).double()) / 1000
+    assert float(smoothed.abs().mean()) == pytest.approx(bandwidth, rel=5e-3)

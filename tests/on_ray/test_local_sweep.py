@@ -76,9 +76,10 @@ def test_results_follow_from_the_saved_predictions(sweep):
         assert evaluate(logits, labels[split])["ece"] == pytest.approx(float(row["ece"]), abs=1e-12)
 
 
-def test_the_winner_is_the_best_finalist_on_validation_data(sweep):
+def test_the_winner_is_tied_with_the_best_finalist(sweep):
     report = summary(sweep.folder)
-    assert report["winner"]["score"] == min(finalist["metrics"]["val_shift"]["nll"] for finalist in report["finalists"])
+    best, winner = ({k: c[k] for k in ("method", "calibrator")} for c in (report["finalists"][0], report["winner"]))
+    assert best == report["tied"][0] and winner in report["tied"]
     baseline = report["baseline"]
     assert (baseline["components"], baseline["calibrator"], baseline["seeds"]) == ("none", "temperature", [1000, 1001])
     assert (report["trials"]["finished"], report["trials"]["failed"]) == (TRIALS, 0)
@@ -99,6 +100,7 @@ def test_mlflow_can_filter_by_component_and_has_the_curves(sweep):
 def test_a_relative_store_holds_everything_and_no_other_appears(sweep):
     client, parent, children = mlflow_runs(sweep.uri)
     assert all(client.list_artifacts(run.info.run_id) for run in [parent, *children])
+    assert "report.html" in [file.path for file in client.list_artifacts(parent.info.run_id)]
     assert sorted(path.name for path in sweep.home.rglob("*.db")) == ["new.db", "optuna.db"]
     assert not list(sweep.home.rglob("mlruns"))
 

@@ -1,6 +1,6 @@
 """From a source to the named splits that every method and seed shares. Nothing is decoded yet."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
@@ -11,7 +11,7 @@ from trainables.data.layouts.paths import read_listing, stem
 from trainables.data.splitting import divide, sample
 from trainables.data.texts import Pretrained, TextOptions, Texts, Tokenizer, Words
 from trainables.errors import InputError
-from trainables.seeding import generator
+from trainables.seeding import derive, generator
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,17 @@ def assemble(source: DataSource) -> Assembly:
     if isinstance(texts := corpus.train.inputs, Texts):
         text = options if isinstance(options, TextOptions) else TextOptions()
         training = (texts.texts[index] for index in parts["train"][1].tolist())
-        tokenizer = Pretrained(text) if text.tokenizer else Words(training, text)
+        tokenizer = Pretrained(text.tokenizer, text.max_tokens) if text.tokenizer else Words.commonest(training, text)
         for split, _ in parts.values():
             assert isinstance(split.inputs, Texts)
             split.inputs.tokenizer = tokenizer
-    return Assembly(corpus, {name: split.subset(rows) for name, (split, rows) in parts.items()}, tokenizer)
+    splits = {name: _grouped(split.subset(rows), name) for name, (split, rows) in parts.items()}
+    return Assembly(corpus, splits, tokenizer)
+
+
+def _grouped(split: Split, name: str) -> Split:
+    """Where the data has no groups, each example is a group of its own."""
+    return split if split.groups is not None else replace(split, groups=derive(name) // 2 + torch.arange(len(split)))
 
 
 def _site(path: Path, corpus: Corpus, options: DataSource.Options) -> Split:

@@ -31,7 +31,8 @@ class Split:
     """``inputs`` are N x H x W x C uint8 images, or floats that reach the model unchanged.
 
     ``labels`` are N class indices, or N x H x W masks in which -1 is ignored. Examples that have the
-    same number in ``groups`` stay together when the split is divided.
+    same number in ``groups`` stay together when the split is divided, and when intervals resample them,
+    even across shifted splits.
     """
 
     inputs: Inputs
@@ -116,6 +117,7 @@ class DataSource(Method):
 class Data:
     info: DataInfo
     splits: Mapping[str, Split]
+    tokenizer: Path | None = None
 
     def targets(self, split: str, examples: Tensor | slice = slice(None)) -> Tensor:
         """The label of each row of logits that these examples give."""
@@ -124,6 +126,14 @@ class Data:
             return labels
         masks = labels[:, :: self.info.pixel_stride, :: self.info.pixel_stride]
         return masks[masks >= 0].long()
+
+    def sources(self, split: str) -> Tensor:
+        """The group of each row of logits. Corrupted copies of an image, and its pixels, share one."""
+        groups, labels, stride = self.splits[split].groups, self.splits[split].labels, self.info.pixel_stride
+        assert groups is not None
+        return (
+            groups if labels.ndim == 1 else groups.repeat_interleave((labels[:, ::stride, ::stride] >= 0).sum((1, 2)))
+        )
 
     def resident_on(self, device: torch.device) -> "Data":
         """Load the cached splits that every epoch reads onto ``device``, while they take under 1 GiB together."""

@@ -14,12 +14,12 @@ from trainables.data.base import Data, DataSource, Split
 from trainables.data.info import DataInfo
 from trainables.data.layouts.listing import LayoutOptions
 from trainables.data.layouts.paths import referenced_files
-from trainables.data.preparation import DTYPES, INFO, LABELS, Preparation, rows_path
+from trainables.data.preparation import DTYPES, GROUPS, INFO, LABELS, TOKENIZER, Preparation, rows_path
 from trainables.data.rows import RowFile
 from trainables.locations import cache_home
 from trainables.part import Part, digest
 
-_LAYOUT_VERSION = 1
+_LAYOUT_VERSION = 2
 
 
 def load_data(part: Part) -> Data:
@@ -34,14 +34,14 @@ def load_data(part: Part) -> Data:
             Preparation(assembly, source.options, partial).write()
             folder = partial.rename(home / _files_digest(source))  # a download has changed the files
         info, labels = DataInfo.model_validate_json((folder / INFO).read_text()), load_file(folder / LABELS)
-        splits = {}
+        groups, splits = load_file(folder / GROUPS), {}
         for position, name in enumerate(info.sizes):
             if (path := rows_path(folder, position)).exists():
-                splits[name] = Split(RowFile(path, info.shape, DTYPES[info.kind]), labels[name])
+                splits[name] = Split(RowFile(path, info.shape, DTYPES[info.kind]), labels[name], groups[name])
             else:
                 assembly = assembly or assemble(source)
                 splits[name] = assembly.splits[name]
-    return Data(info, splits)
+    return Data(info, splits, folder / TOKENIZER if info.kind == "texts" else None)
 
 
 def _files_digest(source: DataSource) -> str:

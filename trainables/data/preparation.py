@@ -22,7 +22,7 @@ from trainables.data.splitting import sample
 from trainables.errors import InputError
 from trainables.seeding import generator
 
-INFO, LABELS = "info.json", "labels.safetensors"
+INFO, LABELS, GROUPS, TOKENIZER = "info.json", "labels.safetensors", "groups.safetensors", "tokenizer"
 DTYPES = {"images": torch.uint8, "texts": torch.int32, "features": torch.float32}
 _CHUNK_BYTES = 4 << 20
 _MAX_GENERATED = 10_000
@@ -67,8 +67,12 @@ class Preparation:
             content.update(f"stride {stride}".encode())
         info = self._describe(content.hexdigest()[:16], stride, streamed=not fits)
         save_file({name: split.labels.clone() for name, split in self._splits.items()}, self._folder / LABELS)
+        groups = {name: split.groups.clone() for name, split in self._splits.items() if split.groups is not None}
+        save_file(groups, self._folder / GROUPS)
+        if self._assembly.tokenizer:
+            self._assembly.tokenizer.save(self._folder / TOKENIZER)
         (self._folder / INFO).write_text(info.model_dump_json())
-        for path in self._folder.iterdir():  # so that a power cut cannot leave a cache that looks whole
+        for path in self._folder.rglob("*.*"):  # so that a power cut cannot leave a cache that looks whole
             with path.open("rb") as file:
                 os.fsync(file.fileno())
 
@@ -94,7 +98,7 @@ class Preparation:
         content.update(f"{name}{tuple(split.labels.shape)}".encode())
         content.update(split.labels.contiguous().numpy().data)
         if file:
-            self._splits[name] = Split(file, split.labels)
+            self._splits[name] = Split(file, split.labels, split.groups)
 
     def _chunks(self, split: Split, size: int) -> Iterator[tuple[Tensor, Tensor]]:
         """Goes on past unreadable images, so that one error can list them all."""
@@ -116,7 +120,7 @@ class Preparation:
             file = self._new_file(len(self._splits))
             for rows, images in corrupt(clean.read, len(clean), kinds, generator(seed, name)):
                 file[rows] = images
-            self._splits[name] = Split(file, clean.labels)
+            self._splits[name] = Split(file, clean.labels, clean.groups)
 
     def _new_file(self, position: int) -> RowFile:
         return RowFile(rows_path(self._folder, position), self._shape, DTYPES[self._kind], writable=True)

@@ -2,12 +2,14 @@
 
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tarfile import TarError
 from zipfile import BadZipFile
 
-from trainables.data.base import DataSource
+import torch
+
+from trainables.data.base import DataSource, Split
 from trainables.errors import InputError
 from trainables.locations import cache_home
 
@@ -77,3 +79,8 @@ class Corrupted(Published):
             f"{download.unpacks_to} is not in {root}, so its shifts are not scored. Unpack {download.url} there, "
             "or add --set data.download_corruptions=true (several GB)."
         ]
+
+
+def as_copies(split: Split) -> Split:
+    """Marks row i as a copy of source image i, as it is in every other corruption and severity."""
+    return replace(split, groups=torch.arange(len(split)))

@@ -1,9 +1,10 @@
 """Turns texts into rows of token ids, all of one length."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 import torch
@@ -15,6 +16,7 @@ from trainables.extras import require
 from trainables.options import Strict
 
 _WORD = re.compile(r"\w+|[^\w\s]")
+_VOCABULARY = "words.json"
 
 
 class TextOptions(Strict):
@@ -28,6 +30,8 @@ class Tokenizer(Protocol):
     padding_id: int
 
     def __call__(self, texts: Sequence[str]) -> Tensor: ...
+
+    def save(self, folder: Path) -> None: ...
 
 
 class Texts:
@@ -43,33 +47,32 @@ class Texts:
 
 
 class Words:
-    """The commonest lower-case words and marks of the training texts. 0 pads, and 1 is any other word."""
+    """Lower-case words and marks. 0 pads, and 1 is any word outside the vocabulary."""
 
     padding_id = 0
 
-    def __init__(self, texts: Iterable[str], options: TextOptions) -> None:
-        self._length = options.max_tokens
-        counts = Counter(word for text in texts for word in self._words(text))
-        common = sorted(counts, key=lambda word: (-counts[word], word))[: options.vocabulary]
-        self._ids = {word: index for index, word in enumerate(common, 2)}
-        self.size = len(common) + 2
+    def __init__(self, vocabulary: Sequence[str], length: int) -> None:
+        self._ids = {word: index for index, word in enumerate(vocabulary, 2)}
+        self._length, self.size = length, len(vocabulary) + 2
+
+    @classmethod
+    def commonest(cls, texts: Iterable[str], options: TextOptions) -> "Words":
+        counts = Counter(word for text in texts for word in _words(text, options.max_tokens))
+        return cls(sorted(counts, key=lambda word: (-counts[word], word))[: options.vocabulary], options.max_tokens)
 
     def __call__(self, texts: Sequence[str]) -> Tensor:
-        rows = [[self._ids.get(word, 1) for word in self._words(text)] for text in texts]
+        rows = [[self._ids.get(word, 1) for word in _words(text, self._length)] for text in texts]
         return torch.tensor([row + [0] * (self._length - len(row)) for row in rows], dtype=torch.int32)
 
-    def _words(self, text: str) -> list[str]:
-        return _WORD.findall(text.lower())[: self._length]
+    def save(self, folder: Path) -> None:
+        folder.mkdir()
+        (folder / _VOCABULARY).write_text(json.dumps(list(self._ids)))
 
 
-@dataclass
 class Pretrained:
     """A Hugging Face tokenizer, by name or from a folder."""
 
-    options: TextOptions
-
-    def __post_init__(self) -> None:
-        name = self.options.tokenizer
+    def __init__(self, name: str, length: int) -> None:
         try:
             self._tokenizer = require("transformers", "text").AutoTokenizer.from_pretrained(name)
         except (OSError, ValueError) as error:
@@ -77,8 +80,23 @@ class Pretrained:
         if self._tokenizer.pad_token_id is None:
             raise InputError(f"The tokenizer '{name}' has no padding token. Use an encoder, such as RoBERTa.")
         self.size, self.padding_id = len(self._tokenizer), self._tokenizer.pad_token_id
-        self._length = min(self.options.max_tokens, self._tokenizer.model_max_length)
+        self._length = min(length, self._tokenizer.model_max_length)
 
     def __call__(self, texts: Sequence[str]) -> Tensor:
         encoded = self._tokenizer(list(texts), padding="max_length", truncation=True, max_length=self._length)
         return torch.tensor(encoded["input_ids"], dtype=torch.int32)
+
+    def save(self, folder: Path) -> None:
+        self._tokenizer.save_pretrained(folder)
+
+
+def load_tokenizer(folder: Path, length: int) -> Tokenizer:
+    if not folder.is_dir():
+        raise InputError(f"{folder} is missing. Copy the whole bundle.")
+    if (folder / _VOCABULARY).exists():
+        return Words(json.loads((folder / _VOCABULARY).read_text()), length)
+    return Pretrained(str(folder.absolute()), length)
+
+
+def _words(text: str, limit: int) -> list[str]:
+    return _WORD.findall(text.lower())[:limit]

@@ -22,6 +22,13 @@ class Network(Method):
     def build(self, data: DataInfo) -> nn.Module:
         raise NotImplementedError
 
+    def save_architecture(self, data: DataInfo, folder: Path) -> None:
+        """Put in a bundle whatever ``rebuild`` needs besides the options."""
+
+    def rebuild(self, data: DataInfo, folder: Path) -> nn.Module:
+        """The layers of ``build``, for a bundle's weights. It must need no download and no outside file."""
+        return self.build(data)
+
     def tokenizer(self) -> str | None:
         """The Hugging Face tokenizer that its texts need, in place of a vocabulary of the training words."""
         return None

@@ -1,5 +1,6 @@
 """Any Hugging Face text or image classifier, such as FacebookAI/roberta-base, by name or from a folder."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,17 @@ class HuggingFace(Network):
 
     def local_weights(self) -> Path | None:
         return Path(self.options.checkpoint) if Path(self.options.checkpoint).is_dir() else None
+
+    def save_architecture(self, data: DataInfo, folder: Path) -> None:
+        transformers, name = require("transformers", "text"), self.options.checkpoint
+        with loading(f"the Hugging Face model '{name}'"):
+            transformers.AutoConfig.from_pretrained(name).save_pretrained(folder)
+            if data.kind == "images":
+                processor, _ = transformers.ImageProcessingMixin.get_image_processor_dict(name)
+                (folder / "preprocessor_config.json").write_text(json.dumps(processor))
+
+    def rebuild(self, data: DataInfo, folder: Path) -> nn.Module:
+        return HuggingFace(checkpoint=str(folder.absolute()), pretrained=False).build(data)
 
     def build(self, data: DataInfo) -> nn.Module:
         transformers, name, is_text = require("transformers", "text"), self.options.checkpoint, data.kind == "texts"

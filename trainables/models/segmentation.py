@@ -27,6 +27,9 @@ class Segmentation(Network):
     def local_weights(self) -> Path | None:
         return self.options.weights
 
+    def rebuild(self, data: DataInfo, folder: Path) -> nn.Module:
+        return Segmentation(architecture=self.options.architecture).build(data)
+
     def build(self, data: DataInfo) -> nn.Module:
         from torchvision import models
 

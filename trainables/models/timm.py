@@ -26,6 +26,9 @@ class Timm(Network):
     def local_weights(self) -> Path | None:
         return self.options.weights
 
+    def rebuild(self, data: DataInfo, folder: Path) -> nn.Module:
+        return Timm(architecture=self.options.architecture).build(data)
+
     def build(self, data: DataInfo) -> nn.Module:
         timm, options = require("timm", "vision"), self.options
         with loading(f"the timm model '{options.architecture}'"):

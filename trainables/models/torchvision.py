@@ -28,6 +28,11 @@ class Torchvision(Network):
     def local_weights(self) -> Path | None:
         return self.options.weights
 
+    def rebuild(self, data: DataInfo, folder: Path) -> nn.Module:
+        options = self.options
+        small_stem = bool(options.small_stem) if options.pretrained or options.weights else options.small_stem
+        return Torchvision(architecture=options.architecture, small_stem=small_stem).build(data)
+
     def build(self, data: DataInfo) -> nn.Module:
         from torchvision import models
 

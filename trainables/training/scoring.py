@@ -23,7 +23,7 @@ class Fitted:
     state: dict[str, Tensor] = field(default_factory=dict)
     scores: Scores = field(default_factory=dict)
     logits: dict[str, Tensor] = field(default_factory=dict)
-    """Kept only where they cannot be computed again from the model's logits and ``state``."""
+    """Kept only where computing them again would take the model's features or a plug-in's code."""
     error: str | None = None
 
     @contextmanager
@@ -40,12 +40,15 @@ def needs_features(parts: Iterable[Part]) -> bool:
     return any(Calibrator.named(part.name).needs_features for part in parts)
 
 
+def feature_width(part: Part, predictions: Predictions) -> int:
+    return predictions.features.shape[1] if predictions.features is not None and needs_features([part]) else 0
+
+
 @torch.enable_grad()
 def fit_calibrator(part: Part, calib: Predictions, seed: int, device: torch.device) -> Calibrator:
     """Calibrators that read features are networks and run on the device; the rest stay on the CPU."""
-    width = 0 if calib.features is None else calib.features.shape[1]
     with seeded(seed, part.name):
-        calibrator = Calibrator.named(part.name)(calib.logits.shape[1], width, **part.options)
+        calibrator = Calibrator.named(part.name)(calib.logits.shape[1], feature_width(part, calib), **part.options)
         if calibrator.needs_features and calib.features is not None:
             calibrator.to(device).fit(calib.logits.to(device), calib.labels.to(device), calib.features.to(device))
         else:
@@ -90,8 +93,10 @@ def score(
         for result, calibrator in (pair for pair in working if pair[0].error is None):
             with result.guarded():
                 if calibrator.needs_features:
-                    calibrated = result.logits[split] = torch.cat(outputs[result.part.name])
+                    calibrated = torch.cat(outputs[result.part.name])
                 else:
                     calibrated = calibrator(whole.logits)
+                if calibrator.needs_features or result.part.source:
+                    result.logits[split] = calibrated
                 result.scores[split] = evaluate(calibrated, whole.labels)
     return logits, results

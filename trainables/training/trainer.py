@@ -42,6 +42,11 @@ class Predictions:
         logits, labels = torch.cat([part.logits for part in parts]), torch.cat([part.labels for part in parts])
         return cls(logits, labels, torch.cat(features) if features else None)
 
+    def rows(self, chosen: Tensor) -> "Predictions":
+        return Predictions(
+            self.logits[chosen], self.labels[chosen], None if self.features is None else self.features[chosen]
+        )
+
 
 class Trainer:
     """Initial weights, batch order and augmentation depend on the seed alone, so methods are paired."""
@@ -74,7 +79,7 @@ class Trainer:
 
     def step(self, step: Step) -> None:
         """One update. It reads no value back from the device."""
-        with self._autocast():
+        with torch.autocast(self.device.type, torch.bfloat16, self.spec.training.precision == "bfloat16"):
             inputs = self._normalise(step.inputs)
             loss = self.criterion(self._replica, inputs, step.labels, shard_sizes=step.shard_sizes)
         self._optimizer.zero_grad()
@@ -141,7 +146,7 @@ class Trainer:
         logits: list[Tensor] = []
         features: list[Tensor] = []
         self.model.eval()
-        with ExitStack() as hooks, self._autocast():
+        with ExitStack() as hooks:  # never in bfloat16: the scores are those of the model that ships
             if with_features:
                 hooks.enter_context(intercept(last_linear(self.model), lambda f: features.append(f.float().cpu())))
             for batch, inputs in zip(batches, read_ahead(split, batches, self._loaders), strict=True):
@@ -160,9 +165,6 @@ class Trainer:
             self._best = {name: value.to("cpu", copy=True) for name, value in self.model.state_dict().items()}
         if self.finished:
             self.model.load_state_dict(self._best)
-
-    def _autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, self.spec.training.precision == "bfloat16")
 
 
 def _optimizer(model: nn.Module, training: Training) -> torch.optim.Optimizer:

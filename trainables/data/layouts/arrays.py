@@ -12,12 +12,19 @@ from trainables.errors import InputError
 _PAIRS = (("x", "y"), ("images", "labels"), ("features", "labels"))
 
 
-def read_arrays(path: Path) -> Listing:
+def load_arrays(path: Path) -> dict[str, np.ndarray]:
+    """Those of an ``.npz`` file by their names in lower case, or that of an ``.npy`` file as ``x``."""
     try:
-        with np.load(path, allow_pickle=False) as file:
-            arrays = {name.lower(): file[name] for name in file.files}
+        if isinstance(content := np.load(path, allow_pickle=False), np.ndarray):
+            return {"x": content}
+        with content:
+            return {name.lower(): content[name] for name in content.files}
     except (OSError, ValueError, EOFError, BadZipFile, TypeError) as error:
         raise InputError(f"Cannot read {path}: {error} Save plain number or string arrays with numpy.savez.") from None
+
+
+def read_arrays(path: Path) -> Listing:
+    arrays = load_arrays(path)
     forms = [(form.format(split), role) for split, role in SPLIT_NAMES.items() for form in ("{{}}_{}", "{}_{{}}")]
     found = [
         (role, form.format(x), form.format(y))
@@ -40,7 +47,7 @@ def read_arrays(path: Path) -> Listing:
             )
         labels += names
         splits += [role] * len(names)
-    inputs = _inputs(np.concatenate([arrays[x] for _, x, _ in found]), path)
+    inputs = as_inputs(np.concatenate([arrays[x] for _, x, _ in found]), path)
     return Listing(path, "arrays", torch.from_numpy(inputs), labels, splits, class_order=classes)
 
 
@@ -56,7 +63,7 @@ def _labels(values: np.ndarray, classes: list[str], where: str) -> list[str]:
     return [classes[number] if classes else str(number) for number in numbers]
 
 
-def _inputs(values: np.ndarray, path: Path) -> np.ndarray:
+def as_inputs(values: np.ndarray, path: Path) -> np.ndarray:
     """Rows of features as float32, and images as N x H x W x C uint8."""
     if values.dtype.kind not in "biuf" or not 2 <= values.ndim <= 4 or not values.size:
         raise InputError(f"The inputs in {path} must be numbers: N x D features, or N x H x W (x C) images.")

@@ -16,6 +16,7 @@ from trainables.data.images import Images
 from trainables.data.texts import Texts
 from trainables.errors import InputError, unknown
 from trainables.options import Strict
+from trainables.seeding import derive
 
 SPLIT_NAMES = {
     **dict.fromkeys(["train", "training"], "train"),
@@ -79,8 +80,8 @@ class Listing:
                 f"{self.origin} has the class '{strangers[0]}', which the training split does not "
                 f"({', '.join(classes[:20])}). Rename it, or remove its examples."
             )
-        numbers: dict[str, int] = {}
-        groups = [numbers.setdefault(fold(self.groups[row]), len(numbers)) for row in rows if self.groups]
+        numbers = {name: derive(fold(name)) for name in set(self.groups)}  # the same in every file
+        groups = [numbers[self.groups[row]] for row in rows if self.groups]
         labels = torch.tensor([indices[self.labels[row]] for row in rows])
         return Split(self._inputs(rows, shape), labels, torch.tensor(groups) if groups else None)
 

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import Literal
 
 from charset_normalizer import from_bytes
 
@@ -25,24 +26,48 @@ _HEADER_SEARCH = 50
 # Western code pages cannot be told apart reliably, so any other needs data.encoding.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
+Kind = Literal["images", "texts"]
 Rows = Iterator[tuple[int, Sequence[str]]]
 """Cells, each row with the number of its line."""
 
 
 def read_table(path: Path, options: LayoutOptions) -> Listing:
-    try:
-        rows, notes = (_parquet(path), []) if path.suffix.lower() == ".parquet" else _delimited(path, options)
-        columns = _columns(path, rows, options)
-    except (OSError, EOFError, csv.Error, UnicodeError, LookupError) as error:
-        raise InputError(f"Cannot read {path}: {error}. Save it as UTF-8 CSV, or set data.encoding.") from None
-    items = columns["input"]
-    is_images = 2 * sum(item.lower().endswith(SUFFIXES) for item in items) > len(items)
-    if is_images:
-        items = [str(path.parent / item.replace("\\", "/")) for item in items]
+    columns, notes = _read(path, options, {"input", "label"})
     splits, groups, domains = (columns.get(role, ()) for role in ("split", "group", "domain"))
-    return Listing(
-        path, "images" if is_images else "texts", items, columns["label"], splits, groups, domains, notes=notes
-    )
+    return Listing(path, *_items(path, columns["input"]), columns["label"], splits, groups, domains, notes=notes)
+
+
+def read_inputs(path: Path, options: LayoutOptions) -> tuple[Kind, list[str]]:
+    """The texts or image paths alone. Other columns may be missing or empty."""
+    others = {f"{role}_column": "" for role in _USUAL_NAMES if role != "input"}
+    return _items(path, _read(path, options.model_copy(update=others), {"input"})[0]["input"])
+
+
+def read_text(path: Path, options: LayoutOptions) -> tuple[str, list[str]]:
+    """A file's content, and a note if its encoding was a guess."""
+    try:
+        content = gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
+        guess = None if options.encoding else from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0).best()
+        encoding = options.encoding or (guess.encoding if guess else "utf_8")
+        text = content.decode(encoding).removeprefix("\ufeff")
+    except (OSError, EOFError, UnicodeError, LookupError) as error:
+        raise InputError(f"Cannot read {path}: {error}. Save it as UTF-8, or set data.encoding.") from None
+    guessed = bool(guess) and encoding == "cp1252"
+    return text, [f"{path.name} was read as {encoding}; data.encoding sets another."] * guessed
+
+
+def _read(path: Path, options: LayoutOptions, needed: set[str]) -> tuple[dict[str, list[str]], list[str]]:
+    try:
+        rows, notes = (_parquet(path), []) if path.suffix.lower() == ".parquet" else _delimited(path, options, needed)
+        return _columns(path, rows, options, needed), notes
+    except (OSError, csv.Error) as error:
+        raise InputError(f"Cannot read {path}: {error}. Save it as UTF-8 CSV.") from None
+
+
+def _items(path: Path, cells: list[str]) -> tuple[Kind, list[str]]:
+    if 2 * sum(cell.lower().endswith(SUFFIXES) for cell in cells) > len(cells):
+        return "images", [str(path.parent / cell.replace("\\", "/")) for cell in cells]
+    return "texts", cells
 
 
 def _parquet(path: Path) -> Rows:
@@ -57,15 +82,9 @@ def _parquet(path: Path) -> Rows:
     yield from enumerate((["" if cell is None or cell != cell else str(cell) for cell in row] for row in rows), 1)
 
 
-def _delimited(path: Path, options: LayoutOptions) -> tuple[Rows, list[str]]:
+def _delimited(path: Path, options: LayoutOptions, needed: set[str]) -> tuple[Rows, list[str]]:
     """The delimiter is the one under which some early line is the header."""
-    content = gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
-    guess = None if options.encoding else from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0).best()
-    encoding = options.encoding or (guess.encoding if guess else "utf_8")
-    text = content.decode(encoding).removeprefix("\ufeff")
-    notes = (
-        [f"{path.name} was read as {encoding}; data.encoding sets another."] if encoding == "cp1252" and guess else []
-    )
+    text, notes = read_text(path, options)
     csv.field_size_limit(1 << 26)
 
     def rows(delimiter: str, start: int) -> Rows:
@@ -79,9 +98,9 @@ def _delimited(path: Path, options: LayoutOptions) -> tuple[Rows, list[str]]:
     for start, line in enumerate(text[:100_000].splitlines()[:_HEADER_SEARCH]):
         for delimiter in ",;\t|":
             header = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            if {"input", "label"} <= set(_positions(header, options)):
+            if needed <= set(_positions(header, options)):
                 return rows(delimiter, start), notes
-    raise _no_header(path, text[:200].partition("\n")[0].strip())
+    raise _no_header(path, text[:200].partition("\n")[0].strip(), needed)
 
 
 def _positions(header: Sequence[str], options: LayoutOptions) -> dict[str, int]:
@@ -96,11 +115,11 @@ def _positions(header: Sequence[str], options: LayoutOptions) -> dict[str, int]:
     return positions
 
 
-def _columns(path: Path, rows: Rows, options: LayoutOptions) -> dict[str, list[str]]:
+def _columns(path: Path, rows: Rows, options: LayoutOptions, needed: set[str]) -> dict[str, list[str]]:
     _, header = next(rows)
     positions = _positions(header, options)
-    if not {"input", "label"} <= set(positions):
-        raise _no_header(path, ", ".join(header))
+    if not needed <= set(positions):
+        raise _no_header(path, ", ".join(header), needed)
     for role in _USUAL_NAMES:
         if (chosen := getattr(options, f"{role}_column")) and role not in positions:
             raise InputError(f"{path} has no column '{chosen}' for data.{role}_column. It has: {', '.join(header)}.")
@@ -118,7 +137,7 @@ def _columns(path: Path, rows: Rows, options: LayoutOptions) -> dict[str, list[s
         for role, position in positions.items():
             value = row[position].strip() if position < len(row) else ""
             columns[role].append(_clean(role, value, f"{path}, line {line}"))
-    if not columns["label"]:
+    if not columns["input"]:
         raise InputError(f"{path} has a header but no rows.")
     return columns
 
@@ -137,7 +156,11 @@ def _column_name(cell: str) -> str:
     return fold(re.sub(r"[_-]", " ", cell))
 
 
-def _no_header(path: Path, first: str) -> InputError:
+def _no_header(path: Path, first: str, needed: set[str]) -> InputError:
+    if "label" not in needed:
+        return InputError(
+            f"{path} needs a 'text' or 'path' column, but begins '{first}'. Add --set data.input_column=NAME."
+        )
     return InputError(
         f"{path} needs a header with a 'label' column and a 'text' or 'path' column, but begins '{first}'. "
         "Rename them, or add --set data.label_column=NAME --set data.input_column=NAME."

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from trainables.data.base import Corpus, Split
-from trainables.data.published import Corrupted, Download
+from trainables.data.published import Corrupted, Download, as_copies
 from trainables.errors import InputError
 from trainables.registry import register
 
@@ -91,7 +91,8 @@ def _read_corruptions(folder: Path, labels: Tensor) -> dict[str, Split]:
         elif array.shape != expected:
             raise InputError(f"{path} has shape {array.shape}, not {expected}: five severities of the test set.")
         else:
-            shifts |= {f"{path.stem}/{s + 1}": Split(_Block(path, s * len(labels)), labels) for s in range(_SEVERITIES)}
+            for severity in range(_SEVERITIES):
+                shifts[f"{path.stem}/{severity + 1}"] = as_copies(Split(_Block(path, severity * len(labels)), labels))
     if not shifts:
         raise InputError(f"{folder} holds no <corruption>.npy file. Unpack it again, or remove the folder.")
     return shifts

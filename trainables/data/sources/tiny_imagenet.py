@@ -4,7 +4,7 @@ from trainables.data.base import Corpus
 from trainables.data.images import subfolders
 from trainables.data.layouts.folders import read_folders
 from trainables.data.layouts.listing import Listing
-from trainables.data.published import Corrupted, Download
+from trainables.data.published import Corrupted, Download, as_copies
 from trainables.registry import register
 
 _SHAPE = (64, 64, 3)
@@ -28,7 +28,7 @@ class TinyImageNet(Corrupted):
         classes = sorted(set(train.labels))
         folder, notes = self.corruptions(root, _COMPANION)
         shifts = {
-            f"{corruption.name}/{severity.name}": read_folders(severity).labelled(classes, _SHAPE)
+            f"{corruption.name}/{severity.name}": as_copies(read_folders(severity).labelled(classes, _SHAPE))
             for corruption in (subfolders(folder) if folder else [])
             for severity in subfolders(corruption)
         }

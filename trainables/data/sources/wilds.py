@@ -23,6 +23,8 @@ _LAYOUTS = {
     "amazon": ("2.1", "reviews.csv", "splits/user.csv"),
     "civilcomments": ("1.0", "all_data_with_identities.csv"),
 }
+_GROUPS = {"camelyon17": "slide", "iwildcam": "location", "amazon": "user"}
+"""What the intervals on a test split resample."""
 
 
 @register
@@ -78,7 +80,9 @@ class Wilds(Published):
         else:
             names = [f"{self.options.dataset} row {row}" for row in rows]
             inputs = Images(names, rgb_shape(self.options.image_size), lambda index: dataset.get_input(rows[index]))
-        return Split(inputs, dataset.y_array[torch.from_numpy(rows)].long())
+        field = _GROUPS.get(self.options.dataset) if name.endswith("test") else None
+        groups = dataset.metadata_array[rows, dataset.metadata_fields.index(field)].long() if field else None
+        return Split(inputs, dataset.y_array[torch.from_numpy(rows)].long(), groups)
 
 
 def _mended_reader() -> Any:

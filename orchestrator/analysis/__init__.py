@@ -1,0 +1,1 @@
+"""Statistics over the records and the saved predictions. Nothing here trains."""

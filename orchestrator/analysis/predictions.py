@@ -1,0 +1,57 @@
+"""Reads back what the trials predicted. It runs no plug-in code."""
+
+from functools import cached_property, lru_cache
+
+import torch
+from torch import Tensor
+
+from orchestrator.folder.records import Record
+from orchestrator.folder.sweep_folder import LABELS, LOGITS, SOURCES, SweepFolder, calibrator_file, trial_file
+from trainables.calibrators.base import Calibrator
+from trainables.errors import InputError
+from trainables.tensor_files import from_bytes
+
+
+class SavedPredictions:
+    def __init__(self, folder: SweepFolder) -> None:
+        self._folder = folder
+        self._read = lru_cache(maxsize=2)(self._read_file)  # one trial's logits, and one of its calibrators
+
+    @cached_property
+    def labels(self) -> dict[str, Tensor]:
+        return self._read_file(LABELS)
+
+    @cached_property
+    def sources(self) -> dict[str, Tensor]:
+        """For each row, the source image or group that it belongs to."""
+        return self._read_file(SOURCES)
+
+    def splits_of(self, name: str) -> list[str]:
+        """``shift`` stands for all the shifted splits."""
+        return sorted(split for split in self.labels if split.startswith("shift/")) if name == "shift" else [name]
+
+    @torch.no_grad()
+    def logits(self, record: Record, calibrator: str, split: str) -> Tensor:
+        raw = self._read(trial_file(record.key, LOGITS))[split]
+        if calibrator == "none":
+            return raw
+        saved = self._read(trial_file(record.key, calibrator_file(calibrator)))
+        if f"logits:{split}" in saved:
+            return saved[f"logits:{split}"]
+        fitted = Calibrator.named(calibrator)(raw.shape[1], 0, **record.calibrations[calibrator].part.options)
+        fitted.load_state_dict(_state(saved))
+        return fitted(raw)
+
+    def _read_file(self, name: str) -> dict[str, Tensor]:
+        if tensors := from_bytes(self._folder.store.read(name)):
+            return tensors
+        advice = "Delete that trial's folder, and run" if name.startswith("trials/") else "Run"
+        raise InputError(f"{self._folder}/{name} is missing or damaged. {advice} the sweep again.")
+
+
+def calibrator_state(folder: SweepFolder, record: Record, calibrator: str) -> dict[str, Tensor]:
+    return _state(from_bytes(folder.store.read(trial_file(record.key, calibrator_file(calibrator)))))
+
+
+def _state(saved: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {name.removeprefix("state:"): value for name, value in saved.items() if name.startswith("state:")}

@@ -1,0 +1,31 @@
+"""Accuracy against confidence, for the top label and for each class."""
+
+import torch
+from torch import Tensor
+
+from orchestrator.analysis.predictions import SavedPredictions
+from orchestrator.selection import Candidate
+from trainables.metrics import Bins, equal_width_edges, top_label
+
+_EDGES = equal_width_edges(15)
+
+
+def reliability(saved: SavedPredictions, candidate: Candidate, split: str) -> Bins:
+    """Pooled over the seeds, and for ``shift`` over the shifted splits."""
+    pairs = [
+        top_label(saved.logits(record, candidate.calibrator, name), saved.labels[name])
+        for record in candidate.records
+        for name in saved.splits_of(split)
+    ]
+    confidence, correct = (torch.cat(column) for column in zip(*pairs, strict=True))
+    return Bins.of(confidence, correct, _EDGES)
+
+
+def class_errors(saved: SavedPredictions, candidate: Candidate, split: str) -> Tensor:
+    """Seeds x classes: the ECE of each class's own probability. Their mean is the classwise ECE."""
+    labels, rows = saved.labels[split], []
+    for record in candidate.records:
+        probs = saved.logits(record, candidate.calibrator, split).double().softmax(1).T.contiguous()
+        by_class = (Bins.of(column, (labels == index).double(), _EDGES) for index, column in enumerate(probs))
+        rows.append([bins.total(bins.gap.abs()) / len(labels) for bins in by_class])
+    return torch.tensor(rows, dtype=torch.float64)

@@ -1,0 +1,103 @@
+"""A bootstrap over sources (examples, source images or groups) that every method and seed shares."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from trainables.metrics import equal_mass_edges, equal_width_edges, grid_cell
+from trainables.seeding import generator
+from trainables.smooth import GRID, smooth_ece, smoothed_error
+
+_BINS, _KSE_STEPS = 15, 200
+_MAX_LOTS = 1000
+"""More sources than this are dealt into lots at random, which keeps the variance and bounds the work."""
+
+
+class Resampling:
+    """Draws sources with replacement. A source that is drawn brings its rows in all the splits."""
+
+    def __init__(self, sources: Mapping[str, Tensor], draws: int = 500) -> None:
+        random = generator("bootstrap")
+        distinct, index = torch.cat(list(sources.values())).unique(return_inverse=True)
+        self.sources, self.lots = len(distinct), min(len(distinct), _MAX_LOTS)
+        lot = (torch.randperm(self.sources, generator=random) % self.lots)[index]
+        self._lots = dict(zip(sources, lot.split([len(rows) for rows in sources.values()]), strict=True))
+        picks = torch.randint(self.lots, (draws, self.lots), generator=random)
+        self._counts = torch.zeros_like(picks).scatter_add_(1, picks, torch.ones_like(picks)).double()
+
+    def of(self, split: str, logits: Tensor, labels: Tensor) -> "Resampled":
+        return Resampled(self._counts, self._lots[split], logits, labels)
+
+
+class Resampled:
+    """One model's metrics under each draw. Each is a function of sums over rows, so a draw is a matrix product."""
+
+    def __init__(self, counts: Tensor, lots: Tensor, logits: Tensor, labels: Tensor) -> None:
+        self._counts, self._lots, self._labels = counts, lots, labels[:, None]
+        self._log_probs = logits.double().log_softmax(1)
+        self._confidence, self._correct = self._log_probs.amax(1).exp(), (logits.argmax(1) == labels).double()
+        self._residual = self._confidence - self._correct
+
+    def metric(self, name: str) -> Tensor:
+        return getattr(self, f"_{name}")()
+
+    def _accuracy(self) -> Tensor:
+        return self._means(self._correct)[:, 0]
+
+    def _nll(self) -> Tensor:
+        return self._means(-self._log_probs.gather(1, self._labels)[:, 0])[:, 0]
+
+    def _brier(self) -> Tensor:
+        return self._means(self._errors().square().sum(1))[:, 0]
+
+    def _ece(self) -> Tensor:
+        return self._means(self._residual, self._bin, _BINS).abs().sum(1)
+
+    def _adaece(self) -> Tensor:
+        return self._means(self._residual, self._quantile(_BINS), _BINS).abs().sum(1)
+
+    def _sce(self) -> Tensor:
+        bins = torch.bucketize(self._log_probs.exp(), equal_width_edges(_BINS)[1:-1])
+        by_class = [self._means(*pair, _BINS).abs().sum(1) for pair in zip(self._errors().T, bins.T, strict=True)]
+        return torch.stack(by_class).mean(0)
+
+    def _oe(self) -> Tensor:
+        confidence = self._means(self._confidence, self._bin, _BINS)
+        return (confidence * self._gaps().relu()).sum(1)
+
+    def _mce(self) -> Tensor:
+        return self._gaps().abs().amax(1)
+
+    def _kse(self) -> Tensor:
+        return self._means(self._residual, self._quantile(_KSE_STEPS), _KSE_STEPS).cumsum(1).abs().amax(1)
+
+    def _smece(self) -> Tensor:
+        cells = grid_cell(self._confidence)
+        bandwidth = smooth_ece(cells.bincount(self._residual, GRID).numpy() / len(cells))
+        return torch.from_numpy(smoothed_error(self._means(self._residual, cells, GRID).numpy(), bandwidth))
+
+    @cached_property
+    def _bin(self) -> Tensor:
+        return torch.bucketize(self._confidence, equal_width_edges(_BINS)[1:-1])
+
+    def _quantile(self, count: int) -> Tensor:
+        return torch.bucketize(self._confidence, equal_mass_edges(self._confidence.sort().values, count)[1:-1])
+
+    def _errors(self) -> Tensor:
+        return self._log_probs.exp().scatter_add_(1, self._labels, -torch.ones_like(self._residual)[:, None])
+
+    def _gaps(self) -> Tensor:
+        shares = self._means(torch.ones_like(self._residual), self._bin, _BINS)
+        return self._means(self._residual, self._bin, _BINS) / shares.clamp(min=1e-300)
+
+    def _means(self, values: Tensor, cells: Tensor | int = 0, size: int = 1) -> Tensor:
+        """Draws x ``size``: each cell's sum of ``values`` over the drawn rows, divided by the number of those rows."""
+        lots = self._counts.shape[1]
+        sums = (self._lots * size + cells).bincount(values, lots * size).view(lots, size)
+        return self._counts @ sums / self._rows
+
+    @cached_property
+    def _rows(self) -> Tensor:
+        return self._counts @ self._lots.bincount(minlength=self._counts.shape[1]).double()[:, None]

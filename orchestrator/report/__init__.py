@@ -1,0 +1,1 @@
+"""``report.html`` and ``tables/``, made from the records and the saved predictions."""

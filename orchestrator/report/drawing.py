@@ -1,0 +1,73 @@
+"""Small SVG panels, which sit side by side on a laptop and one under another on a phone."""
+
+import base64
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
+
+from orchestrator.report.table import Table
+
+BLUE, ORANGE, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#9aa3ab"
+METRIC_NAMES = {"accuracy": "accuracy", "nll": "NLL", "brier": "Brier", "adaece": "AdaECE", "smece": "smooth ECE"}
+_STYLE: Any = {
+    "svg.fonttype": "none",  # the browser draws the text, in any script
+    "svg.hashsalt": "peacock",
+    "text.parse_math": False,
+    "font.size": 9,
+    "axes.titlesize": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "axes.prop_cycle": cycler(color=[BLUE, ORANGE, GREEN, "#cc79a7", "#e69f00", "#56b4e9", "#000000"]),
+}
+
+
+@dataclass(frozen=True)
+class Picture:
+    description: str
+    uri: str
+    is_wide: bool
+
+
+@dataclass
+class Section:
+    title: str
+    paragraphs: list[str] = field(default_factory=list)
+    pictures: list[Picture] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
+
+    @contextmanager
+    def panel(
+        self, title: str, xlabel: str = "", ylabel: str = "", size: tuple[float, float] = (4.2, 3.4)
+    ) -> Iterator[Axes]:
+        with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):
+            figure = Figure(size, layout="constrained")
+            figure.suptitle(title, fontsize=10, wrap=True)
+            yield figure.add_subplot(xlabel=xlabel, ylabel=ylabel)
+            figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
+        uri = f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+        self.pictures.append(Picture(title, uri, is_wide=size[0] > 6))
+
+
+def metric_name(metric: str) -> str:
+    return METRIC_NAMES.get(metric, metric.upper())
+
+
+def unit(metric: str) -> tuple[float, str]:
+    """The factor for display, and the axis label."""
+    return (1, metric_name(metric)) if metric in ("nll", "brier") else (100, f"{metric_name(metric)} (%)")
+
+
+def short(text: str, limit: int = 24) -> str:
+    """Control characters would make the SVG invalid."""
+    text = "".join(character if character.isprintable() else " " for character in text)
+    return text if len(text) <= limit else text[: limit - 3] + "..."

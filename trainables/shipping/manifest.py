@@ -1,0 +1,42 @@
+"""``bundle.json``, and the names of the files beside it."""
+
+import json
+from pathlib import Path
+
+from pydantic import Field, JsonValue, ValidationError
+
+from trainables.data.info import DataInfo
+from trainables.errors import InputError
+from trainables.options import Strict
+from trainables.part import Part
+
+BUNDLE_VERSION = 1
+MANIFEST, WEIGHTS, CALIBRATOR = "bundle.json", "model.safetensors", "calibrator.safetensors"
+TOKENIZER, ARCHITECTURE, PLUGINS = "tokenizer", "architecture", "plugins"
+
+
+class Manifest(Strict):
+    """Without a ``model`` the bundle holds only a calibrator, and its inputs are logits."""
+
+    format_version: int = BUNDLE_VERSION
+    classes: tuple[str, ...]
+    calibrator: Part
+    features: int = 0
+    """The width of the features that the calibrator reads, if it reads any."""
+    model: Part | None = None
+    inputs: DataInfo | None = None
+    plugins: tuple[str, ...] = ()
+    origin: dict[str, JsonValue] = Field(default_factory=dict)
+
+    @classmethod
+    def read(cls, folder: Path) -> "Manifest":
+        path = folder / MANIFEST
+        if not path.is_file():
+            hint = f"Did you mean {folder / 'best'}?" if (folder / "best").is_dir() else "Give a sweep's best/ folder."
+            raise InputError(f"{folder} is not a bundle: it has no {MANIFEST}. {hint}")
+        try:
+            if (version := json.loads(path.read_bytes())["format_version"]) != BUNDLE_VERSION:
+                raise InputError(f"{path} has format_version {version}, not {BUNDLE_VERSION}. Upgrade Peacock.")
+            return cls.model_validate_json(path.read_bytes())
+        except (json.JSONDecodeError, UnicodeError, KeyError, TypeError, ValidationError):
+            raise InputError(f"{path} is damaged. Copy the bundle again.") from None
