@@ -44,7 +44,7 @@ def test_a_calibrated_model_is_left_alone(run):
 def test_features_bring_adats(run):
     made = arrays()
     made |= {f"{split}_features": made[f"{split}_logits"] / 6 for split in ("val", "test")}
-    flags = ["--calibrators=adats", "--set=adats={epochs: 6, lr: 0.002}"]
+    flags = ["--calibrators=adats", "--set=adats.epochs=3"]
     assert "Chosen: adats" in calibrate(run, made, *flags)[0]
     assert len(run("predict", "model-calibrator", "model.npz")[0].splitlines()) == 1001
     np.save("bare.npy", made["test_logits"])

@@ -10,7 +10,9 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, softplus
 
 from trainables.calibrators.base import Calibrator
+from trainables.calibrators.temperature import solve_temperature
 from trainables.errors import InputError
+from trainables.head import last_linear
 from trainables.metrics import checked
 from trainables.registry import register
 
@@ -32,6 +34,8 @@ class AdaTS(Calibrator):
         epochs: PositiveInt = 100
         batch_size: PositiveInt = 128
         lr: PositiveFloat = 5e-4
+        warm_start: bool = False
+        """Start from the best single temperature. From a random one, a fit of a few hundred steps can overshoot."""
 
     options: Options
 
@@ -51,6 +55,8 @@ class AdaTS(Calibrator):
     def fit(self, logits: Tensor, labels: Tensor, features: Tensor | None = None) -> None:
         logits, labels = (values.to(self.noise.device) for values in checked(logits, labels))
         features = self._own(features)
+        if self.options.warm_start:
+            self._start_at(solve_temperature(logits.double(), labels))
         optimiser = torch.optim.Adam(self.parameters(), self.options.lr, fused=True)
         with torch.enable_grad():
             for _ in range(self.options.epochs):
@@ -85,6 +91,11 @@ class AdaTS(Calibrator):
         distance = ((latent[..., None, :] - mean) / scale).square().sum(-1)
         log_density = -distance / 2 - (scale.log() + math.log(2 * math.pi) / 2).sum(1)
         return _positive(self.temperature(log_density))
+
+    def _start_at(self, temperature: float) -> None:
+        last = last_linear(self.temperature)
+        nn.init.zeros_(last.weight)
+        nn.init.constant_(last.bias, math.log(math.expm1(temperature)))  # the inverse of softplus
 
     def _prior(self) -> tuple[Tensor, Tensor]:
         return self.prior_mean.weight.T, _positive(self.prior_scale.weight.T)

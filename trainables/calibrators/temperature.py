@@ -37,7 +37,7 @@ class TemperatureScaling(Calibrator):
             grid = [tenths / 10 for tenths in range(1, 101)]
             best = min(grid, key=lambda value: evaluate(logits.double() / value, labels)[metric])
         else:
-            best = _solve(logits.double(), labels)
+            best = solve_temperature(logits.double(), labels)
         if best in (_LOWEST, _HIGHEST):
             warnings.warn(
                 f"The temperature ended on its bound, {best:g}: the calibration predictions are all right or "
@@ -50,7 +50,7 @@ class TemperatureScaling(Calibrator):
         return logits / self.temperature
 
 
-def _solve(logits: Tensor, labels: Tensor) -> float:
+def solve_temperature(logits: Tensor, labels: Tensor) -> float:
     """The NLL is convex in 1/T, so its minimum is where the slope crosses zero."""
     from scipy.optimize import brentq
 

@@ -19,7 +19,7 @@ from trainables.training.trainer import Predictions
 
 _QUICK: dict[str, dict[str, Any]] = {
     "dirichlet": {"lambdas": [0.01, 0.1, 1, 10], "mus": [0.1]},
-    "adats": {"widths": [64, 32, 32], "epochs": 20},
+    "adats": {"widths": [64, 32, 32], "epochs": 20, "warm_start": True},
 }
 """Smaller than a sweep's defaults, so that a comparison takes seconds."""
 _MAX_DIRICHLET_CLASSES, _MIN_ROWS = 100, 10

@@ -1,0 +1,105 @@
+"""Compares selection rules on a finished components sweep of at least two seeds.
+
+A rule shortlists on one seed, confirms on another with the product's own tie test, and is scored on the seeds
+that it did not see. Every ordered pair of complete seeds is tried. It trains nothing, but says if a winner
+needs one more seed.
+Run: python benchmarks/selection.py SWEEP [--shifts art_painting,cartoon,sketch]
+"""
+
+import argparse
+from itertools import permutations
+from statistics import fmean
+
+from orchestrator.analysis.predictions import SavedPredictions
+from orchestrator.analysis.ties import tied_with_best
+from orchestrator.folder.records import Record, StagePlan
+from orchestrator.folder.sweep_folder import SweepFolder
+from orchestrator.selection import Candidate, Ranking
+from search_spaces.methods import BASELINE
+from search_spaces.objective import Objective
+
+RULES = [
+    Objective.parse({"metrics": [metric], "split": split, "accuracy_margin": margin})
+    for split, metric, margin in [
+        ("val", "nll", 0),
+        ("val", "ece", 0.01),
+        ("val_shift", "nll", 0),
+        ("val_shift", "brier", 0),
+        ("val_shift", "ece", 0.005),
+        ("val_shift", "ece", 0.01),
+        ("val_shift", "ece", 0.02),
+        ("val_shift", "smece", 0.01),
+        ("val_shift", "sce", 0.01),
+    ]
+]
+FINALISTS = (1, 3, 6)
+
+
+class Sweep:
+    def __init__(self, url: str) -> None:
+        folder = SweepFolder.existing(url)
+        self.records, self.saved = folder.records(), SavedPredictions(folder)
+        self.stage = folder.plans()["components"].stages["sweep"]
+        self.seeds = range(len(self.stage.trials[BASELINE]))
+
+    def ranking(self, methods: list[str], seed: int, rule: Objective) -> Ranking:
+        trials = {method: (self.stage.trials[method][seed],) for method in methods}
+        return Ranking(StagePlan(calibrators=self.stage.calibrators, trials=trials, size=0), self.records, rule)
+
+    def winner(self, rule: Objective, finalists: int, first: int, second: int) -> Candidate:
+        shortlist = self.ranking(list(self.stage.trials), first, rule).finalists(finalists)
+        final = self.ranking([BASELINE, *shortlist], second, rule)
+        winner = final.simplest(tied_with_best(self.saved, final, rule))
+        assert winner is not None
+        return winner
+
+    def unseen(self, method: str, seen: tuple[int, int]) -> dict[int, Record]:
+        recipe = self.records[self.stage.trials[method][0]].spec.recipe
+        same = (r for r in self.records.values() if (r.stage, r.status, r.spec.recipe) == ("sweep", "finished", recipe))
+        return {record.spec.seed: record for record in same if record.spec.seed not in seen}
+
+
+def scores(record: Record, calibrator: str, shifts: list[str]) -> list[float]:
+    by_split = record.scores(calibrator)
+    shifted = [row for split, row in by_split.items() if split.startswith(tuple(f"shift/{name}" for name in shifts))]
+    return [
+        by_split["test"]["accuracy"],
+        by_split["test"]["ece"],
+        *(fmean(r[m] for r in shifted) for m in ("accuracy", "ece")),
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sweep")
+    parser.add_argument("--shifts", default="", help="the shifted splits to average (default: all)")
+    args = parser.parse_args()
+    sweep, shifts = Sweep(args.sweep), args.shifts.split(",")
+    winners = {
+        (rule, finalists): [(sweep.winner(rule, finalists, *seen), seen) for seen in permutations(sweep.seeds, 2)]
+        for rule in RULES
+        for finalists in FINALISTS
+    }
+    chosen = {(w.method, (seen[0], seen[1])) for found in winners.values() for w, seen in found}
+    if lacking := sorted({method for method, seen in chosen if not sweep.unseen(method, seen)}):
+        raise SystemExit(f"First run, in that folder: baselines --seeds 3 --finalists 0 --methods {','.join(lacking)}")
+
+    print("| Rule | Finalists | Test accuracy | Test ECE | Shifted accuracy | Shifted ECE | Ratio |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
+    for (rule, finalists), found in winners.items():
+        pairs = [
+            (scores(record, winner.calibrator, shifts), scores(plain[seed], "temperature", shifts))
+            for winner, seen in found
+            for plain in [sweep.unseen(BASELINE, (seen[0], seen[1]))]
+            for seed, record in sweep.unseen(winner.method, (seen[0], seen[1])).items()
+        ]
+        own, baseline = (
+            [100 * fmean(column) for column in zip(*side, strict=True)] for side in zip(*pairs, strict=True)
+        )
+        name = f"{rule}" + f", margin {100 * rule.accuracy_margin:g}" * rule.guards_accuracy
+        print(f"| {name} | {finalists} | {' | '.join(f'{v:.1f}' for v in own)} | {own[3] / baseline[3]:.2f} |")
+    print(f"| Cross-entropy with temperature | | {' | '.join(f'{v:.1f}' for v in baseline)} | 1 |")
+
+
+if __name__ == "__main__":
+    main()
