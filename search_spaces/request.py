@@ -41,8 +41,9 @@ class Request(Strict):
         overrides = _read_config(config) if config else {}
         for layer in flags:
             overrides = overlay(overrides, layer)
-        if "preset" in overrides:
-            read_preset(str(overrides["preset"]))
+        if preset := overrides.pop("preset", None):
+            overrides["preset"] = str(preset).lower()
+            read_preset(overrides["preset"])
         paths = [Path(path).expanduser() for path in _listed(overrides.pop("plugins", None))]
         if len({path.name for path in paths}) < len(paths):
             raise InputError("Two plug-ins have the same file name. Rename one of them.")
