@@ -27,8 +27,8 @@ class Objective(Strict):
         return tuple(-value if metric == "accuracy" else value for metric, value in pairs)
 
     def accuracy_shortfall(self, scores: Scores, baseline: Scores) -> float:
-        """Positive for a candidate that the accuracy margin rules out."""
-        lost = baseline[self.split]["accuracy"] - scores[self.split]["accuracy"]
+        """Positive for a candidate that the accuracy margin rules out, on clean data or on the objective's split."""
+        lost = max(baseline[split]["accuracy"] - scores[split]["accuracy"] for split in ("val", self.split))
         return lost - self.accuracy_margin - 1e-12 if self.guards_accuracy else 0.0
 
     def __str__(self) -> str:
