@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from orchestrator.errors import SweepStopped, disk_full
 from orchestrator.execution.failures import RETRIED
@@ -30,6 +30,8 @@ class TrialQueue:
         self.failed: dict[str, Failure] = {}
         self._calibrators = work.settings.calibrator_parts(stage)
         self._keys: dict[str, tuple[str, ...]] = {}
+        self._method_of: dict[str, str] = {}
+        self._leaders: list[str] = []
         self.due: dict[str, Record] = {}
         self._retries: deque[str] = deque()
         self._strikes: Counter[tuple[str, int]] = Counter()
@@ -52,8 +54,11 @@ class TrialQueue:
     def has_work(self) -> bool:
         return bool(self.due) or self.planned < self.size
 
-    def ranking(self) -> Ranking:
-        return Ranking(self.work.plan.stages[self.stage], self.work.records, self.work.plan.objective)
+    def ranking(self, methods: Iterable[str] | None = None) -> Ranking:
+        stage = self.work.plan.stages[self.stage]
+        if methods is not None:
+            stage = stage.model_copy(update={"trials": {name: stage.trials[name] for name in methods}})
+        return Ranking(stage, self.work.records, self.work.plan.objective)
 
     def add(self, variant: Variant) -> None:
         work = self.work
@@ -61,6 +66,7 @@ class TrialQueue:
         keys = tuple(spec.key() for spec in specs)
         self.variants[variant.name], self._keys[variant.name] = variant, keys
         for key, spec in zip(keys, specs, strict=True):
+            self._method_of[key] = variant.name
             new = Record(key=key, study=work.plan.study, stage=self.stage, method=variant.name, spec=spec)
             record = work.records.get(key, new)
             if self.is_settled(record):
@@ -75,7 +81,7 @@ class TrialQueue:
         """Write the plan, for `peacock status`, and bring the progress bar up to date."""
         calibrators = tuple(part.name for part in self._calibrators)
         self.work.set_stage(self.stage, StagePlan(calibrators=calibrators, trials=self._keys, size=self.size))
-        self._show()
+        self._show(self.ranking())
 
     def is_settled(self, record: Record) -> bool:
         """Whether running it again would change nothing. Only divergence is sure to repeat."""
@@ -138,7 +144,8 @@ class TrialQueue:
         self._study.tell(record, self.values(record))
         self.settled(record)
         work.progress.running(key, 0)
-        self._show()
+        # Against the leader and the baseline alone, so that a trial costs no more in a large sweep than in a small one.
+        self._show(self.ranking([*self._leaders, self._method_of[key]]))
         self._stop_if_hopeless()
 
     def settled(self, record: Record) -> None:
@@ -171,7 +178,8 @@ class TrialQueue:
             f"The traceback is in {self.work.folder}/{trial_file(key, RECORD)}."
         )
 
-    def _show(self) -> None:
-        best, objective = self.ranking().best, self.work.plan.objective
+    def _show(self, ranking: Ranking) -> None:
+        best, objective = ranking.best, self.work.plan.objective
+        self._leaders = [candidate.method for candidate in (best, ranking.baseline) if candidate]
         note = f"best {objective.metrics[0]} {objective.values(best.scores)[0]:.4f} {best.method}" if best else ""
         self.work.progress.stage(self.stage, self.planned - len(self.due), self.size, note)

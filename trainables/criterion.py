@@ -171,6 +171,11 @@ def build_loss(recipe: Recipe, class_counts: Sequence[float], seed: int = 0) -> 
     return PeacockLoss(class_counts, recipe.components, weighter=weighter, options=recipe.options, seed=seed)
 
 
+def adapts(recipe: Recipe) -> bool:
+    """Whether any of its losses reads held-out predictions after an epoch."""
+    return any(Loss.named(part.name).end_epoch is not Loss.end_epoch for part in recipe.losses)
+
+
 def check_pixelwise(components: Iterable[str]) -> None:
     """RankMixup ranks whole images, MMCE compares all pairs of rows, and AdaTS needs a feature vector."""
     if refused := [name for name in components if name in ("rankmixup", "mmce", "adats")]:

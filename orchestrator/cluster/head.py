@@ -1,6 +1,7 @@
 """The head node's side of a cluster: runs a sweep as a Ray job, so that it outlives the connection."""
 
 import asyncio
+import logging
 import shlex
 import sys
 import time
@@ -78,6 +79,7 @@ def main() -> int:
 def _client() -> "JobSubmissionClient":
     from ray.job_submission import JobSubmissionClient
 
+    logging.getLogger(JobSubmissionClient.__module__).setLevel(logging.WARNING)  # it announces each log's end
     try:
         return JobSubmissionClient(_JOBS_API)
     except (ConnectionError, OSError) as error:

@@ -76,7 +76,7 @@ class Trial:
     def run(self) -> None:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("ignore")
-            warnings.filterwarnings("always", module="trainables|peacock_plugin")
+            warnings.filterwarnings("always", category=UserWarning, module="trainables|peacock_plugin")
             outcome = self._score()
         if outcome is None:
             return

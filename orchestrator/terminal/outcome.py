@@ -121,7 +121,7 @@ def _conclusion(winner: Candidate, best: Candidate | None, objective: Objective)
     if all(record.scores("adats") for record in winner.records):
         before, after = (winner.under(name).scores["val"]["nll"] for name in ("none", "adats"))
         effect = "helps" if after < before else "does not help"
-        lines.append(f"AdaTS {effect} it: NLL on val goes from {before:.4f} to {after:.4f}.")
+        lines.append(f"AdaTS {effect} it: NLL on val is {after:.4f}, and {before:.4f} with no calibrator.")
     if winner.records[0].stage != "final":
         lines.append(f"Not confirmed on fresh seeds, so its {objective} is flattered by luck.")
     return "\n".join(lines)

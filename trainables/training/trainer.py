@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from trainables import peers
-from trainables.criterion import build_loss
+from trainables.criterion import adapts, build_loss
 from trainables.data.base import Data
 from trainables.data.loading import read_ahead
 from trainables.errors import Diverged
@@ -61,7 +61,7 @@ class Trainer:
         self._replica: nn.Module = self.model
         if peers.world_size() > 1:
             device_ids = [device] if device.type == "cuda" else None
-            self._replica = DistributedDataParallel(self.model, device_ids, broadcast_buffers=False)
+            self._replica = DistributedDataParallel(self.model, device_ids, forward_sync_buffers=False)
         self.criterion = build_loss(spec.recipe, data.info.class_counts, spec.seed).to(device)
         self._optimizer = _optimizer(self.model, spec.training)
         self._normalise = Normaliser(data.info).to(device)
@@ -100,8 +100,8 @@ class Trainer:
             self.step(step)
         peers.share_buffers(self.model)
 
-        calib = self.predict("calib")
-        report = self.criterion.end_epoch(calib.logits, calib.labels)
+        calib = self.predict("calib") if adapts(self.spec.recipe) else None
+        report = self.criterion.end_epoch(calib.logits, calib.labels) if calib else self.criterion.end_epoch()
         if not math.isfinite(report["loss/total"]):
             raise Diverged(f"The loss became {report['loss/total']} in epoch {epoch + 1}. Lower training.lr.")
         seconds = time.perf_counter() - started
