@@ -97,7 +97,7 @@ def _bars(
     values: list[list[float]],
     ticks: list[list[float]] | None = None,
 ) -> None:
-    with section.panel(title, axis, size=(4.2, 1.7 + 0.28 * len(names))) as axes:
+    with section.panel(title, axis, height=1.5 + 0.25 * len(names)) as axes:
         for index, candidate in enumerate(pair):
             rows = np.arange(len(names)) + 0.4 * index - 0.2 * (len(pair) - 1)
             axes.barh(rows, values[index], 0.38, label=_label(candidate))

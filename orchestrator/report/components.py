@@ -107,15 +107,15 @@ def _overview(found: Findings, view: Subsets) -> Section:
         "Best on the left, with a filled square for each component that is on. Subsets without AdaTS have a "
         "temperature. This order uses the reported split, so it is no way to choose."
     ]
-    with section.panel(f"{len(order)} subsets, by {metric_name(metric)} on {split}", ylabel=axis, size=(9, 4)) as top:
+    with section.figure(f"{len(order)} subsets, by {metric_name(metric)} on {split}", (9, 4)) as figure:
+        top, grid = figure.subplots(2, sharex=True, height_ratios=(2, 1))
         values = np.array([[factor * scores[split][metric] for scores in view.candidates[s].by_seed] for s in order])
         top.vlines(range(len(order)), values.min(1), values.max(1), color=GREY, linewidth=1, label="range over seeds")
         top.plot(values.mean(1), "o", markersize=3, color=BLUE)
         if baseline in order:
             top.axhline(values[order.index(baseline)].mean(), color=ORANGE, label="cross-entropy with temperature")
-        top.set(xticks=[], xlim=(-0.5, len(order) - 0.5))
+        top.set(ylabel=axis, xticks=[], xlim=(-0.5, len(order) - 0.5))
         top.legend()
-        grid = top.inset_axes((0, -0.55, 1, 0.52), xticks=[])
         grid.imshow(
             [[n in s for s in order] for n in view.names],
             "Greys",

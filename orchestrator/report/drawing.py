@@ -46,13 +46,16 @@ class Section:
     tables: list[Table] = field(default_factory=list)
 
     @contextmanager
-    def panel(
-        self, title: str, xlabel: str = "", ylabel: str = "", size: tuple[float, float] = (4.2, 3.4)
-    ) -> Iterator[Axes]:
+    def panel(self, title: str, xlabel: str = "", ylabel: str = "", height: float = 3.4) -> Iterator[Axes]:
+        with self.figure(title, (4.2, height)) as figure:
+            yield figure.add_subplot(xlabel=xlabel, ylabel=ylabel)
+
+    @contextmanager
+    def figure(self, title: str, size: tuple[float, float]) -> Iterator[Figure]:
         with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):
             figure = Figure(size, layout="constrained")
             figure.suptitle(title, fontsize=10, wrap=True)
-            yield figure.add_subplot(xlabel=xlabel, ylabel=ylabel)
+            yield figure
             figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
         uri = f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
         self.pictures.append(Picture(title, uri, is_wide=size[0] > 6))

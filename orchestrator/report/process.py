@@ -22,7 +22,9 @@ def selection(found: Findings) -> Section | None:
     section = Section("Did the selection score predict the result?")
     section.paragraphs = [
         f"Over the sweep stage's {len(candidates)} candidates, the rank correlation of {metric_name(metric)} on "
-        f"{objective.split} with ECE on {split} is {correlation:.2f}. Hollow points were too inaccurate to win."
+        f"{objective.split} with ECE on {split} is {correlation:.2f}."
+        + " Hollow points were too inaccurate to win."
+        * objective.guards_accuracy
     ]
     names, winner = [candidate.name for candidate in candidates], found.verdict.winner
     marked = {"winner": (winner, BLUE), "cross-entropy with temperature": (ranking.baseline, ORANGE)}
@@ -105,7 +107,7 @@ def search(found: Findings) -> Section | None:
         f"PED-ANOVA over {len(methods)} finished settings: how far each parameter's values among the best quarter, by "
         f"{found.objective}, differ from its values among all. With few trials these shares are rough."
     ]
-    with section.panel("Parameter importances", "share", size=(4.2, 1.2 + 0.22 * len(shares))) as axes:
+    with section.panel("Parameter importances", "share", height=1.2 + 0.22 * len(shares)) as axes:
         axes.barh(list(shares), list(shares.values()))
         axes.invert_yaxis()
     return section

@@ -18,10 +18,10 @@ def headline(found: Findings) -> str:
         return "No method has finished all its seeds yet, so there is no verdict."
     advice = "Keep cross-entropy" if winner.is_cross_entropy else f"Train with {winner.method}"
     advice += " and use no calibrator" if winner.calibrator == "none" else f" and calibrate with {winner.calibrator}"
-    advice = advice if found.plan.complete else f"So far: {advice[0].lower()}{advice[1:]}"
+    advice = advice if found.plan.complete else f"So far, {advice[0].lower()}{advice[1:]}"
     own = f"its {'shifted' if split == 'shift' else 'test'} ECE is {winner.scores[split]['ece']:.1%}"
     if baseline is None or winner is baseline:
-        return f"{advice}: {own}, and no candidate beat it on validation data by more than chance would."
+        return f"{advice}: {own}, and on validation data nothing is clearly better."
     difference = found.comparisons[split].between(winner, baseline)["ece"]
     sure = "which could be chance" if difference.holds_zero else "a real gain" if difference.high < 0 else "a real loss"
     return (
@@ -59,14 +59,19 @@ def finalists(found: Findings) -> Section | None:
         "An ECE's floor is what a perfectly calibrated model with the same confidences would score by chance on this "
         "many examples. Smooth ECE needs no bins.",
     ]
-    rows = [
+    rows: list[list[Cell]] = [
         [*c.name, _standing(found, c), _figure(c, objective.split, objective.metrics[0], 1, 4)]
-        + [_figure(c, split, metric) for split in found.reported for metric in ("accuracy", "ece", FLOOR, "smece")]
         for c in found.contenders
     ]
     header = ["Method", "Calibrator", "Standing", str(objective)]
-    header += [f"{split} {name}" for split in found.reported for name in ("accuracy", "ECE", "floor", "smooth ECE")]
-    section.tables.append(Table("verdict", f"Mean ± deviation over {seeds}; scores in %.", header, rows, 3))
+    section.tables.append(Table("verdict", f"The choice, as mean ± deviation over {seeds}.", header, rows, 3))
+    rows = [
+        [split, *c.name, *(_figure(c, split, metric) for metric in ("accuracy", "ece", FLOOR, "smece"))]
+        for split in found.reported
+        for c in found.contenders
+    ]
+    header = ["Split", "Method", "Calibrator", "Accuracy", "ECE", "Its floor", "Smooth ECE"]
+    section.tables.append(Table("results", "Their results (%).", header, rows, 3))
     if baseline and (rivals := [c for c in found.contenders if c is not baseline]):
         section.tables.append(_differences(found, rivals, baseline))
     return section
