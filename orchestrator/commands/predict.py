@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> int:
         if args.out.suffix.lower() == ".npz":
             np.savez(file, inputs=names, classes=bundle.classes, probabilities=probabilities.astype(np.float32))
         else:
-            file.write(_table(names, bundle.classes, probabilities).encode())
+            file.write(_table(names, bundle.classes, probabilities).encode(errors="backslashreplace"))
     say(f"Wrote {len(names):,} predictions to {args.out}.")
     return DONE
 

@@ -28,6 +28,7 @@ from trainables.data.base import Data
 from trainables.data.cache import load_data
 from trainables.errors import InputError
 from trainables.metrics import evaluate
+from trainables.scores import CALIBRATION_ERRORS
 from trainables.tensor_files import from_bytes, to_bytes
 from trainables.training.scoring import Fitted, needs_features, score
 from trainables.training.trainer import Predictions, Trainer
@@ -184,8 +185,14 @@ class Trial:
 
 
 def _pruning_cost(trainer: Trainer, watch: Watch) -> float:
-    """The first objective after temperature scaling, which a half-trained focal model needs to be judged fairly."""
-    calib, held_out = trainer.predict("calib"), trainer.predict(watch.objective.split)
+    """The first objective after temperature scaling, which a half-trained focal model needs to be judged fairly.
+
+    NLL stands in for a calibration error, which cannot see that a model is failing to learn.
+    """
+    objective = watch.objective
+    if objective.metrics[0] in CALIBRATION_ERRORS:
+        objective = objective.model_copy(update={"metrics": ("nll",)})
+    calib, held_out = trainer.predict("calib"), trainer.predict(objective.split)
     calibrator = TemperatureScaling()
     calibrator.fit(calib.logits, calib.labels)
-    return watch.objective.costs({watch.objective.split: evaluate(calibrator(held_out.logits), held_out.labels)})[0]
+    return objective.costs({objective.split: evaluate(calibrator(held_out.logits), held_out.labels)})[0]
