@@ -17,22 +17,31 @@ from orchestrator.folder.sweep_folder import SweepFolder
 from orchestrator.selection import Candidate, Ranking
 from search_spaces.methods import BASELINE
 from search_spaces.objective import Objective
+from trainables.scores import Scores
+
+
+class ShiftedGuard(Objective):
+    """Checks the accuracy margin on the selection split alone, and not on clean data too."""
+
+    def accuracy_shortfall(self, scores: Scores, baseline: Scores) -> float:
+        return baseline[self.split]["accuracy"] - scores[self.split]["accuracy"] - self.accuracy_margin - 1e-12
+
 
 RULES = [
-    Objective.parse({"metrics": [metric], "split": split, "accuracy_margin": margin})
-    for split, metric, margin in [
-        ("val", "nll", 0),
-        ("val", "ece", 0.01),
-        ("val_shift", "nll", 0),
-        ("val_shift", "brier", 0),
-        ("val_shift", "ece", 0.005),
-        ("val_shift", "ece", 0.01),
-        ("val_shift", "ece", 0.02),
-        ("val_shift", "smece", 0.01),
-        ("val_shift", "sce", 0.01),
+    kind.parse({"metrics": [metric], "split": split, "accuracy_margin": margin})
+    for kind, split, metric, margin in [
+        (Objective, "val", "nll", 0),
+        (Objective, "val", "ece", 0.02),
+        (Objective, "val_shift", "nll", 0),
+        (Objective, "val_shift", "brier", 0),
+        (Objective, "val_shift", "sce", 0.02),
+        (Objective, "val_shift", "ece", 0.01),
+        (Objective, "val_shift", "ece", 0.015),
+        (Objective, "val_shift", "ece", 0.02),
+        (ShiftedGuard, "val_shift", "ece", 0.01),
     ]
 ]
-FINALISTS = (1, 3, 6)
+FINALISTS = (1, 3, 5)
 
 
 class Sweep:
@@ -97,6 +106,7 @@ def main() -> None:
             [100 * fmean(column) for column in zip(*side, strict=True)] for side in zip(*pairs, strict=True)
         )
         name = f"{rule}" + f", margin {100 * rule.accuracy_margin:g}" * rule.guards_accuracy
+        name += " there alone" * isinstance(rule, ShiftedGuard)
         print(f"| {name} | {finalists} | {' | '.join(f'{v:.1f}' for v in own)} | {own[3] / baseline[3]:.2f} |")
     print(f"| Cross-entropy with temperature | | {' | '.join(f'{v:.1f}' for v in baseline)} | 1 |")
 

@@ -60,7 +60,10 @@ SETTING_FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     ),
     "--objective": (
         "objective",
-        {"metavar": "NAME", "help": "what to rank by (default: nll); ece,accuracy gives a Pareto front"},
+        {
+            "metavar": "NAME",
+            "help": "what to rank by (default: ece on val_shift, else nll); ece,accuracy gives a front",
+        },
     ),
     "--select-on": (
         "select_on",

@@ -77,7 +77,7 @@ class Settings(Strict):
     finalists: NonNegativeInt = 3
     final_seeds: PositiveInt = 3
     final_calibrators: Names = ("adats",)
-    objective: Names = Field(("nll",), min_length=1)
+    objective: Names = ()
     select_on: Literal["val", "val_shift"] | None = None
     accuracy_margin: float = Field(0.02, ge=0, le=1)
     search: Search = Search()
@@ -151,7 +151,8 @@ class Settings(Strict):
         split = self.select_on or ("val_shift" if "val_shift" in data.sizes else "val")
         if split not in data.sizes:
             raise InputError("This data has no val_shift split. Use --select-on val, or set data.generated_shift.")
-        return Objective(metrics=self.objective, split=split, accuracy_margin=self.accuracy_margin)
+        usual = "ece" if split == "val_shift" else "nll"  # docs/results.md compares the rules
+        return Objective(metrics=self.objective or (usual,), split=split, accuracy_margin=self.accuracy_margin)
 
 
 M = TypeVar("M", bound=Method)

@@ -63,3 +63,16 @@ def test_the_pareto_front_leads_the_finalists():
     ranked = ranking({name: {"ece": e, "accuracy": a} for name, (e, a) in points.items()}, ("ece", "accuracy"))
     assert [candidate.method for candidate in ranked.front()] == ["a", "c"]
     assert ranked.finalists(2) == ["a", "c"]
+
+
+@pytest.mark.parametrize("tied, winner", [("cb", "b"), ("cab", "b"), ("c", "c"), ("", "c")])
+def test_the_simplest_of_the_tied_wins(tied, winner):
+    ranked = ranking({name: {"nll": nll, "accuracy": 1} for nll, name in enumerate(["c", "b", "a", "ce"])})
+    assert ranked.simplest([(name, "temperature") for name in tied]).method == winner
+
+
+def test_clean_accuracy_is_guarded_when_choosing_on_shifted_data():
+    objective = Objective(metrics=("ece",), split="val_shift", accuracy_margin=0.02)
+    baseline = {"val": {"accuracy": 0.9}, "val_shift": {"accuracy": 0.5}}
+    assert objective.accuracy_shortfall({**baseline, "val": {"accuracy": 0.88}}, baseline) <= 0
+    assert objective.accuracy_shortfall({**baseline, "val": {"accuracy": 0.87}}, baseline) > 0
