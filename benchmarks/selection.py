@@ -7,6 +7,7 @@ Run: python benchmarks/selection.py SWEEP [--shifts art_painting,cartoon,sketch]
 """
 
 import argparse
+from collections.abc import Sequence
 from itertools import permutations
 from statistics import fmean
 
@@ -47,25 +48,31 @@ FINALISTS = (1, 3, 5)
 class Sweep:
     def __init__(self, url: str) -> None:
         folder = SweepFolder.existing(url)
-        self.records, self.saved = folder.records(), SavedPredictions(folder)
-        self.stage = folder.plans()["components"].stages["sweep"]
-        self.seeds = range(len(self.stage.trials[BASELINE]))
-
-    def ranking(self, methods: list[str], seed: int, rule: Objective) -> Ranking:
-        trials = {method: (self.stage.trials[method][seed],) for method in methods}
-        return Ranking(StagePlan(calibrators=self.stage.calibrators, trials=trials, size=0), self.records, rule)
+        self._records, self._saved = folder.records(), SavedPredictions(folder)
+        stage = folder.plans()["components"].stages["sweep"]
+        finished = [r for r in self._records.values() if (r.stage, r.status) == ("sweep", "finished")]
+        self._calibrators = stage.calibrators
+        self._runs = {
+            method: {r.spec.seed: r for r in finished if r.spec.recipe == self._records[keys[0]].spec.recipe}
+            for method, keys in stage.trials.items()
+        }
+        self.seeds = sorted(set.intersection(*map(set, self._runs.values())))
 
     def winner(self, rule: Objective, finalists: int, first: int, second: int) -> Candidate:
-        shortlist = self.ranking(list(self.stage.trials), first, rule).finalists(finalists)
-        final = self.ranking([BASELINE, *shortlist], second, rule)
-        winner = final.simplest(tied_with_best(self.saved, final, rule))
+        shortlist = self._ranking(list(self._runs), first, rule).finalists(finalists)
+        final = self._ranking([BASELINE, *shortlist], second, rule)
+        winner = final.simplest(tied_with_best(self._saved, final, rule))
         assert winner is not None
         return winner
 
-    def unseen(self, method: str, seen: tuple[int, int]) -> dict[int, Record]:
-        recipe = self.records[self.stage.trials[method][0]].spec.recipe
-        same = (r for r in self.records.values() if (r.stage, r.status, r.spec.recipe) == ("sweep", "finished", recipe))
-        return {record.spec.seed: record for record in same if record.spec.seed not in seen}
+    def unseen(self, method: str, seen: Sequence[int]) -> list[tuple[Record, Record]]:
+        """The method's runs on the other seeds, each with the baseline's."""
+        own, plain = self._runs[method], self._runs[BASELINE]
+        return [(own[seed], plain[seed]) for seed in own if seed in plain and seed not in seen]
+
+    def _ranking(self, methods: list[str], seed: int, rule: Objective) -> Ranking:
+        trials = {method: (self._runs[method][seed].key,) for method in methods}
+        return Ranking(StagePlan(calibrators=self._calibrators, trials=trials, size=0), self._records, rule)
 
 
 def scores(record: Record, calibrator: str, shifts: list[str]) -> list[float]:
@@ -84,12 +91,14 @@ def main() -> None:
     parser.add_argument("--shifts", default="", help="the shifted splits to average (default: all)")
     args = parser.parse_args()
     sweep, shifts = Sweep(args.sweep), args.shifts.split(",")
+    if len(sweep.seeds) < 2:
+        raise SystemExit("First run, in that folder: components --seeds 2")
     winners = {
         (rule, finalists): [(sweep.winner(rule, finalists, *seen), seen) for seen in permutations(sweep.seeds, 2)]
         for rule in RULES
         for finalists in FINALISTS
     }
-    chosen = {(w.method, (seen[0], seen[1])) for found in winners.values() for w, seen in found}
+    chosen = {(w.method, seen) for found in winners.values() for w, seen in found}
     if lacking := sorted({method for method, seen in chosen if not sweep.unseen(method, seen)}):
         raise SystemExit(f"First run, in that folder: baselines --seeds 3 --finalists 0 --methods {','.join(lacking)}")
 
@@ -97,10 +106,9 @@ def main() -> None:
     print("|---|--:|--:|--:|--:|--:|--:|")
     for (rule, finalists), found in winners.items():
         pairs = [
-            (scores(record, winner.calibrator, shifts), scores(plain[seed], "temperature", shifts))
+            (scores(record, winner.calibrator, shifts), scores(plain, "temperature", shifts))
             for winner, seen in found
-            for plain in [sweep.unseen(BASELINE, (seen[0], seen[1]))]
-            for seed, record in sweep.unseen(winner.method, (seen[0], seen[1])).items()
+            for record, plain in sweep.unseen(winner.method, seen)
         ]
         own, baseline = (
             [100 * fmean(column) for column in zip(*side, strict=True)] for side in zip(*pairs, strict=True)

@@ -156,8 +156,8 @@ class TrialQueue:
             self.trim()
 
     def trim(self) -> None:
-        work, best = self.work, self.ranking().best
-        spare = [*self.due, *(record.key for record in (best.records if best else ()))]
+        work, ranking = self.work, self.ranking()
+        spare = [*self.due, *(record.key for c in (ranking.best, ranking.baseline) if c for record in c.records)]
         trim_weights(work.folder, work.records, work.plan.objective, work.settings.run.keep_weights_mb, spare)
         self._weight_bytes = 0
 

@@ -111,7 +111,8 @@ def test_the_databases_are_rebuilt_from_the_records(run):
 def test_only_the_best_keep_their_weights_when_space_is_short(run):
     sweep = ["sweep", "components", *QUICK, "--set=run.keep_weights_mb=0"]
     run(*sweep, "--components=dual,cpc")
-    assert list(stamps(OUT, "model.safetensors")) == summary(OUT)["winner"]["trials"]
+    kept = {record["method"] for record in records(OUT) if record["key"] in stamps(OUT, "model.safetensors")}
+    assert kept == {"ce", summary(OUT)["tied"][0]["method"]} and (OUT / "best/model.safetensors").exists()
     assert not stamps(OUT, "checkpoint.pt")
     trained, before = stamps(OUT), results(OUT)
     run(*sweep, "--components=dual,cpc", "--calibrators=vector")  # needs the logits only
