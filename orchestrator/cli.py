@@ -1,5 +1,6 @@
 """The ``peacock`` command: dispatch, and the exit status of every ending."""
 
+import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -28,6 +29,9 @@ def exit_status(command: Callable[[], int]) -> int:
     except KeyboardInterrupt:
         say("\nInterrupted. Run the same command to go on.")
         return INTERRUPTED
+    except BrokenPipeError:  # the reader has gone, as with `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FAILED
     except (InputError, PermissionError, NotADirectoryError, FileExistsError) as error:
         say(f"error: {error}")
         return BAD_INPUT

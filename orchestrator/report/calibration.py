@@ -30,6 +30,7 @@ def reliability_diagrams(found: Findings) -> Section | None:
                     bins, scores = reliability(found.saved, stage, split), stage.scores[split]
                     shown, size = bins.count >= _MIN_BIN, len(bins.count)
                     name = "before" if stage.calibrator == "none" else f"after {stage.calibrator}"
+                    name += " (chosen)" * (stage.name == candidate.name and candidate is found.verdict.winner)
                     label = f"{name}: ECE {scores['ece']:.1%}, floor {scores[FLOOR]:.1%}"
                     axes.bar(
                         (np.arange(size) + offset) / size,

@@ -21,6 +21,7 @@ class Subsets:
     def __init__(self, found: Findings, otherwise: str) -> None:
         ranking = found.ranking("components", "ablation")
         self.candidates: dict[Subset, Candidate] = by_subset(ranking.candidates if ranking else [], otherwise)
+        self.baseline = ranking.baseline if ranking else None
         self.names, self.otherwise, self._splits = components_of(self.candidates), otherwise, found.splits
         values = {
             subset: np.array([[[scores[split][m] for m in METRICS] for split in found.splits] for scores in c.by_seed])
@@ -39,7 +40,9 @@ def component_sections(found: Findings) -> tuple[list[Section], str | None]:
     if not all(view.effects.single for view in views):
         return [], None
     header = ["component", "with", "without_adats", "kind", "pairs", "split", "metric", "effect", "sd"]
-    return [_effects(found, views), _overview(found, views[1])], to_csv([header, *_rows(found, views)])
+    winner = found.verdict.winner
+    shown = views[0] if winner and winner.calibrator == "none" else views[1]
+    return [_effects(found, views), _overview(found, shown)], to_csv([header, *_rows(found, views)])
 
 
 def _effects(found: Findings, views: list[Subsets]) -> Section:
@@ -98,22 +101,24 @@ def _interactions(section: Section, found: Findings, view: Subsets) -> None:
 
 
 def _overview(found: Findings, view: Subsets) -> Section:
-    (factor, axis), metric, split, baseline = unit(found.metric), found.metric, found.split, frozenset[str]()
+    (factor, axis), metric, split = unit(found.metric), found.metric, found.split
     order = sorted(
         view.candidates, key=lambda s: view.candidates[s].scores[split][metric], reverse=metric == "accuracy"
     )
     section = Section("All subsets at a glance")
     section.paragraphs = [
-        "Best on the left, with a filled square for each component that is on. Subsets without AdaTS have a "
-        "temperature. This order uses the reported split, so it is no way to choose."
+        "Best on the left, with a filled square for each component that is on. Subsets without AdaTS have "
+        f"{_OTHERWISE[view.otherwise]}. This order uses the reported split, so it is no way to choose."
     ]
     with section.figure(f"{len(order)} subsets, by {metric_name(metric)} on {split}", (9, 4)) as figure:
         top, grid = figure.subplots(2, sharex=True, height_ratios=(2, 1))
         values = np.array([[factor * scores[split][metric] for scores in view.candidates[s].by_seed] for s in order])
         top.vlines(range(len(order)), values.min(1), values.max(1), color=GREY, linewidth=1, label="range over seeds")
         top.plot(values.mean(1), "o", markersize=3, color=BLUE)
-        if baseline in order:
-            top.axhline(values[order.index(baseline)].mean(), color=ORANGE, label="cross-entropy with temperature")
+        if view.baseline:
+            top.axhline(
+                factor * view.baseline.scores[split][metric], color=ORANGE, label="cross-entropy with temperature"
+            )
         top.set(ylabel=axis, xticks=[], xlim=(-0.5, len(order) - 0.5))
         top.legend()
         grid.imshow(

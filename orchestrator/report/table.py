@@ -37,7 +37,7 @@ class Figure:
         return stdev(self.values) if len(self.values) > 1 else None
 
     def __str__(self) -> str:
-        text = " ± ".join(f"{value:.{self.digits}f}" for value in (self.mean, self.deviation) if value is not None)
+        text = " ± ".join(f"{value:z.{self.digits}f}" for value in (self.mean, self.deviation) if value is not None)
         return f"{text or 'n/a'} ({len(self.values)} of {self.planned})" if len(self.values) < self.planned else text
 
 

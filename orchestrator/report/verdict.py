@@ -35,6 +35,13 @@ def caveats(found: Findings) -> list[str]:
     lines = []
     if not found.plan.complete:
         lines.append(f"This sweep is unfinished: {counts['finished']} of {counts['total']} trials are done.")
+    if winner and (baseline := found.verdict.baseline) and found.shifts:
+        own, plain = (candidate.scores["test"]["ece"] for candidate in (winner, baseline))
+        if found.comparisons["test"].between(winner, baseline)["ece"].low > 0:
+            lines.append(
+                f"On unshifted data the winner is worse calibrated than the baseline: ECE {own:.1%} against "
+                f"{plain:.1%}. If you expect no shift, run the sweep again with --select-on val."
+            )
     if winner and not found.verdict.final:
         lines.append("The winner was not confirmed on fresh seeds, so its scores are flattered by luck.")
     if winner and len(winner.records) == 1:
