@@ -2,7 +2,6 @@ import os
 import shutil
 import tempfile
 from functools import partial
-from pathlib import Path
 
 import pytest
 
@@ -22,15 +21,6 @@ os.environ.update(
 import orchestrator  # noqa: E402, F401 (switches the libraries' telemetry off)
 
 pytest.register_assert_rewrite("tests.commands")
-
-
-def pytest_addoption(parser):
-    parser.addoption(
-        "--golden",
-        type=Path,
-        default=Path(__file__).with_name("golden.json"),
-        help="the file of reference values for the golden tests",
-    )
 
 
 @pytest.fixture(scope="session", autouse=True)

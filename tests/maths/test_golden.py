@@ -1,6 +1,7 @@
 """Reference values from the methods' published code. `--golden FILE` checks another file of the format."""
 
 import json
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -16,7 +17,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*MaxEnt multiplier is negative"
 
 
 def pytest_generate_tests(metafunc):
-    golden = json.loads(metafunc.config.getoption("--golden").read_text())
+    golden = json.loads(
+        (metafunc.config.getoption("golden", None) or Path(__file__).parents[1] / "golden.json").read_text()
+    )
     entries = golden.get("entries", []) + golden.get("spec_only", [])
     cases = [pytest.param(entry, golden["inputs"].get(entry["input"], {}), id=entry["id"]) for entry in entries]
     metafunc.parametrize("entry, data", cases)
