@@ -1,6 +1,7 @@
 """The report's opening: the answer in a sentence, and how sure it is."""
 
 import math
+from typing import Any
 
 from orchestrator.analysis.intervals import Interval
 from orchestrator.folder.results import count_trials
@@ -66,6 +67,9 @@ def finalists(found: Findings) -> Section | None:
         "An ECE's floor is what a perfectly calibrated model with the same confidences would score by chance on this "
         "many examples. Smooth ECE needs no bins.",
     ]
+    if options := winner.records[0].spec.recipe.options:
+        parts = (name + (f" ({_settings(values)})" if values else "") for name, values in options.items())
+        section.paragraphs.append(f"The winner trains with {'; '.join(parts)}.")
     rows: list[list[Cell]] = [
         [*c.name, _standing(found, c), _figure(c, objective.split, objective.metrics[0], 1, 4)]
         for c in found.contenders
@@ -104,6 +108,11 @@ def _interval(interval: Interval, metric: str) -> str:
     mid, low, high = (f"{factor * value:z.{digits}f}" for value in (interval.estimate, interval.low, interval.high))
     bounds = f"[{low}, {high}]" if math.isfinite(interval.margin) else "[unknown]"
     return f"{mid} {bounds}{' *' * (not interval.holds_zero)}"
+
+
+def _settings(options: dict[str, Any]) -> str:
+    shown = {name: f"{v:.3g}" if isinstance(v, float) else v for name, v in options.items() if v is not None}
+    return ", ".join(f"{name} {value}" for name, value in shown.items())
 
 
 def _standing(found: Findings, candidate: Candidate) -> str:

@@ -112,8 +112,10 @@ def _conclusion(winner: Candidate, best: Candidate | None, objective: Objective)
     calibrator = "no calibrator" if winner.calibrator == "none" else winner.calibrator
     lines = ["ECE is shown before > after the calibrator. Test and shift scores play no part in the choice."]
     lines.append(
-        f"Winner: {winner.method} with {calibrator}" + (": keep the baseline." if winner.is_cross_entropy else ".")
+        f"Winner: {winner.method} with {calibrator}" + (": keep cross-entropy." if winner.is_cross_entropy else ".")
     )
+    if winner.method.startswith("search-"):
+        lines.append(f"Its components are {winner.components}; the report and summary.json have their options.")
     if best and best is not winner:
         lines.append(
             f"It is the simplest of those tied with the best score, that of {best.method} with {best.calibrator}."

@@ -21,6 +21,7 @@ class Progress:
         self._said: set[str] = set()
         self._started = time.monotonic()
         self._origin: tuple[float, float] | None = None
+        self._has_trained = False
         self._printed = -float("inf")
         self._shown = ""
 
@@ -36,7 +37,7 @@ class Progress:
         self._draw()
 
     def running(self, key: str, fraction: float) -> None:
-        self._running[key] = fraction
+        self._running[key], self._has_trained = fraction, True
         if fraction:
             self._draw()
         else:
@@ -55,7 +56,7 @@ class Progress:
         now = time.monotonic()
         done = sum(done for done, _ in self._counts.values()) + sum(self._running.values())
         total = sum(size for _, size in self._counts.values())
-        if self._origin is None and self._running:  # speed is measured from the first epoch, not from start-up
+        if self._origin is None and self._has_trained:  # speed is measured from the first news, not from start-up
             self._origin = now, done
         since, before = self._origin or (now, done)
         rate = (done - before) / (now - since) if done > before else None
