@@ -32,6 +32,15 @@ def _one_thread_and_a_clean_exit():
     _SCRATCH.cleanup()
 
 
+@pytest.fixture(autouse=True)
+def _the_same_made_up_data_in_any_order():
+    import numpy as np
+
+    from tests.data import miniatures
+
+    miniatures.RANDOM.bit_generator.state = np.random.default_rng(0).bit_generator.state
+
+
 @pytest.fixture(scope="session")
 def empty_mlflow(tmp_path_factory):
     from orchestrator.tracking.mlflow_store import _create

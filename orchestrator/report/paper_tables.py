@@ -74,7 +74,7 @@ def _comparison(found: Findings, title: str, stage: StagePlan, names: Sequence[s
     caption = f"ECE of the {title} before and after each calibrator (%). The shape of Peacock's Table 2."
     yield Table(f"{title}-calibrators", caption, ["Split", "ECE", *names], rows, 2, notes)
 
-    header = ["Method", *(f"{split} {name}" for split in splits for name in ("SCE", "ECE", "TE"))]
+    header = ["Method", *(f"{split} {name}" for split in splits for name in ("SCE", "ECE", "floor", "TE"))]
     rows = [[method.name, *(cell for split in splits for cell in _mdca_cells(method, split))] for method in methods]
     caption = f"The {title} with no calibrator: SCE x 1000, ECE and test error (%). The shape of MDCA's tables."
     yield Table(f"{title}-mdca", caption, header, rows, 1, notes)
@@ -89,6 +89,7 @@ def _mdca_cells(method: Method, split: str) -> list[Figure]:
     return [
         method.figure(lambda scores: 1000 * scores[split]["sce"]),
         method.percent(split, "ece"),
+        method.percent(split, FLOOR),
         method.figure(lambda scores: 100 * (1 - scores[split]["accuracy"])),
     ]
 

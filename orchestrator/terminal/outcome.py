@@ -9,6 +9,7 @@ from orchestrator.folder.sweep_folder import BEST, REPORT, RESULTS, SweepFolder
 from orchestrator.selection import Candidate, Ranking, Verdict
 from orchestrator.terminal.table import format_table
 from search_spaces.objective import Objective
+from trainables.scores import FLOOR
 
 _LEADERS = 5
 _LISTED_FAILURES = 10
@@ -111,6 +112,8 @@ def _weighters(folder: SweepFolder, ranking: Ranking) -> str:
 def _conclusion(winner: Candidate, best: Candidate | None, objective: Objective) -> str:
     calibrator = "no calibrator" if winner.calibrator == "none" else winner.calibrator
     lines = ["ECE is shown before > after the calibrator. Test and shift scores play no part in the choice."]
+    floors = (f"{winner.scores[split][FLOOR]:.1%} on {split}" for split in ("test", "shift") if split in winner.scores)
+    lines.append(f"By chance alone, a perfectly calibrated model would have an ECE of about {' and '.join(floors)}.")
     lines.append(
         f"Winner: {winner.method} with {calibrator}" + (": keep cross-entropy." if winner.is_cross_entropy else ".")
     )

@@ -8,6 +8,8 @@ import pandas as pd
 from PIL import Image
 from scipy.io import savemat
 
+from trainables.seeding import seeded
+
 RANDOM = np.random.default_rng(0)
 WORDS = ["red", "green", "blue", "tall", "small", "quick", "slow", "warm"]
 
@@ -170,5 +172,7 @@ def roberta(folder):
     config = RobertaConfig(
         vocab_size=10, hidden_size=8, num_hidden_layers=1, num_attention_heads=1, intermediate_size=8
     )
-    RobertaModel(config).save_pretrained(folder)
+    config.initializer_range = 0.5  # so that its outputs depend on the text
+    with seeded("roberta"):
+        RobertaModel(config).save_pretrained(folder)
     return folder

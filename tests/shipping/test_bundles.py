@@ -64,7 +64,8 @@ def pretrained_texts():
 @pytest.mark.parametrize("make", [images, texts, pretrained_texts])
 def test_a_new_process_repeats_the_scored_probabilities_at_any_batch_size(ship, make):
     flags, inputs = make()
-    expected = scored_probabilities(ship(*flags, "--set=training.precision=bfloat16"))
+    flags += ["--set=training.precision=bfloat16", "--set=options.adats.warm_start=false"]
+    expected = scored_probabilities(ship(*flags))
     shutil.move("s/best", "moved")
     shutil.rmtree("s")
     shutil.rmtree("data/roberta", ignore_errors=True)
