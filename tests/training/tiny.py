@@ -1,5 +1,6 @@
 """A trainer on a few random images. Run as a script, it is one of two DDP workers."""
 
+import os
 import sys
 
 import torch
@@ -69,4 +70,5 @@ if __name__ == "__main__":
     torch.distributed.init_process_group("gloo", f"file://{folder}/meeting", rank=rank, world_size=2)
     results = {name: finish(trainer(**scenario)) for name, scenario in (SCENARIOS | WORKER_DEPENDENT).items()}
     torch.save(results, f"{folder}/{rank}.pt")
-    torch.distributed.destroy_process_group()
+    torch.distributed.barrier()
+    os._exit(0)  # gloo's threads can abort a process while its interpreter shuts down
