@@ -141,7 +141,10 @@ class PeacockLoss(nn.Module):
         """The logits of this worker's rows, and their features if the weighter needs them."""
         features: list[Tensor] = []
         with ExitStack() as hooks:
-            if shard.partners and not inputs.is_floating_point():
+            mixes_features = bool(shard.partners) and not inputs.is_floating_point()
+            if (mixes_features or self._weighter.needs_gradients) and not torch.compiler.is_compiling():
+                hooks.enter_context(torch.compiler.set_stance("force_eager"))  # compiled code misses new hooks
+            if mixes_features:
                 hooks.enter_context(intercept(last_linear(model), shard.mix))
                 passes: Sequence[Tensor] = [inputs]
             elif shard.rows > shard.size:

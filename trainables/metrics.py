@@ -1,16 +1,20 @@
 """Accuracy and calibration errors, computed in float64 over a whole split."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
+import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from trainables.errors import InputError
-from trainables.scores import FLOOR
+from trainables.errors import InputError, unknown
+from trainables.scores import FLOOR, METRICS
 from trainables.smooth import GRID, smooth_ece
 
-_CHUNK_VALUES = 1 << 19
+BINS = 15
+_CHUNK_VALUES = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -73,51 +77,102 @@ def top_label(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def evaluate(
-    logits: Tensor | ArrayLike, labels: Tensor | ArrayLike, *, bins: int = 15, include_lowest: bool = True
+    logits: Tensor | ArrayLike,
+    labels: Tensor | ArrayLike,
+    *,
+    bins: int = BINS,
+    include_lowest: bool = True,
+    only: str | Iterable[str] = (*METRICS, FLOOR),
 ) -> dict[str, float]:
     """Score N x K logits against N labels: accuracy, nll, brier, ece, adaece, sce, oe, mce, kse and smece.
 
     ``ece_floor`` is the ECE to expect by chance from a perfectly calibrated model with these confidences.
     Results are fractions and nats. For probabilities, pass their logarithm; ``-inf`` is allowed.
     ``include_lowest=False`` leaves the least confident samples out of AdaECE, as the papers' code does.
+    ``only`` names the scores to compute, which saves time on large arrays.
     """
-    z, y = checked(logits, labels)
-    n, classes = z.shape
-    edges = equal_width_edges(bins)
-    class_gaps = torch.zeros(classes * bins, dtype=torch.float64)
-    offsets = torch.arange(classes) * bins
-    confidence, correct = torch.empty(2, n, dtype=torch.float64)
-    nll = brier = 0.0
-    step = max(1, _CHUNK_VALUES // classes)
-    for start in range(0, n, step):
-        rows = slice(start, start + step)
-        log_probs = z[rows].double().log_softmax(1)
-        nll -= float(log_probs.gather(1, y[rows, None]).sum())
-        probs = log_probs.exp_()
-        confidence[rows], correct[rows] = probs.amax(1), z[rows].argmax(1) == y[rows]
-        cell = torch.bucketize(probs, edges[1:-1]).add_(offsets)
-        probs[torch.arange(len(probs)), y[rows]] -= 1
-        errors = probs.flatten()
-        brier += float(errors @ errors)
-        class_gaps += cell.flatten().bincount(errors, classes * bins)
+    names = [only] if isinstance(only, str) else list(only)
+    for name in set(names) - {*METRICS, FLOOR}:
+        raise unknown("metric", name, [*METRICS, FLOOR])
+    scorer = _Scorer(*checked(logits, labels), bins, include_lowest, by_class="sce" in names or "brier" in names)
+    return {name: float(getattr(scorer, name)()) for name in names}
 
-    ordered, order = confidence.sort()
-    width = Bins.of(confidence, correct, edges, include_lowest)
-    mass = Bins.of(confidence, correct, equal_mass_edges(ordered, bins), include_lowest)
-    last_of_tie = torch.cat([ordered[1:] != ordered[:-1], torch.tensor([True])])
-    return {
-        "accuracy": float(correct.mean()),
-        "nll": nll / n,
-        "brier": brier / n,
-        "ece": width.total(width.gap.abs()) / n,
-        "adaece": mass.total(mass.gap.abs()) / n,
-        "sce": float(class_gaps.abs().sum()) / (n * classes),
-        "oe": width.total(width.confidence * width.gap.relu()) / n,
-        "mce": float(width.gap.abs().max()),
-        "kse": float((ordered - correct[order]).cumsum(0)[last_of_tie].abs().max()) / n,
-        "smece": smooth_ece(grid_cell(confidence).bincount(confidence - correct, GRID).numpy() / n),
-        FLOOR: width.total(width.chance_gap) / n,
-    }
+
+class _Scorer:
+    """One pass over the logits, in chunks that fit the processor's cache, and then a method for each score."""
+
+    def __init__(self, logits: Tensor, labels: Tensor, bins: int, include_lowest: bool, by_class: bool) -> None:
+        (self._n, classes), self._bins, self._include_lowest = logits.shape, bins, include_lowest
+        self._edges = equal_width_edges(bins)
+        self._class_gaps = torch.zeros(classes, bins, dtype=torch.float64)
+        self._confidence, self._correct = torch.empty(2, self._n, dtype=torch.float64)
+        self._nll = self._brier = 0.0
+        step = max(1, _CHUNK_VALUES // classes)
+        for rows in (slice(start, start + step) for start in range(0, self._n, step)):
+            log_probs, truth = logits[rows].double().log_softmax(1), labels[rows, None]
+            predicted = logits[rows].argmax(1, keepdim=True)
+            self._nll -= float(log_probs.gather(1, truth).sum())
+            self._confidence[rows] = log_probs.gather(1, predicted)[:, 0].exp_()
+            self._correct[rows] = (predicted == truth)[:, 0]
+            if by_class:
+                self._add_by_class(log_probs.exp_(), truth)
+
+    def accuracy(self) -> Tensor:
+        return self._correct.mean()
+
+    def nll(self) -> float:
+        return self._nll / self._n
+
+    def brier(self) -> float:
+        return self._brier / self._n
+
+    def ece(self) -> float:
+        return self._width.total(self._width.gap.abs()) / self._n
+
+    def adaece(self) -> float:
+        edges = equal_mass_edges(self._sorted[0], self._bins)
+        mass = Bins.of(self._confidence, self._correct, edges, self._include_lowest)
+        return mass.total(mass.gap.abs()) / self._n
+
+    def sce(self) -> Tensor:
+        return self._class_gaps.abs().sum(1).mean() / self._n
+
+    def oe(self) -> float:
+        return self._width.total(self._width.confidence * self._width.gap.relu()) / self._n
+
+    def mce(self) -> Tensor:
+        return self._width.gap.abs().max()
+
+    def kse(self) -> Tensor:
+        ordered, order = self._sorted
+        last_of_tie = torch.cat([ordered[1:] != ordered[:-1], torch.tensor([True])])
+        return (ordered - self._correct[order]).cumsum(0)[last_of_tie].abs().max() / self._n
+
+    def smece(self) -> float:
+        residuals = grid_cell(self._confidence).bincount(self._confidence - self._correct, GRID)
+        return smooth_ece(residuals.numpy() / self._n)
+
+    def ece_floor(self) -> float:
+        return self._width.total(self._width.chance_gap) / self._n
+
+    @cached_property
+    def _width(self) -> Bins:
+        return Bins.of(self._confidence, self._correct, self._edges, self._include_lowest)
+
+    @cached_property
+    def _sorted(self) -> tuple[Tensor, Tensor]:
+        return self._confidence.sort()
+
+    def _add_by_class(self, probs: Tensor, truth: Tensor) -> None:
+        """Fewer than ``bins`` values of a row can lie above the first bin, so only those are looked up."""
+        classes, flat = probs.shape[1], probs.view(-1)
+        high = torch.from_numpy(np.flatnonzero(flat.numpy() > float(self._edges[1])))
+        cells = high % classes * self._bins + torch.bucketize(flat[high], self._edges[1:-1])
+        errors = probs.scatter_add_(1, truth, probs.new_full(truth.shape, -1))
+        self._brier += float(flat @ flat)
+        self._class_gaps.view(-1).index_add_(0, cells, flat[high])
+        flat[high] = 0
+        self._class_gaps[:, 0] += errors.sum(0)
 
 
 def checked(logits: Tensor | ArrayLike, labels: Tensor | ArrayLike) -> tuple[Tensor, Tensor]:

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from trainables.data.info import DataInfo
@@ -47,7 +46,7 @@ def loading(what: str) -> Iterator[None]:
 
 def read_weights(path: Path) -> dict[str, Tensor]:
     with loading(str(path)):
-        return load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
+        return torch.load(path, "cpu", weights_only=True)  # it reads .safetensors files too
 
 
 def load_matching(model: nn.Module, weights: dict[str, Tensor], origin: str) -> None:

@@ -9,7 +9,13 @@ from typing import Any, ClassVar, Self, TypeVar
 from trainables.errors import InputError, unknown
 from trainables.options import Strict
 
-_PACKAGES = ("losses", "weighters", "calibrators", "models", "data.sources")
+_PACKAGES = {
+    "component": "losses",
+    "weighter": "weighters",
+    "calibrator": "calibrators",
+    "model": "models",
+    "data source": "data.sources",
+}
 _METHODS: dict[str, type["Method"]] = {}
 
 
@@ -31,12 +37,12 @@ class Method:
     @classmethod
     def registered(cls) -> dict[str, type[Self]]:
         """Every registered subclass, by name."""
-        _import_built_ins()
+        _import_built_ins(cls.kind)
         return {name: method for name, method in sorted(_METHODS.items()) if issubclass(method, cls)}
 
     @classmethod
     def named(cls, name: str) -> type[Self]:
-        _import_built_ins()
+        _import_built_ins(cls.kind)
         method = _METHODS.get(name)
         if method is None or not issubclass(method, cls):
             raise unknown(cls.kind, name, cls.registered())
@@ -55,7 +61,7 @@ def register(method: M) -> M:
             "and set `name` to lower-case letters, digits, '-' and '_'."
         )
     if not method.__module__.startswith("trainables."):
-        _import_built_ins()
+        _import_built_ins(Method.kind)
     owner = _METHODS.get(name, method)
     if owner.__module__ != method.__module__:
         raise InputError(f"The name '{name}' is taken by {owner.__module__}. Give {method.__name__} another.")
@@ -64,8 +70,9 @@ def register(method: M) -> M:
 
 
 @cache
-def _import_built_ins() -> None:
-    for package in _PACKAGES:
+def _import_built_ins(kind: str) -> None:
+    """Only those of one kind where that is enough, so that a loss does not need the data readers' libraries."""
+    for package in [_PACKAGES[kind]] if kind in _PACKAGES else _PACKAGES.values():
         home = import_module(f"trainables.{package}")
         for module in pkgutil.iter_modules(home.__path__):
             import_module(f"{home.__name__}.{module.name}")

@@ -35,7 +35,7 @@ class TemperatureScaling(Calibrator):
         logits, labels = checked(logits, labels)
         if metric := self.options.grid:
             grid = [tenths / 10 for tenths in range(1, 101)]
-            best = min(grid, key=lambda value: evaluate(logits.double() / value, labels)[metric])
+            best = min(grid, key=lambda value: evaluate(logits.double() / value, labels, only=metric)[metric])
         else:
             best = solve_temperature(logits.double(), labels)
         if best in (_LOWEST, _HIGHEST):

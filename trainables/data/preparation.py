@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import save_file
 from torch import Tensor
 
 from trainables.data.assembly import Assembly
@@ -21,6 +20,7 @@ from trainables.data.rows import RowFile
 from trainables.data.splitting import sample
 from trainables.errors import InputError
 from trainables.seeding import generator
+from trainables.tensor_files import to_bytes
 
 INFO, LABELS, GROUPS, TOKENIZER = "info.json", "labels.safetensors", "groups.safetensors", "tokenizer"
 DTYPES = {"images": torch.uint8, "texts": torch.int32, "features": torch.float32}
@@ -66,9 +66,8 @@ class Preparation:
         if stride > 1:
             content.update(f"stride {stride}".encode())
         info = self._describe(content.hexdigest()[:16], stride, streamed=not fits)
-        save_file({name: split.labels.clone() for name, split in self._splits.items()}, self._folder / LABELS)
-        groups = {name: split.groups.clone() for name, split in self._splits.items() if split.groups is not None}
-        save_file(groups, self._folder / GROUPS)
+        for name, column in ((LABELS, "labels"), (GROUPS, "groups")):
+            (self._folder / name).write_bytes(to_bytes({k: getattr(s, column) for k, s in self._splits.items()}))
         if self._assembly.tokenizer:
             self._assembly.tokenizer.save(self._folder / TOKENIZER)
         (self._folder / INFO).write_text(info.model_dump_json())

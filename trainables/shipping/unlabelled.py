@@ -10,11 +10,10 @@ import numpy as np
 from trainables.data.images import SUFFIXES, image_files
 from trainables.data.layouts.arrays import as_inputs, load_arrays
 from trainables.data.layouts.listing import LayoutOptions
-from trainables.data.layouts.table import read_inputs, read_text
+from trainables.data.layouts.table import TABLE_SUFFIXES, read_inputs, read_text
 from trainables.errors import InputError
 from trainables.shipping.evidence import as_logits
 
-_TABLES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet")
 _ARRAYS = (".npz", ".npy")
 
 
@@ -31,13 +30,13 @@ def read_unlabelled(argument: str, kind: str, options: LayoutOptions) -> Unlabel
     """``kind`` is what the bundle reads: images, texts, features or logits."""
     path, name = Path(argument), argument.lower()
     if not _exists(path):
-        if kind == "texts" and (" " in argument or not name.endswith((*_TABLES, *_ARRAYS, *SUFFIXES, ".txt"))):
+        if kind == "texts" and (" " in argument or not name.endswith((*TABLE_SUFFIXES, *_ARRAYS, *SUFFIXES, ".txt"))):
             return Unlabelled([argument], [argument])
         raise InputError(f"{argument} does not exist. Check the path.")
     if name.endswith(_ARRAYS) and kind != "texts":
         return _arrays(path, kind)
     items: Sequence[str] = []
-    if name.endswith(_TABLES):
+    if name.endswith(TABLE_SUFFIXES):
         found, items = read_inputs(path, options)
         if found != kind:
             raise InputError(f"{path} holds {found}, but this bundle reads {kind}.")

@@ -54,8 +54,8 @@ def training_steps(
     batches = read_ahead(split, on_device if resident else on_host, loaders)
     classes = split.labels.to(device) if split.labels.ndim == 1 else None
     for share, rows, inputs in zip(shares, on_device, batches, strict=True):
-        inputs = inputs.to(device, non_blocking=True)
-        labels = split.labels[share[peers.rank()]].to(device).long() if classes is None else classes[rows]
+        inputs = upload(inputs, device)
+        labels = upload(split.labels[share[peers.rank()]], device).long() if classes is None else classes[rows]
         if training.crop_padding:
             inputs = crop(inputs, offsets[rows], training.crop_padding)
         if training.flip:
@@ -63,6 +63,13 @@ def training_steps(
             if classes is None:
                 labels = torch.where(flips[rows, None, None], labels.flip(2), labels)
         yield Step(inputs, labels, [len(part) for part in share])
+
+
+def upload(rows: Tensor, device: torch.device) -> Tensor:
+    """Through pinned memory, so that the host does not wait for the GPU's queue."""
+    if device.type == "cuda" and not rows.is_cuda:
+        rows = rows.pin_memory()
+    return rows.to(device, non_blocking=True)
 
 
 def shard(batch: Tensor, workers: int) -> list[Tensor]:

@@ -39,7 +39,14 @@ class TrialSpec(Strict):
     training: Training
     recipe: Recipe
     seed: int
+    branch: int = Field(0, exclude_if=lambda epochs: not epochs)
+    """For screening: this many early epochs use cross-entropy, so that all recipes of a seed can share them."""
 
     def key(self) -> str:
         training = self.training.model_dump(mode="json", exclude_defaults=True)
-        return digest([self.data, self.model.identity(), training, self.recipe.identity(), self.seed])
+        content = [self.data, self.model.identity(), training, self.recipe.identity(), self.seed]
+        return digest([*content, self.branch] if self.branch else content)
+
+    def trunk(self) -> "TrialSpec":
+        """The training whose first ``branch`` epochs this one shares."""
+        return self.model_copy(update={"recipe": Recipe(components=(), losses=(), weighter=None)})

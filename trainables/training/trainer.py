@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from trainables import peers
-from trainables.criterion import adapts, build_loss
+from trainables.criterion import PeacockLoss, adapts, build_loss
 from trainables.data.base import Data
 from trainables.data.loading import read_ahead
 from trainables.errors import Diverged
@@ -21,7 +21,7 @@ from trainables.metrics import evaluate
 from trainables.models.base import Network
 from trainables.scores import History
 from trainables.seeding import derive, seeded
-from trainables.training.batches import Normaliser, Step, training_steps
+from trainables.training.batches import Normaliser, Step, training_steps, upload
 from trainables.training.spec import Training, TrialSpec
 
 _BATCHES_PER_CHUNK = 64
@@ -51,7 +51,9 @@ class Predictions:
 class Trainer:
     """Initial weights, batch order and augmentation depend on the seed alone, so methods are paired."""
 
-    def __init__(self, spec: TrialSpec, data: Data, device: torch.device, loaders: int = 0) -> None:
+    def __init__(
+        self, spec: TrialSpec, data: Data, device: torch.device, loaders: int = 0, compiled: bool = False
+    ) -> None:
         self.spec, self.data, self.device, self._loaders = spec, data, device, loaders
         with seeded(spec.seed, "model"):
             model = Network.named(spec.model.name)(**spec.model.options).build(data.info)
@@ -62,7 +64,12 @@ class Trainer:
         if peers.world_size() > 1:
             device_ids = [device] if device.type == "cuda" else None
             self._replica = DistributedDataParallel(self.model, device_ids, forward_sync_buffers=False)
-        self.criterion = build_loss(spec.recipe, data.info.class_counts, spec.seed).to(device)
+        # PyTorch caches compiled code by the network's structure, so a process compiles only for its first trial.
+        self._compiled = torch.compile(self._replica, dynamic=False) if compiled else self._replica
+        self.criterion, self._trunk_criterion = (
+            build_loss(recipe, data.info.class_counts, spec.seed).to(device)
+            for recipe in (spec.recipe, spec.trunk().recipe)
+        )
         self._optimizer = _optimizer(self.model, spec.training)
         self._normalise = Normaliser(data.info).to(device)
         self.history: History = []
@@ -72,6 +79,14 @@ class Trainer:
     def finished(self) -> bool:
         return len(self.history) >= self.spec.training.epochs
 
+    @property
+    def _in_trunk(self) -> bool:
+        return len(self.history) < self.spec.branch
+
+    @property
+    def _loss(self) -> PeacockLoss:
+        return self._trunk_criterion if self._in_trunk else self.criterion
+
     def steps(self) -> Iterator[Step]:
         """The next epoch's batches."""
         train = self.data.splits["train"]
@@ -79,9 +94,11 @@ class Trainer:
 
     def step(self, step: Step) -> None:
         """One update. It reads no value back from the device."""
+        is_full = sum(step.shard_sizes) == self.spec.training.batch_size  # an odd last batch is not worth compiling
         with torch.autocast(self.device.type, torch.bfloat16, self.spec.training.precision == "bfloat16"):
             inputs = self._normalise(step.inputs)
-            loss = self.criterion(self._replica, inputs, step.labels, shard_sizes=step.shard_sizes)
+            network = self._compiled if is_full else self._replica
+            loss = self._loss(network, inputs, step.labels, shard_sizes=step.shard_sizes)
         self._optimizer.zero_grad()
         loss.backward()
         if self.spec.training.clip_norm:
@@ -100,15 +117,15 @@ class Trainer:
             self.step(step)
         peers.share_buffers(self.model)
 
-        calib = self.predict("calib") if adapts(self.spec.recipe) else None
-        report = self.criterion.end_epoch(calib.logits, calib.labels) if calib else self.criterion.end_epoch()
+        calib = self.predict("calib") if adapts(self.spec.recipe) and not self._in_trunk else None
+        report = self._loss.end_epoch(calib.logits, calib.labels) if calib else self._loss.end_epoch()
         if not math.isfinite(report["loss/total"]):
             raise Diverged(f"The loss became {report['loss/total']} in epoch {epoch + 1}. Lower training.lr.")
         seconds = time.perf_counter() - started
         val = self.predict("val")
         scores = {f"val/{name}": value for name, value in evaluate(val.logits, val.labels).items()}
         self.history.append({"epoch": epoch + 1, "lr": lr, "seconds": seconds, **report, **scores})
-        if self.spec.training.keep == "best_accuracy":
+        if self.spec.training.keep == "best_accuracy" and epoch >= self.spec.branch:
             self._keep_best()
         return self.history[-1]
 
@@ -125,7 +142,9 @@ class Trainer:
 
     def state_dict(self) -> dict[str, Any]:
         """All state between epochs. Batch order and dropout need none: they follow from the epoch."""
-        parts = {"model": self.model, "criterion": self.criterion, "optimizer": self._optimizer}
+        parts: dict[str, Any] = {"model": self.model, "optimizer": self._optimizer}
+        if len(self.history) > self.spec.branch:  # until then the state holds nothing of the recipe, and suits any
+            parts["criterion"] = self.criterion
         return {
             "history": self.history,
             "best": self._best,
@@ -134,7 +153,8 @@ class Trainer:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.model.load_state_dict(state["model"])
-        self.criterion.load_state_dict(state["criterion"])
+        if "criterion" in state:
+            self.criterion.load_state_dict(state["criterion"])
         self._optimizer.load_state_dict(state["optimizer"])
         self.history, self._best = list(state["history"]), state["best"]
 
@@ -150,7 +170,7 @@ class Trainer:
             if with_features:
                 hooks.enter_context(intercept(last_linear(self.model), lambda f: features.append(f.float().cpu())))
             for batch, inputs in zip(batches, read_ahead(split, batches, self._loaders), strict=True):
-                outputs = self.model(self._normalise(inputs.to(self.device))).float()
+                outputs = self.model(self._normalise(upload(inputs, self.device))).float()
                 if split.labels.ndim > 1:
                     masks = split.labels[batch, ::stride, ::stride].to(self.device)
                     outputs = outputs[..., ::stride, ::stride].movedim(1, -1)[masks >= 0].cpu()
@@ -160,7 +180,7 @@ class Trainer:
 
     def _keep_best(self) -> None:
         """Remember the first epoch with the best validation accuracy, and end the training on its weights."""
-        *earlier, latest = (row["val/accuracy"] for row in self.history)
+        *earlier, latest = (row["val/accuracy"] for row in self.history[self.spec.branch :])
         if latest > max(earlier, default=-1):
             self._best = {name: value.to("cpu", copy=True) for name, value in self.model.state_dict().items()}
         if self.finished:

@@ -35,17 +35,23 @@ class SelfAttention(Weighter):
     def step(self, losses: Tensor, gradients: Gradients) -> tuple[Tensor, dict[str, Tensor]]:
         fall = (self.previous - losses).relu()
         inputs = nn.functional.pad(losses / (losses.abs().sum() + TINY), (0, 1), value=1)
-        with torch.enable_grad():
-            maps = self.maps.detach().requires_grad_()
-            query, key, value = maps @ inputs
-            attention = (query.outer(key) * len(losses) ** -0.5).softmax(1)
-            weights = (value + attention @ value).softmax(0)
-            literal = self.options.objective == "literal"
-            objective = (weights @ fall.sqrt()).square() if literal else weights.square() @ fall
-            (gradient,) = torch.autograd.grad(objective, maps)
+        query, key, value = (self.maps @ inputs).unbind()
+        scale = len(losses) ** -0.5
+        attention = (query.outer(key) * scale).softmax(1)
+        attended = attention @ value
+        weights = (value + attended).softmax(0)
+
+        # The chain rule by hand: on a few numbers, autograd's bookkeeping costs more than the arithmetic.
+        if self.options.objective == "literal":  # (weights @ sqrt(fall)) ** 2
+            at_weights = 2 * (weights @ fall.sqrt()) * fall.sqrt()
+        else:  # weights ** 2 @ fall
+            at_weights = 2 * weights * fall
+        at_sum = weights * (at_weights - weights @ at_weights)
+        at_scores = attention * (scale * at_sum[:, None]) * (value - attended[:, None])
+        gradient = torch.stack([at_scores @ key, query @ at_scores, at_sum + at_sum @ attention])[..., None] * inputs
         maps, moments = adam(self.maps, gradient, self.moments, self.updates + 1, self.options.lr)
         moved = fall.any()
-        return weights.detach(), {
+        return weights, {
             "maps": torch.where(moved, maps, self.maps),
             "moments": torch.where(moved, moments, self.moments),
             "updates": self.updates + moved,

@@ -44,9 +44,9 @@ class Weighter(Method, nn.Module):
     def forward(self, losses: Tensor, gradients: Gradients) -> Tensor:
         losses = losses.detach().double()
         weights, state = self.step(losses, gradients)
-        finite = losses.isfinite().all()
+        finite = losses.abs().max() < torch.inf  # false for NaN too
         for name, value in state.items():
-            self._buffers[name] = torch.where(finite, value, self.get_buffer(name))
+            self._buffers[name] = torch.where(finite, value, getattr(self, name))
         return torch.where(finite, weights, self.uniform)
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 from trainables.data.layouts.arrays import read_arrays
 from trainables.data.layouts.folders import LAYOUT, read_folders
 from trainables.data.layouts.listing import LayoutOptions, Listing
-from trainables.data.layouts.table import read_table
+from trainables.data.layouts.table import TABLE_SUFFIXES, read_table
 from trainables.errors import InputError
 
 LAYOUTS = f"image folders ({LAYOUT}), a .csv, .tsv or .parquet table, or an .npz file"
-_TABLES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".parquet")
+_TABLES = (*TABLE_SUFFIXES, ".txt")
 
 
 def read_listing(path: Path, options: LayoutOptions) -> Listing:

@@ -15,6 +15,7 @@ from trainables.data.images import SUFFIXES
 from trainables.data.layouts.listing import SPLIT_NAMES, LayoutOptions, Listing, fold
 from trainables.errors import InputError
 
+TABLE_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet")
 _USUAL_NAMES = {
     "input": ("text", "path", "image", "file", "filename", "image path", "file path", "review", "sentence", "comment"),
     "label": ("label", "class", "target", "category"),
