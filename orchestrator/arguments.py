@@ -73,6 +73,10 @@ SETTING_FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
         "run.workers",
         {"metavar": "N", "type": int, "help": "data-parallel workers for each trial (default: 1)"},
     ),
+    "--screen": (
+        "screen.enabled",
+        {"action": "store_const", "const": True, "help": "for components: train only the likely leaders in full"},
+    ),
     "--trials": (
         "search.trials",
         {"metavar": "N", "type": int, "help": "for search: distinct trainings in all (default: 40)"},
@@ -88,7 +92,13 @@ SETTING_FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 """Each flag that is short for ``--set``: its setting, and how argparse reads it."""
 
-_ONE_STUDY = {"--methods": "baselines", "--trials": "search", "--minutes": "search", "--prune": "search"}
+_ONE_STUDY = {
+    "--screen": "components",
+    "--methods": "baselines",
+    "--trials": "search",
+    "--minutes": "search",
+    "--prune": "search",
+}
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:

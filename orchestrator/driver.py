@@ -5,18 +5,19 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from orchestrator.analysis.predictions import SavedPredictions
-from orchestrator.analysis.ties import tied_with_best
+from orchestrator.analysis.ties import with_ties
 from orchestrator.errors import DONE, FAILED
 from orchestrator.execution.job import Context
 from orchestrator.execution.session import Session
 from orchestrator.folder.bundles import export_winner, remove_bundle
 from orchestrator.folder.lock import exclusive
 from orchestrator.folder.opening import check_compatible, initialise
-from orchestrator.folder.records import Plan
+from orchestrator.folder.records import Plan, Stage
 from orchestrator.folder.results import write_results, write_summary
 from orchestrator.folder.retention import remove_leftovers
 from orchestrator.folder.sweep_folder import BEST, PLAN, SweepFolder
 from orchestrator.search.queue import SearchQueue
+from orchestrator.search.screening import ScreenQueue
 from orchestrator.selection import Verdict
 from orchestrator.stage import TrialQueue
 from orchestrator.terminal.outcome import failure_lines, format_outcome
@@ -24,7 +25,7 @@ from orchestrator.terminal.progress import Progress
 from orchestrator.terminal.streams import diverted
 from orchestrator.tracking.tracker import Tracker
 from orchestrator.workspace import Workspace
-from search_spaces.methods import BASELINE, Variant
+from search_spaces.methods import Variant
 from search_spaces.objective import Objective
 from search_spaces.settings import Settings
 from trainables.data.base import Data
@@ -44,13 +45,20 @@ class Launch:
     data: Data
     objective: Objective
     folder: SweepFolder
+    branch: int
+    """The epochs that screened subsets share, or 0 without screening."""
 
     @property
-    def final_trials(self) -> int:
-        """At most this many: a search may find fewer finalists."""
+    def sizes(self) -> dict[Stage, int]:
+        """The trials of each stage, at most: a search or a screen may find fewer that are worth training."""
         settings = self.settings
-        rivals = settings.finalists if self.study == "search" else min(settings.finalists, len(self.variants) - 1)
-        return (rivals + 1) * settings.final_seeds if settings.finalists else 0
+        methods = min(len(self.variants), settings.screen.leaders + 1) if self.branch else len(self.variants)
+        rivals = settings.finalists if self.study == "search" else min(settings.finalists, methods - 1)
+        return {
+            "screen": len(self.variants) * settings.seeds if self.branch else 0,
+            "sweep": settings.search.trials if self.study == "search" else methods * settings.seeds,
+            "final": (rivals + 1) * settings.final_seeds if settings.finalists else 0,
+        }
 
     def context(self, sweep_id: str) -> Context:
         return Context(
@@ -61,6 +69,7 @@ class Launch:
             plugins=self.plugins,
             checkpoint_seconds=self.settings.run.checkpoint_seconds,
             loaders=self.settings.run.loaders,
+            compiled=self.settings.run.compile,
         )
 
 
@@ -72,7 +81,7 @@ def run_sweep(launch: Launch) -> tuple[str, int]:
         check_compatible(folder, records, settings, info)
         initialise(folder, settings, launch.plugins, launch.data)
         log = folder.local_files() / LOG
-        with diverted(log) as terminal, Progress(terminal, launch.final_trials) as progress:
+        with diverted(log) as terminal, Progress(terminal, launch.sizes) as progress:
             session = Session(settings.run, log, progress.say)
             plan = Plan(study=launch.study, objective=launch.objective, stages={})
             tracker = Tracker(folder, records.values(), progress.say)
@@ -93,16 +102,20 @@ def run_sweep(launch: Launch) -> tuple[str, int]:
 
 def _run_stages(launch: Launch, work: Workspace, session: Session) -> bool:
     """Whether any trial failed."""
-    variants = launch.variants
-    sweep = SearchQueue(work, variants) if launch.study == "search" else TrialQueue(work, "sweep", variants)
-    _drain(sweep, session)
-    ranking = sweep.ranking()
-    if not work.settings.finalists or ranking.best is None:
-        return bool(sweep.failed)
-    names = dict.fromkeys([BASELINE, *ranking.finalists(work.settings.finalists)])
-    final = TrialQueue(work, "final", [sweep.variants[name] for name in names])
-    _drain(final, session)
-    return bool(sweep.failed or final.failed)
+    settings, variants, queues = launch.settings, launch.variants, []
+
+    def run(queue: TrialQueue) -> TrialQueue:
+        queues.append(queue)
+        _drain(queue, session)
+        return queue
+
+    if launch.branch:
+        screen = run(ScreenQueue(work, variants, launch.branch, launch.sizes["sweep"]))
+        variants = screen.shortlist(settings.screen.leaders)
+    sweep = run(SearchQueue(work, variants) if launch.study == "search" else TrialQueue(work, "sweep", variants))
+    if settings.finalists and sweep.ranking().best:
+        run(TrialQueue(work, "final", sweep.shortlist(settings.finalists)))
+    return any(queue.failed for queue in queues)
 
 
 def _drain(queue: TrialQueue, session: Session) -> None:
@@ -121,9 +134,8 @@ def _conclude(launch: Launch, work: Workspace) -> Verdict:
     folder, records, objective = work.folder, work.records, work.plan.objective
     remove_leftovers(folder, records)
     write_results(folder, work.plan, records)
-    tied = tied_with_best(SavedPredictions(folder), Verdict.of(work.plan, records).deciding, objective)
-    work.plan = work.plan.model_copy(update={"tied": tied, "complete": True})
-    verdict = Verdict.of(work.plan, records)
+    verdict = with_ties(SavedPredictions(folder), Verdict.of(work.plan, records), objective)
+    work.plan = work.plan.model_copy(update={"tied": verdict.tied, "complete": True})
     if not (verdict.winner and export_winner(folder, verdict.winner, objective, launch.data, launch.plugins)):
         remove_bundle(folder.store, f"{BEST}/")
         if verdict.winner:

@@ -4,6 +4,7 @@ import math
 import tempfile
 import time
 import warnings
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
@@ -17,7 +18,6 @@ from orchestrator.execution.capacity import allocate
 from orchestrator.execution.environment import joined_address
 from orchestrator.execution.job import Context
 from orchestrator.execution.session import Session, this_machine
-from orchestrator.execution.trial import worker_device
 from orchestrator.folder.opening import check_compatible
 from orchestrator.terminal import say
 from orchestrator.terminal.table import format_table
@@ -26,6 +26,7 @@ from trainables.data.base import Split
 from trainables.data.cache import load_data
 from trainables.metrics import evaluate
 from trainables.part import Part
+from trainables.training.hardware import worker_device
 from trainables.training.scoring import fit_calibrator, needs_features
 from trainables.training.spec import TrialSpec
 from trainables.training.trainer import Predictions, Trainer
@@ -50,7 +51,7 @@ def dry_run(launch: Launch) -> str:
     rows = []
     for variant in launch.variants:
         for seed in settings.seeds_of("sweep"):
-            key = variant.spec(settings, info, seed).key()
+            key = variant.spec(settings, info, seed, launch.branch).key()
             rows.append([key, variant.name, str(seed), records[key].status if key in records else "new"])
     if launch.study == "search":
         own = (r.spec for r in records.values() if (r.study, r.stage) == ("search", "sweep"))
@@ -58,8 +59,10 @@ def dry_run(launch: Launch) -> str:
         rows += [[record.key, record.method, str(record.spec.seed), record.status] for record in found]
     total = max(len(rows), settings.search.trials) if launch.study == "search" else len(rows)
     done = sum(row[3] == "finished" or (row[3], launch.study) == ("pruned", "search") for row in rows)
-    confirmed = sum(r.stage == "final" and r.status == "finished" for r in records.values()) if done == total else 0
-    final = max(0, launch.final_trials - confirmed)
+    finished = Counter(r.stage for r in records.values() if r.status == "finished" and done == total)
+    final = max(0, launch.sizes["final"] - finished["final"])
+    screened = total - done if launch.branch else 0
+    full = max(0, launch.sizes["sweep"] - finished["sweep"]) if launch.branch else total - done
 
     by_size = sorted(launch.variants, key=lambda variant: len(variant.recipe.parts))
     specs = [variant.spec(settings, info, 0) for variant in (by_size[0], by_size[-1])]
@@ -76,18 +79,23 @@ def dry_run(launch: Launch) -> str:
         cost = measure(launch.context(""), specs, calibrators, allocation.cpus, allocation.gpus)
 
     each = cost.training_seconds / allocation.workers + cost.scoring_seconds
-    seconds = each * sum(math.ceil(n / allocation.concurrency) for n in (total - done, final))
+    seconds = each * sum(math.ceil(n / allocation.concurrency) for n in (full, final))
+    if screened:
+        shared = launch.branch / settings.training.epochs
+        trunks, branches = (math.ceil(n / allocation.concurrency) for n in (settings.seeds, screened))
+        seconds += each * (trunks * shared + branches * (1 - shared))
     logit_bytes = 4 * len(info.classes) * sum(info.rows(name) for name in info.sizes if name != "train")
     trial_bytes = logit_bytes * (1 + sum(needs_features([part]) for part in calibrators))
     trial_bytes += settings.training.epochs * _LOGGED_VALUES_PER_EPOCH * _BYTES_PER_LOGGED_VALUE
-    weights = min((total - done) * cost.weight_bytes, settings.run.keep_weights_mb * 1e6) + final * cost.weight_bytes
+    weights = min(full * cost.weight_bytes, settings.run.keep_weights_mb * 1e6) + final * cost.weight_bytes
+    work = f"screen; then up to {full} in full" if launch.branch else "train"
     return "\n".join(
         [
             format_table(["trial", "method", "seed", "status"], rows, left=4),
             "",
-            f"{total} trials, {done} already done, {total - done} to train; then up to {final} on fresh seeds.",
-            f"Estimate: {_duration(seconds)} ({_duration(each)} a trial, {allocation}; Ray's start-up not counted) "
-            f"and {((total - done + final) * trial_bytes + weights) / 1e6:,.0f} MB more on disk.",
+            f"{total} trials, {done} already done, {total - done} to {work}; then up to {final} on fresh seeds.",
+            f"Estimate: {_duration(seconds)} ({_duration(each)} a trial, {allocation}; start-up not counted) "
+            f"and {((screened + full + final) * trial_bytes + weights) / 1e6:,.0f} MB more on disk.",
         ]
     )
 

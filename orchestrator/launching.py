@@ -19,16 +19,21 @@ def launch(request: Request) -> int:
         plugin.load()
     settings = Settings.checked(values)
     planned = variants(request.study, settings)
+    screened = request.study == "components" and settings.screen.enabled
+    branch = settings.screen.branch(settings.training.epochs) if screened else 0
     folder = SweepFolder(locate(request.out, name))
     trials = settings.search.trials if request.study == "search" else len(planned) * settings.seeds
     demo = " (a demo, not evidence)" if settings.data_part.name == "digits" else ""
-    what = f"{request.study} on {settings.preset}{demo}: {trials} training{'s' * (trials > 1)}"
+    what = f"{request.study} on {settings.preset}{demo}: {trials} {'screened ' * screened}training{'s' * (trials > 1)}"
     say(f"{what} on {describe_place(settings.run)}, in {folder}")
+    if screened and len(planned) <= settings.screen.leaders + 1:
+        say("Note: every subset can be a leader, so screening saves nothing. Lower screen.leaders, or drop --screen.")
 
     data = load_data(settings.data_part)
     say("\n".join([str(data.info), *(f"Note: {note}" for note in data.info.notes)]))
     check_all(planned, settings, data)
-    checked = Launch(request.study, settings, request.plugins, planned, data, settings.objective_on(data.info), folder)
+    objective = settings.objective_on(data.info)
+    checked = Launch(request.study, settings, request.plugins, planned, data, objective, folder, branch)
     if request.dry_run:
         print(dry_run(checked))
         return DONE

@@ -16,6 +16,7 @@ from trainables.head import intercept, last_linear
 from trainables.models.base import Network
 from trainables.part import Part
 from trainables.training.batches import Normaliser
+from trainables.training.hardware import check_compiler
 from trainables.training.scoring import needs_features
 from trainables.weighters.base import Weighter
 
@@ -39,6 +40,8 @@ def check_all(variants: Sequence[Variant], settings: Settings, data: Data) -> No
         raise InputError("Segmentation does not support training.crop_padding. Set it to 0.")
     if info.sizes["train"] < 2 * settings.run.workers:
         raise InputError(f"{info.sizes['train']} training examples are too few for {settings.run.workers} worker(s).")
+    if settings.run.compile:
+        check_compiler()
     calibrators = settings.calibrator_parts("final" if settings.finalists else "sweep")
     if info.pixels:
         check_pixelwise(part.name for part in calibrators)

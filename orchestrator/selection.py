@@ -9,6 +9,9 @@ from orchestrator.folder.records import Plan, Record, StagePlan
 from search_spaces.objective import Objective
 from trainables.scores import Scores
 
+LEADERS = 5
+"""How many methods a table of a large study shows."""
+
 
 def with_shift_mean(scores: Scores) -> Scores:
     """Adds the entry ``shift``: the mean over the ``shift/`` splits."""
@@ -19,6 +22,15 @@ def with_shift_mean(scores: Scores) -> Scores:
 def best_scores(record: Record, objective: Objective, calibrators: Iterable[str]) -> Scores:
     """A trial's scores under the best of ``calibrators``; empty if it has none."""
     return min(filter(None, map(record.scores, calibrators)), key=objective.costs, default={})
+
+
+def lower_front(points: Sequence[tuple[float, ...]]) -> list[int]:
+    """The indices of the points that no other beats on every coordinate, in order of the first."""
+    front: list[int] = []
+    for index in sorted(range(len(points)), key=points.__getitem__):
+        if not any(all(a <= b for a, b in zip(points[rival], points[index], strict=True)) for rival in front):
+            front.append(index)
+    return front
 
 
 @dataclass(frozen=True)
@@ -95,15 +107,14 @@ class Ranking:
             best.setdefault(candidate.method, candidate)
         return list(best.values())
 
+    def leaders(self, count: int | None, winner: Candidate | None) -> list[Candidate]:
+        """What a table shows: the ``count`` best methods, the baseline and the winner, in order."""
+        shown = [*self.methods()[:count], self.baseline, winner]
+        return [candidate for candidate in self.candidates if any(candidate is other for other in shown)]
+
     def front(self) -> list[Candidate]:
         """The candidates that no other beats on every objective, in order of the first."""
-        front: list[Candidate] = []
-        for candidate in sorted(self.candidates, key=lambda c: self._objective.costs(c.scores)):
-            costs = self._objective.costs(candidate.scores)
-            rivals = (self._objective.costs(other.scores) for other in front)
-            if not any(all(a <= b for a, b in zip(rival, costs, strict=True)) for rival in rivals):
-                front.append(candidate)
-        return front
+        return [self.candidates[i] for i in lower_front([self._objective.costs(c.scores) for c in self.candidates])]
 
     def finalists(self, count: int) -> list[str]:
         """The best methods besides the baseline, those on the Pareto front first."""
@@ -121,19 +132,23 @@ class Verdict:
 
     rankings: Mapping[str, Ranking]
     deciding: Ranking
-    winner: Candidate | None
+    tied: tuple[tuple[str, str], ...]
     baseline: Candidate | None
     final: Sequence[Candidate]
     front: Sequence[Candidate]
 
     @classmethod
     def of(cls, plan: Plan, records: Mapping[str, Record]) -> "Verdict":
-        rankings: dict[str, Ranking] = {name: Ranking(s, records, plan.objective) for name, s in plan.stages.items()}
+        full = {name: stage for name, stage in plan.stages.items() if name != "screen"}
+        rankings: dict[str, Ranking] = {name: Ranking(stage, records, plan.objective) for name, stage in full.items()}
         sweep, final = rankings["sweep"], rankings.get("final")
         deciding = final if final and final.candidates else sweep
         front = sweep.front() if len(plan.objective.metrics) > 1 else []
-        winner = deciding.simplest(plan.tied)
-        return cls(rankings, deciding, winner, deciding.baseline, final.candidates if final else [], front)
+        return cls(rankings, deciding, plan.tied, deciding.baseline, final.candidates if final else [], front)
+
+    @cached_property
+    def winner(self) -> Candidate | None:
+        return self.deciding.simplest(self.tied)
 
 
 def _mean(rows: Sequence[Mapping[str, float]]) -> dict[str, float]:

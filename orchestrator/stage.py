@@ -13,7 +13,7 @@ from orchestrator.folder.sweep_folder import RECORD, WEIGHTS, trial_file
 from orchestrator.selection import Ranking, best_scores
 from orchestrator.tracking.optuna_view import StoredStudy
 from orchestrator.workspace import Workspace
-from search_spaces.methods import Variant
+from search_spaces.methods import BASELINE, Variant
 from search_spaces.space import SWITCH, Point
 from trainables.scores import Scores
 
@@ -23,6 +23,7 @@ _FAILURES_KEPT = 10
 
 class TrialQueue:
     watch: Watch | None = None
+    branch = 0
 
     def __init__(self, work: Workspace, stage: Stage, variants: Sequence[Variant]) -> None:
         self.work, self.stage = work, stage
@@ -33,10 +34,11 @@ class TrialQueue:
         self._method_of: dict[str, str] = {}
         self._leaders: list[str] = []
         self.due: dict[str, Record] = {}
+        self._waiting: deque[str] = deque()
         self._retries: deque[str] = deque()
         self._strikes: Counter[tuple[str, int]] = Counter()
         self._weight_bytes = 0
-        name = work.plan.study + "-final" * (stage == "final")
+        name = work.plan.study if stage == "sweep" else f"{work.plan.study}-{stage}"
         self._study = StoredStudy(work.folder.local_files(), name, work.plan.objective)
         for variant in variants:
             self.add(variant)
@@ -60,9 +62,15 @@ class TrialQueue:
             stage = stage.model_copy(update={"trials": {name: stage.trials[name] for name in methods}})
         return Ranking(stage, self.work.records, self.work.plan.objective)
 
+    def shortlist(self, count: int) -> list[Variant]:
+        """The baseline and the ``count`` best other methods, for the next stage."""
+        return [self.variants[name] for name in dict.fromkeys([BASELINE, *self.ranking().finalists(count)])]
+
     def add(self, variant: Variant) -> None:
         work = self.work
-        specs = [variant.spec(work.settings, work.data, seed) for seed in work.settings.seeds_of(self.stage)]
+        specs = [
+            variant.spec(work.settings, work.data, seed, self.branch) for seed in work.settings.seeds_of(self.stage)
+        ]
         keys = tuple(spec.key() for spec in specs)
         self.variants[variant.name], self._keys[variant.name] = variant, keys
         for key, spec in zip(keys, specs, strict=True):
@@ -70,12 +78,12 @@ class TrialQueue:
             new = Record(key=key, study=work.plan.study, stage=self.stage, method=variant.name, spec=spec)
             record = work.records.get(key, new)
             if self.is_settled(record):
-                self._study.add_ended(record, self.point(variant), self.values(record))
+                self._study.add(record, self.point(variant), self.values(record))
                 if record.status == "failed":
                     self.failed[key] = record.failures[-1]
             else:
                 self.due[key] = record
-                self._study.enqueue(record, self.point(variant))
+                self._waiting.append(key)
 
     def publish(self) -> None:
         """Write the plan, for `peacock status`, and bring the progress bar up to date."""
@@ -101,14 +109,20 @@ class TrialQueue:
         scores = self.scores(record)
         return self.work.plan.objective.values(scores) if scores else None
 
+    def claim(self, record: Record) -> bool:
+        """Whether a waiting trial may start now. If so, it does."""
+        return True
+
     def take(self) -> Job | None:
-        key = self._retries.popleft() if self._retries else self._study.ask()
+        key = self._retries.popleft() if (is_retry := bool(self._retries)) else self._next_waiting()
         if key is None:
             return None
         record = self.due[key]
+        started = record.model_copy(update={"status": "started"})
+        if not is_retry:
+            self._study.add(started, self.point(self.variants[self._method_of[key]]))
         if record.status != "finished":  # a finished trial stays finished while it gets another calibrator
-            record = record.model_copy(update={"status": "started"})
-            self.work.save(record)
+            self.work.save(record := started)
         return Job(context=self.work.context, record=record, calibrators=self._calibrators, watch=self.watch)
 
     def advanced(self, key: str, epoch: int) -> None:
@@ -160,6 +174,11 @@ class TrialQueue:
         spare = [*self.due, *(record.key for c in (ranking.best, ranking.baseline) if c for record in c.records)]
         trim_weights(work.folder, work.records, work.plan.objective, work.settings.run.keep_weights_mb, spare)
         self._weight_bytes = 0
+
+    def _next_waiting(self) -> str | None:
+        if key := next((key for key in self._waiting if self.claim(self.due[key])), None):
+            self._waiting.remove(key)
+        return key
 
     def _earns_retry(self, key: str, failure: Failure) -> bool:
         """Retries are counted for each checkpoint, so a long trial survives many pre-emptions but no loop."""

@@ -51,13 +51,14 @@ class Variant:
     def identity(self) -> str:
         return digest([self.recipe.identity(), self.training.model_dump(mode="json", exclude_defaults=True)])
 
-    def spec(self, settings: Settings, data: DataInfo, seed: int) -> TrialSpec:
+    def spec(self, settings: Settings, data: DataInfo, seed: int, branch: int = 0) -> TrialSpec:
         return TrialSpec(
             data=data.fingerprint,
             model=settings.model_part,
             training=self.training,
             recipe=self.recipe,
             seed=seed,
+            branch=branch,
         )
 
 

@@ -27,14 +27,14 @@ FIRST_FINAL_SEED = 1000
 """The final stage's seeds start here, beyond any that the sweep stage can use."""
 
 
-def _split_names(value: Any) -> Any:
+def split_names(value: Any) -> Any:
     names = value.split(",") if isinstance(value, str) else value
     if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
         return names
     return tuple(dict.fromkeys(name.strip().lower() for name in names if name.strip()))
 
 
-Names = Annotated[tuple[str, ...], BeforeValidator(_split_names)]
+Names = Annotated[tuple[str, ...], BeforeValidator(split_names)]
 
 
 class Search(Strict):
@@ -48,6 +48,18 @@ class Search(Strict):
     seed: NonNegativeInt = 0
 
 
+class Screen(Strict):
+    enabled: bool = False
+    trunk: float = Field(0.75, gt=0, lt=1)
+    leaders: PositiveInt = 7
+
+    def branch(self, epochs: int) -> int:
+        """How many epochs the subsets share."""
+        if epochs < 2:
+            raise InputError("--screen needs at least 2 epochs: one to share, and one for each subset. Raise --epochs.")
+        return min(max(1, round(self.trunk * epochs)), epochs - 1)
+
+
 class Run(Strict):
     """Where and how fast trials run. None of it is part of a trial's key."""
 
@@ -55,6 +67,7 @@ class Run(Strict):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     cpus: PositiveInt = 1
     loaders: NonNegativeInt = 2
+    compile: bool = False
     trials_per_gpu: int = Field(1, ge=1, le=100)
     max_concurrent: PositiveInt | None = None
     retries: NonNegativeInt = 2
@@ -81,6 +94,7 @@ class Settings(Strict):
     select_on: Literal["val", "val_shift"] | None = None
     accuracy_margin: float = Field(0.02, ge=0, le=1)
     search: Search = Search()
+    screen: Screen = Screen()
     run: Run = Run()
 
     @classmethod

@@ -5,9 +5,9 @@ from torch import Tensor
 
 from orchestrator.analysis.predictions import SavedPredictions
 from orchestrator.selection import Candidate
-from trainables.metrics import Bins, equal_width_edges, top_label
+from trainables.metrics import BINS, Bins, equal_width_edges, top_label
 
-_EDGES = equal_width_edges(15)
+_EDGES = equal_width_edges(BINS)
 
 
 def reliability(saved: SavedPredictions, candidate: Candidate, split: str) -> Bins:

@@ -6,11 +6,11 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from trainables.metrics import equal_mass_edges, equal_width_edges, grid_cell
+from trainables.metrics import BINS, equal_mass_edges, equal_width_edges, grid_cell
 from trainables.seeding import generator
 from trainables.smooth import GRID, smooth_ece, smoothed_error
 
-_BINS, _KSE_STEPS = 15, 200
+_KSE_STEPS = 200
 _MAX_LOTS = 1000
 """More sources than this are dealt into lots at random, which keeps the variance and bounds the work."""
 
@@ -53,18 +53,18 @@ class Resampled:
         return self._means(self._errors().square().sum(1))[:, 0]
 
     def _ece(self) -> Tensor:
-        return self._means(self._residual, self._bin, _BINS).abs().sum(1)
+        return self._means(self._residual, self._bin, BINS).abs().sum(1)
 
     def _adaece(self) -> Tensor:
-        return self._means(self._residual, self._quantile(_BINS), _BINS).abs().sum(1)
+        return self._means(self._residual, self._quantile(BINS), BINS).abs().sum(1)
 
     def _sce(self) -> Tensor:
-        bins = torch.bucketize(self._log_probs.exp(), equal_width_edges(_BINS)[1:-1])
-        by_class = [self._means(*pair, _BINS).abs().sum(1) for pair in zip(self._errors().T, bins.T, strict=True)]
+        bins = torch.bucketize(self._log_probs.exp(), equal_width_edges(BINS)[1:-1])
+        by_class = [self._means(*pair, BINS).abs().sum(1) for pair in zip(self._errors().T, bins.T, strict=True)]
         return torch.stack(by_class).mean(0)
 
     def _oe(self) -> Tensor:
-        confidence = self._means(self._confidence, self._bin, _BINS)
+        confidence = self._means(self._confidence, self._bin, BINS)
         return (confidence * self._gaps().relu()).sum(1)
 
     def _mce(self) -> Tensor:
@@ -80,7 +80,7 @@ class Resampled:
 
     @cached_property
     def _bin(self) -> Tensor:
-        return torch.bucketize(self._confidence, equal_width_edges(_BINS)[1:-1])
+        return torch.bucketize(self._confidence, equal_width_edges(BINS)[1:-1])
 
     def _quantile(self, count: int) -> Tensor:
         return torch.bucketize(self._confidence, equal_mass_edges(self._confidence.sort().values, count)[1:-1])
@@ -89,8 +89,8 @@ class Resampled:
         return self._log_probs.exp().scatter_add_(1, self._labels, -torch.ones_like(self._residual)[:, None])
 
     def _gaps(self) -> Tensor:
-        shares = self._means(torch.ones_like(self._residual), self._bin, _BINS)
-        return self._means(self._residual, self._bin, _BINS) / shares.clamp(min=1e-300)
+        shares = self._means(torch.ones_like(self._residual), self._bin, BINS)
+        return self._means(self._residual, self._bin, BINS) / shares.clamp(min=1e-300)
 
     def _means(self, values: Tensor, cells: Tensor | int = 0, size: int = 1) -> Tensor:
         """Draws x ``size``: each cell's sum of ``values`` over the drawn rows, divided by the number of those rows."""

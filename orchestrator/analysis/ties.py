@@ -1,11 +1,17 @@
 """Finds the candidates that the validation data cannot tell from the best."""
 
+from dataclasses import replace
+
 from orchestrator.analysis.intervals import Comparisons
 from orchestrator.analysis.predictions import SavedPredictions
-from orchestrator.selection import Ranking
+from orchestrator.selection import Ranking, Verdict
 from search_spaces.objective import Objective
 
 _CONTENDERS = 30
+
+
+def with_ties(saved: SavedPredictions, verdict: Verdict, objective: Objective) -> Verdict:
+    return replace(verdict, tied=tied_with_best(saved, verdict.deciding, objective))
 
 
 def tied_with_best(saved: SavedPredictions, ranking: Ranking, objective: Objective) -> tuple[tuple[str, str], ...]:

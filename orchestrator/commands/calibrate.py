@@ -13,6 +13,7 @@ from orchestrator.folder.store import LocalStore
 from orchestrator.terminal import say
 from orchestrator.terminal.table import format_table
 from search_spaces.documents import assignments
+from search_spaces.settings import split_names
 from trainables.data.layouts.listing import LayoutOptions
 from trainables.errors import InputError
 from trainables.metrics import evaluate
@@ -37,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
     _check_output(out, source)
     options = assignments(args.set)
     layout = LayoutOptions.parse(options.pop("data", {}), "data")
-    names = [name.strip().lower() for name in args.calibrators.split(",") if name.strip()]
+    names = split_names(args.calibrators)
 
     scores, manifest = {}, None
     if args.data:

@@ -17,6 +17,7 @@ class Context(Strict):
     plugins: tuple[Plugin, ...]
     checkpoint_seconds: float | None = None
     loaders: int = 0
+    compiled: bool = False
 
 
 class Watch(Strict):

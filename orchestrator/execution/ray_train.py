@@ -16,10 +16,11 @@ from ray.tune.integration.ray_train import TuneReportCallback
 from orchestrator.execution.capacity import Allocation
 from orchestrator.execution.failures import classify
 from orchestrator.execution.job import Job
-from orchestrator.execution.trial import Trial, worker_device
+from orchestrator.execution.trial import Trial
 from orchestrator.folder.s3 import S3Store
 from orchestrator.folder.store import open_store
 from orchestrator.folder.sweep_folder import TRAIN_SCRATCH
+from trainables.training.hardware import worker_device
 
 
 def run_on_workers(job_json: str, allocation: Allocation, cuda_works: bool) -> None:

@@ -9,7 +9,8 @@ from ray import tune
 from orchestrator.execution.capacity import Allocation
 from orchestrator.execution.failures import classify
 from orchestrator.execution.job import Job
-from orchestrator.execution.trial import Trial, worker_device
+from orchestrator.execution.trial import Trial
+from trainables.training.hardware import worker_device
 
 
 def trainable(allocation: Allocation, cuda_works: bool) -> Callable[[dict[str, Any]], None]:

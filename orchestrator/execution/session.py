@@ -15,11 +15,11 @@ from ray._private.utils import get_num_cpus
 from ray.exceptions import AuthenticationError, RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from orchestrator.execution.attachment import attach
 from orchestrator.execution.capacity import Allocation, Node, allocate, with_autoscaling
 from orchestrator.execution.environment import joined_address
 from orchestrator.execution.job import Context
 from orchestrator.execution.local_ray import LocalRay
-from orchestrator.execution.trial import attach
 from search_spaces.settings import Run
 from trainables.errors import InputError
 from trainables.locations import cache_home

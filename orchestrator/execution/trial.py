@@ -6,27 +6,25 @@ import socket
 import time
 import warnings
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 
 import torch
 from torch import Tensor
 
-from orchestrator.execution.job import Context, Job, Watch
+from orchestrator.execution.attachment import attach
+from orchestrator.execution.job import Job, Watch
 from orchestrator.folder.records import Calibration
 from orchestrator.folder.sweep_folder import (
     CHECKPOINT,
     HISTORY,
     LOGITS,
     WEIGHTS,
-    SweepFolder,
     calibrator_file,
     trial_file,
+    trunk_file,
 )
 from trainables import peers
 from trainables.calibrators.temperature import TemperatureScaling
-from trainables.data.base import Data
-from trainables.data.cache import load_data
-from trainables.errors import InputError
 from trainables.metrics import evaluate
 from trainables.scores import CALIBRATION_ERRORS
 from trainables.tensor_files import from_bytes, to_bytes
@@ -34,36 +32,10 @@ from trainables.training.scoring import Fitted, needs_features, score
 from trainables.training.trainer import Predictions, Trainer
 
 WATCHED = "pruning_cost"
+_SCREENED = ("calib", "val", "val_shift")
+"""A screened trial is scored only where choices are made, so it has no test result that could be quoted."""
 _WORK_PER_CHECKPOINT = 50
 """Unless an interval is set, train this many times as long as the last checkpoint took: under 2% overhead."""
-
-
-def worker_device(cpus: int, gpus: float) -> torch.device:
-    """Ray shows a lone worker only its own GPU, and Ray Train makes each worker's the current one."""
-    torch.set_num_threads(cpus)
-    if gpus and torch.cuda.is_available():
-        torch.backends.cudnn.benchmark = True
-        return torch.device("cuda", torch.cuda.current_device())
-    return torch.device("cpu")
-
-
-@lru_cache(maxsize=1)
-def attach(context_json: str, device: torch.device) -> tuple[SweepFolder, Data]:
-    """Check this node's view of the storage and the data. A reused actor does so only once."""
-    context = Context.model_validate_json(context_json)
-    for plugin in context.plugins:
-        plugin.load()
-    folder = SweepFolder(context.url)
-    try:
-        shared = folder.identity().id == context.sweep_id
-    except InputError:
-        shared = False
-    if not shared:
-        raise InputError(f"This node does not see {context.url}. Use a shared folder or an s3:// address for --out.")
-    data = load_data(context.data)
-    if data.info.fingerprint != context.fingerprint:
-        raise InputError("This node's copy of the data differs from the driver's. Give every node the same files.")
-    return folder, data.resident_on(device)
 
 
 class Trial:
@@ -98,7 +70,8 @@ class Trial:
 
     def _score(self) -> tuple[dict[str, Tensor], list[Fitted]] | None:
         """Do the least that gives the missing scores: use saved logits, else saved weights, else train."""
-        spec, names = self._record.spec, [name for name in self._data.splits if name != "train"]
+        spec, context = self._record.spec, self._job.context
+        names = [name for name in self._data.splits if (name in _SCREENED if spec.branch else name != "train")]
         missing = self._record.lacking(self._job.calibrators)
         if self._record.status == "finished" and not needs_features(missing) and (saved := self._read_tensors(LOGITS)):
             return score(
@@ -109,12 +82,14 @@ class Trial:
                 self._device,
             )
 
-        trainer = Trainer(spec, self._data, self._device, self._job.context.loaders)
+        trainer = Trainer(spec, self._data, self._device, context.loaders, context.compiled)
         weights = self._read_tensors(WEIGHTS)
         if weights and len(self._folder.history(self._record.key)) == spec.training.epochs:
             trainer.model.load_state_dict(weights)
         elif self._train(trainer):
-            self._write_tensors(WEIGHTS, trainer.model.state_dict())
+            if not spec.branch:  # a screened model never ships
+                self._write_tensors(WEIGHTS, trainer.model.state_dict())
+            self._write_history(trainer)
             # Scores of earlier weights must not stand beside these: training on a GPU is not repeatable.
             place = f"{peers.world_size()} x {self._device.type} on {socket.gethostname()}"
             self._record = self._record.model_copy(update={"calibrations": {}, "ran_on": place})
@@ -138,11 +113,13 @@ class Trial:
             now = time.monotonic()
             # The first worker's clock decides for all of them.
             checkpoint, report = peers.collect((now >= due, now >= reported + 1))[0]
-            if checkpoint or judged or trainer.finished:
+            if at_branch := epoch == trainer.spec.branch:
+                self._save_state(trainer, trunk_file(trainer.spec))
+            if (checkpoint or judged) and not trainer.finished:
                 self._checkpoint(trainer)
                 spent = time.monotonic() - now
                 due = now + spent + (spent * _WORK_PER_CHECKPOINT if interval is None else interval)
-            if report or judged:
+            if report or judged or at_branch:
                 self._report(epoch)
                 reported = now
             if watch and not trainer.finished and peers.collect(self._is_pruned())[0]:
@@ -155,6 +132,8 @@ class Trial:
 
     def _restore(self, trainer: Trainer) -> None:
         content = self._folder.store.read(trial_file(self._record.key, CHECKPOINT))
+        if content is None and trainer.spec.branch:
+            content = self._folder.store.read(trunk_file(trainer.spec))
         if content is None:
             return
         try:
@@ -164,13 +143,19 @@ class Trial:
             self._record = self._record.model_copy(update={"warnings": (*self._record.warnings, note)})
             return
         trainer.load_state_dict(state)
-        self._write(HISTORY, json.dumps(trainer.history).encode())
+        self._write_history(trainer)
 
     def _checkpoint(self, trainer: Trainer) -> None:
+        self._save_state(trainer, trial_file(self._record.key, CHECKPOINT))
+        self._write_history(trainer)
+
+    def _save_state(self, trainer: Trainer, name: str) -> None:
         if peers.rank() == 0:
             torch.save(trainer.state_dict(), buffer := io.BytesIO())
-            self._write(CHECKPOINT, buffer.getvalue())
-            self._write(HISTORY, json.dumps(trainer.history).encode())
+            self._folder.store.write(name, buffer.getvalue())
+
+    def _write_history(self, trainer: Trainer) -> None:
+        self._write(HISTORY, json.dumps(trainer.history).encode())
 
     def _write(self, name: str, content: bytes) -> None:
         if peers.rank() == 0:

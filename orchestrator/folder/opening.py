@@ -36,7 +36,7 @@ def check_compatible(folder: SweepFolder, records: Mapping[str, Record], setting
     """Results in one folder must be comparable. Until a trial has finished there is nothing to protect."""
     if folder.store.read(IDENTITY) is None:
         for name in (CONFIG, PLAN, RESULTS, SUMMARY, REPORT, BEST, TABLES):
-            if folder.store.sizes(name) if name in (BEST, TABLES) else folder.store.read(name) is not None:
+            if folder.store.exists(name):
                 raise InputError(f"{folder} is not a sweep, and its {name} would be lost. Choose another --out.")
         return
     before = folder.identity().data

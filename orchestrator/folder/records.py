@@ -12,7 +12,7 @@ from trainables.part import Part
 from trainables.scores import Scores
 from trainables.training.spec import TrialSpec
 
-Stage = Literal["sweep", "final"]
+Stage = Literal["screen", "sweep", "final"]
 Cause = Literal["diverged", "error", "memory", "crash", "disk"]
 
 

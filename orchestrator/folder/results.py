@@ -1,17 +1,18 @@
 """``results.csv`` and ``summary.json``, both functions of the records."""
 
-import csv
-import io
 import json
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from importlib.metadata import version
-from typing import Any
+from itertools import chain
+from typing import Any, get_args
 
-from orchestrator.folder.records import Plan, Record
+from orchestrator.folder.records import Plan, Record, Stage
 from orchestrator.folder.sweep_folder import RESULTS, SUMMARY, SweepFolder
 from orchestrator.selection import Candidate, Verdict
+from orchestrator.spreadsheets import to_csv
 from search_spaces.objective import Objective
+from trainables.data.info import DataInfo
 from trainables.part import digest
 from trainables.scores import FLOOR, METRICS
 
@@ -34,30 +35,7 @@ _LIBRARIES = ("peacock-calibration", "torch", "torchvision", "numpy", "ray", "op
 
 def write_results(folder: SweepFolder, plan: Plan, records: Mapping[str, Record]) -> None:
     """Every finished trial in the folder, whichever study asked for it."""
-    data, names = folder.identity().data, _method_names(plan, records)
-    text = io.StringIO()
-    table = csv.writer(text, lineterminator="\n")
-    table.writerow(_COLUMNS)
-    for record in sorted(records.values(), key=lambda r: (r.stage == "final", names[r.key], r.spec.seed)):
-        recipe = record.spec.recipe
-        extras = (
-            recipe.weighter.name if recipe.weighter else "",
-            recipe.options.get("rankmixup", {}).get("mode", ""),
-        )
-        for calibrator in record.calibrations:
-            head = (
-                record.key,
-                record.stage,
-                names[record.key],
-                recipe.label(calibrator),
-                record.spec.seed,
-                calibrator,
-            )
-            for split, scores in record.scores(calibrator).items():
-                table.writerow(
-                    (*head, split, data.rows(split), *(scores[metric] for metric in (*METRICS, FLOOR)), *extras)
-                )
-    folder.store.write(RESULTS, text.getvalue().encode())
+    folder.store.write(RESULTS, to_csv(chain([_COLUMNS], _rows(folder.identity().data, plan, records))).encode())
 
 
 def write_summary(
@@ -107,6 +85,21 @@ def count_trials(plan: Plan, records: Mapping[str, Record]) -> dict[str, int]:
     counts = {status: statuses[status] for status in ("finished", "failed", "pruned")}
     total = sum(stage.size for stage in plan.stages.values())
     return {**counts, "unfinished": total - sum(counts.values()), "total": total}
+
+
+def _rows(data: DataInfo, plan: Plan, records: Mapping[str, Record]) -> Iterator[tuple[object, ...]]:
+    names: dict[str, str] = {}
+    for screened in (False, True):  # a subset has the same name in both
+        names |= _method_names(plan, {key: r for key, r in records.items() if (r.stage == "screen") == screened})
+    stages = get_args(Stage)
+    for record in sorted(records.values(), key=lambda r: (stages.index(r.stage), names[r.key], r.spec.seed)):
+        recipe, head = record.spec.recipe, (record.key, record.stage, names[record.key])
+        tail = recipe.weighter.name if recipe.weighter else "", recipe.options.get("rankmixup", {}).get("mode", "")
+        for calibrator in record.calibrations:
+            for split, scores in record.scores(calibrator).items():
+                values = (scores[metric] for metric in (*METRICS, FLOOR))
+                where = recipe.label(calibrator), record.spec.seed, calibrator, split, data.rows(split)
+                yield *head, *where, *values, *tail
 
 
 def _method_names(plan: Plan, records: Mapping[str, Record]) -> dict[str, str]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from orchestrator.folder.records import Record
 from orchestrator.folder.store import PARTIAL
-from orchestrator.folder.sweep_folder import CHECKPOINT, TRAIN_SCRATCH, WEIGHTS, SweepFolder, trial_file
+from orchestrator.folder.sweep_folder import CHECKPOINT, TRAIN_SCRATCH, TRUNKS, WEIGHTS, SweepFolder, trial_file
 from search_spaces.objective import Objective
 
 
@@ -31,7 +31,8 @@ def trim_weights(
 def remove_leftovers(folder: SweepFolder, records: Mapping[str, Record]) -> None:
     """Drop half-written files and checkpoints that nothing will resume. No trial may be running."""
     spent = {trial_file(key, CHECKPOINT) for key, record in records.items() if record.status in ("finished", "pruned")}
-    folder.store.delete(TRAIN_SCRATCH)
+    for scratch in (TRAIN_SCRATCH, TRUNKS):
+        folder.store.delete(scratch)
     for name in folder.store.sizes():
         if name in spent or (name.endswith(PARTIAL) and name.rsplit("/", 1)[-1].startswith(".")):
             folder.store.delete(name)

@@ -32,6 +32,9 @@ class S3Store(Store):
         except FileNotFoundError:
             return None
 
+    def exists(self, name: str) -> bool:
+        return self.filesystem.get_file_info(f"{self.prefix}/{name}").is_file or bool(self.sizes(name))
+
     def write(self, name: str, content: bytes) -> None:
         with self.filesystem.open_output_stream(f"{self.prefix}/{name}", compression=None) as file:
             file.write(content)

@@ -20,6 +20,10 @@ class Store(ABC):
         """The file's content, or ``None`` if there is no such file."""
 
     @abstractmethod
+    def exists(self, name: str) -> bool:
+        """Whether there is such a file, or a folder that holds any."""
+
+    @abstractmethod
     def write(self, name: str, content: bytes) -> None: ...
 
     @abstractmethod
@@ -41,6 +45,9 @@ class LocalStore(Store):
             return (self.root / name).read_bytes()
         except (FileNotFoundError, NotADirectoryError):
             return None
+
+    def exists(self, name: str) -> bool:
+        return (self.root / name).is_file() or bool(self.sizes(name))
 
     def write(self, name: str, content: bytes) -> None:
         path = self.root / name
@@ -65,10 +72,10 @@ class LocalStore(Store):
     def sizes(self, folder: str = "") -> dict[str, int]:
         found = {}
         for parent, _, names in os.walk(self.root / folder):
-            prefix = Path(parent).relative_to(self.root)
+            prefix = f"{parent}/"[len(self.url) + 1 :]
             for name in names:
                 with suppress(FileNotFoundError):  # a worker has just replaced it
-                    found[(prefix / name).as_posix()] = Path(parent, name).stat().st_size
+                    found[prefix + name] = os.stat(f"{parent}/{name}").st_size  # noqa: PTH116 (pathlib is slower)
         return found
 
 

@@ -14,6 +14,7 @@ from search_spaces.request import check_format
 from trainables.errors import InputError
 from trainables.locations import cache_home
 from trainables.scores import History
+from trainables.training.spec import TrialSpec
 
 IDENTITY, CONFIG, PLAN, RESULTS, SUMMARY = (
     "sweep.json",
@@ -25,13 +26,17 @@ IDENTITY, CONFIG, PLAN, RESULTS, SUMMARY = (
 RECORD, HISTORY, CHECKPOINT = "record.json", "history.json", "checkpoint.pt"
 WEIGHTS, LOGITS, LABELS = "model.safetensors", "logits.safetensors", "labels.safetensors"
 SOURCES, REPORT, TABLES, BEST, PLANS = "sources.safetensors", "report.html", "tables", "best", "plans"
-TRAIN_SCRATCH = ".ray-train"
+TRAIN_SCRATCH, TRUNKS = ".ray-train", ".trunks"
 
 Model = TypeVar("Model", bound=BaseModel)
 
 
 def trial_file(key: str, name: str) -> str:
     return f"trials/{key}/{name}"
+
+
+def trunk_file(spec: TrialSpec) -> str:
+    return f"{TRUNKS}/{spec.trunk().key()}.pt"
 
 
 def calibrator_file(name: str) -> str:

@@ -4,15 +4,14 @@ from functools import cached_property
 
 from orchestrator.analysis.intervals import Comparisons
 from orchestrator.analysis.predictions import SavedPredictions
-from orchestrator.analysis.ties import tied_with_best
+from orchestrator.analysis.ties import with_ties
 from orchestrator.folder.records import Plan, Record, StagePlan
 from orchestrator.folder.sweep_folder import SweepFolder
-from orchestrator.selection import Candidate, Ranking, Verdict
+from orchestrator.selection import LEADERS, Candidate, Ranking, Verdict
 from trainables.errors import unknown
 from trainables.scores import METRICS
 
 COMPARED = ("accuracy", "ece", "nll")
-_LEADERS = 5
 
 
 class Findings:
@@ -30,11 +29,10 @@ class Findings:
         for what, name, known in (("metric", self.metric, METRICS), ("split", self.split, self.splits)):
             if name not in known:
                 raise unknown(what, name, known)
-        if not plan.complete:
-            deciding = Verdict.of(plan, records).deciding
-            plan = plan.model_copy(update={"tied": tied_with_best(self.saved, deciding, self.objective)})
-        self.plan, self.verdict = plan, Verdict.of(plan, records)
-        self.plans = folder.plans() | {plan.study: plan}
+        verdict = Verdict.of(plan, records)
+        self.plan, self.verdict = plan, verdict if plan.complete else with_ties(self.saved, verdict, self.objective)
+        plans = folder.plans() | {plan.study: plan}
+        self.plans = {study: plan for study, plan in plans.items() if "screen" not in plan.stages}
         self._rankings = {plan.study: self.verdict.rankings["sweep"]}
 
     @cached_property
@@ -44,10 +42,7 @@ class Findings:
     @cached_property
     def contenders(self) -> list[Candidate]:
         """The winner, the deciding stage's leading methods, and the baseline."""
-        verdict = self.verdict
-        leaders = verdict.deciding.methods()[: None if verdict.final else _LEADERS]
-        names = {candidate.name for candidate in [verdict.winner, *leaders, verdict.baseline] if candidate}
-        return [candidate for candidate in verdict.deciding.candidates if candidate.name in names]
+        return self.verdict.deciding.leaders(None if self.verdict.final else LEADERS, self.verdict.winner)
 
     def ranking(self, *studies: str) -> Ranking | None:
         """The sweep stage of the first of these studies that has results here."""

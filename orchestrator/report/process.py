@@ -2,12 +2,14 @@
 
 from matplotlib import colormaps
 from matplotlib.ticker import MaxNLocator
+from scipy.stats import spearmanr
 
 from orchestrator.analysis.importance import importances
-from orchestrator.analysis.tradeoffs import lower_front, rank_correlation
 from orchestrator.report.drawing import BLUE, GREEN, GREY, ORANGE, Section, metric_name, short, unit
 from orchestrator.report.findings import Findings
-from orchestrator.report.table import Figure, Table
+from orchestrator.report.table import Cell, Figure, Table
+from orchestrator.selection import lower_front
+from trainables.scores import FLOOR
 
 _IMPORTANCES = 15
 
@@ -17,8 +19,9 @@ def selection(found: Findings) -> Section | None:
     candidates, metric = ranking.candidates, objective.metrics[0]
     scores = [unit(metric)[0] * objective.values(c.scores)[0] for c in candidates]
     clean, reported = ([100 * c.scores[name]["ece"] for c in candidates] for name in ("test", split))
-    if (correlation := rank_correlation(scores, reported)) is None:
+    if min(len(set(scores)), len(set(reported))) < 3:
         return None
+    correlation = spearmanr(scores, reported).statistic
     section = Section("Did the selection score predict the result?")
     section.paragraphs = [
         f"Over the sweep stage's {len(candidates)} candidates, the rank correlation of {metric_name(metric)} on "
@@ -50,20 +53,17 @@ def selection(found: Findings) -> Section | None:
                     axes.plot(across[index], reported[index], "D", color=colour, markeredgecolor="white", label=name)
             axes.legend(*axes.get_legend_handles_labels())
     if split == "shift":
-        rows = [
-            [
-                *c.name,
-                *(
-                    Figure([100 * s[name][m] for s in c.by_seed])
-                    for name in found.reported
-                    for m in ("ece", "accuracy")
-                ),
-            ]
+        rows: list[list[Cell]] = [
+            [*c.name, *(Figure.of(c, name, m) for name in found.reported for m in ("ece", FLOOR, "accuracy"))]
             for c in (candidates[index] for index in front)
         ]
-        header = ["Method", "Calibrator", "test ECE", "test accuracy", "shift ECE", "shift accuracy"]
+        header = [
+            "Method",
+            "Calibrator",
+            *(f"{name} {m}" for name in found.reported for m in ("ECE", "floor", "accuracy")),
+        ]
         caption = "The front (%): none is better calibrated on both. It uses test data, so do not choose from it."
-        section.tables.append(Table("front", caption, header, rows, 2))  # type: ignore[arg-type]
+        section.tables.append(Table("front", caption, header, rows, 2))
     return section
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean, stdev
 
+from orchestrator.selection import Candidate
 from orchestrator.spreadsheets import to_csv
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
@@ -27,6 +28,10 @@ class Figure:
     values: Sequence[float]
     digits: int = 1
     planned: int = 0
+
+    @classmethod
+    def of(cls, candidate: Candidate, split: str, metric: str, factor: float = 100, digits: int = 1) -> "Figure":
+        return cls([factor * scores[split][metric] for scores in candidate.by_seed], digits)
 
     @property
     def mean(self) -> float | None:

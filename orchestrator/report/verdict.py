@@ -9,7 +9,7 @@ from orchestrator.report.drawing import Section
 from orchestrator.report.findings import COMPARED, Findings
 from orchestrator.report.table import Cell, Figure, Table
 from orchestrator.selection import Candidate
-from orchestrator.terminal.outcome import failure_lines
+from orchestrator.terminal.outcome import failure_lines, screening_note
 from trainables.scores import FLOOR
 
 
@@ -21,7 +21,9 @@ def headline(found: Findings) -> str:
     advice += " and use no calibrator" if winner.calibrator == "none" else f" and calibrate with {winner.calibrator}"
     advice = advice if found.plan.complete else f"So far, {advice[0].lower()}{advice[1:]}"
     own = f"its {'shifted' if split == 'shift' else 'test'} ECE is {winner.scores[split]['ece']:.1%}"
-    if baseline is None or winner is baseline:
+    if baseline is None:
+        return f"{advice}: {own}. Cross-entropy with temperature has no result to compare it with."
+    if winner is baseline:
         return f"{advice}: {own}, and on validation data nothing is clearly better."
     difference = found.comparisons[split].between(winner, baseline)["ece"]
     sure = "which could be chance" if difference.holds_zero else "a real gain" if difference.high < 0 else "a real loss"
@@ -43,6 +45,8 @@ def caveats(found: Findings) -> list[str]:
                 f"On unshifted data the winner is worse calibrated than the baseline: ECE {own:.1%} against "
                 f"{plain:.1%}. If you expect no shift, run the sweep again with --select-on val."
             )
+    if note := screening_note(found.plan, found.records):
+        lines.append(f"{note} The leaders are no fair sample of the subsets, so they give no component effects.")
     if winner and not found.verdict.final:
         lines.append("The winner was not confirmed on fresh seeds, so its scores are flattered by luck.")
     if winner and len(winner.records) == 1:
@@ -63,7 +67,7 @@ def finalists(found: Findings) -> Section | None:
     section.paragraphs = [
         f"The best candidate has the best {objective} over {seeds}{guard * objective.guards_accuracy}. Another is tied "
         "with it if the 95% interval of their paired difference holds zero, and the simplest of the tied wins. "
-        "Test and shifted data play no part in that.",
+        "The test and shift splits play no part in that.",
         "An ECE's floor is what a perfectly calibrated model with the same confidences would score by chance on this "
         "many examples. Smooth ECE needs no bins.",
     ]
@@ -71,13 +75,13 @@ def finalists(found: Findings) -> Section | None:
         parts = (name + (f" ({_settings(values)})" if values else "") for name, values in options.items())
         section.paragraphs.append(f"The winner trains with {'; '.join(parts)}.")
     rows: list[list[Cell]] = [
-        [*c.name, _standing(found, c), _figure(c, objective.split, objective.metrics[0], 1, 4)]
+        [*c.name, _standing(found, c), Figure.of(c, objective.split, objective.metrics[0], 1, 4)]
         for c in found.contenders
     ]
     header = ["Method", "Calibrator", "Standing", str(objective)]
     section.tables.append(Table("verdict", f"The choice, as mean ± deviation over {seeds}.", header, rows, 3))
     rows = [
-        [split, *c.name, *(_figure(c, split, metric) for metric in ("accuracy", "ece", FLOOR, "smece"))]
+        [split, *c.name, *(Figure.of(c, split, metric) for metric in ("accuracy", "ece", FLOOR, "smece"))]
         for split in found.reported
         for c in found.contenders
     ]
@@ -120,12 +124,8 @@ def _standing(found: Findings, candidate: Candidate) -> str:
     marks = {
         "winner": candidate is verdict.winner,
         "best": candidate is verdict.deciding.best,
-        "tied": candidate.name in found.plan.tied and candidate is not verdict.deciding.best,
+        "tied": candidate.name in verdict.tied and candidate is not verdict.deciding.best,
         "baseline": candidate is verdict.baseline,
         "too inaccurate": not verdict.deciding.is_eligible(candidate),
     }
     return ", ".join(mark for mark, holds in marks.items() if holds)
-
-
-def _figure(candidate: Candidate, split: str, metric: str, factor: float = 100, digits: int = 1) -> Figure:
-    return Figure([factor * scores[split][metric] for scores in candidate.by_seed], digits)

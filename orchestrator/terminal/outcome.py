@@ -6,18 +6,17 @@ from statistics import fmean, median
 
 from orchestrator.folder.records import Plan, Record
 from orchestrator.folder.sweep_folder import BEST, REPORT, RESULTS, SweepFolder
-from orchestrator.selection import Candidate, Ranking, Verdict
+from orchestrator.selection import LEADERS, Candidate, Ranking, Verdict
 from orchestrator.terminal.table import format_table
 from search_spaces.objective import Objective
 from trainables.scores import FLOOR
 
-_LEADERS = 5
 _LISTED_FAILURES = 10
 
 
 def format_outcome(folder: SweepFolder, plan: Plan, records: Mapping[str, Record], verdict: Verdict) -> str:
     objective, sweep, final = plan.objective, verdict.rankings["sweep"], verdict.rankings.get("final")
-    blocks = []
+    blocks = [note] if (note := screening_note(plan, records)) else []
     if sweep.candidates:
         rows = (
             _ablation(sweep)
@@ -41,10 +40,21 @@ def format_outcome(folder: SweepFolder, plan: Plan, records: Mapping[str, Record
     name = quote(str(folder))
     steps = [f"Report:        {folder}/{REPORT}" if plan.complete else f"Report:        peacock report {name}"]
     steps += [f"Every score:   {folder}/{RESULTS}", f"Compare runs:  peacock ui {name}"]
-    if plan.complete and folder.store.sizes(BEST):
+    if plan.complete and folder.store.exists(BEST):
         steps.append(f"Use the model: peacock predict {quote(f'{folder}/{BEST}')} INPUT")
     blocks.append("\n".join(steps))
     return "\n\n".join(blocks)
+
+
+def screening_note(plan: Plan, records: Mapping[str, Record]) -> str | None:
+    stage = plan.stages.get("screen")
+    spec = next((records[key].spec for key in stage.trial_keys() if key in records), None) if stage else None
+    if stage is None or spec is None:
+        return None
+    return (
+        f"Screening: {len(stage.trials)} ways of training share the first {spec.branch} of {spec.training.epochs} "
+        "epochs. Only their leaders and the baseline are trained in full, and only those are shown."
+    )
 
 
 def failure_lines(plan: Plan, records: Mapping[str, Record]) -> list[str]:
@@ -60,8 +70,7 @@ def failure_lines(plan: Plan, records: Mapping[str, Record]) -> list[str]:
 
 
 def _leaders(ranking: Ranking, only_best: bool, verdict: Verdict) -> list[tuple[str, Candidate]]:
-    shown = [*ranking.methods()[: _LEADERS if only_best else None], ranking.baseline, verdict.winner]
-    return [(c.method, c) for c in ranking.candidates if any(c is other for other in shown)]
+    return [(c.method, c) for c in ranking.leaders(LEADERS if only_best else None, verdict.winner)]
 
 
 def _ablation(ranking: Ranking) -> list[tuple[str, Candidate]]:

@@ -2,20 +2,23 @@
 
 import os
 import time
+from collections.abc import Mapping
 from typing import Self, TextIO
 
 from tqdm import tqdm
+
+from orchestrator.folder.records import Stage
 
 _LOG_LINE_SECONDS = 10
 _FORMAT = "{desc} {percentage:3.0f}%|{bar:20}| {elapsed}<{remaining}{postfix}"
 
 
 class Progress:
-    """Spans both stages. Where standard error is not a terminal it prints a line now and then instead."""
+    """Spans all stages. Where standard error is not a terminal it prints a line now and then instead."""
 
-    def __init__(self, terminal: TextIO, final_trials: int) -> None:
+    def __init__(self, terminal: TextIO, sizes: Mapping[Stage, int]) -> None:
         self._terminal = terminal
-        self._counts = {"sweep": (0, 0), "final": (0, final_trials)}
+        self._counts = {stage: (0, size) for stage, size in sizes.items()}
         self._running: dict[str, float] = {}
         self._label, self._note = "", ""
         self._said: set[str] = set()
@@ -31,9 +34,9 @@ class Progress:
     def __exit__(self, *_: object) -> None:
         self._erase()
 
-    def stage(self, name: str, done: int, size: int, note: str) -> None:
+    def stage(self, name: Stage, done: int, size: int, note: str) -> None:
         self._counts[name] = done, size
-        self._label, self._note = f"{name} {done}/{size}", note or self._note
+        self._label, self._note = f"{name} {done}/{size}", note
         self._draw()
 
     def running(self, key: str, fraction: float) -> None:

@@ -31,6 +31,7 @@ class MlflowView:
         self._ids = {key: run.info.run_id for key, run in runs.items()}
         self._revisions = {key: run.data.tags.get(_REVISION) or None for key, run in runs.items()}
         self._logged: dict[str, set[tuple[str, int]]] = {}
+        self._unscored: set[str] = set()
         if None not in self._ids:
             self._ids[None] = self._create(self._identity.name, {})
         elif None in self._deleted:
@@ -44,22 +45,23 @@ class MlflowView:
             return
         if key not in self._ids:
             links = {_TRIAL: key, "mlflow.parentRunId": self.parent_id}
-            self._ids[key], self._logged[key] = (
-                self._create(f"{record.method} (seed {record.spec.seed})", links),
-                set(),
-            )
+            name = f"{record.method} (seed {record.spec.seed}{', screened' * (record.stage == 'screen')})"
+            self._ids[key], self._logged[key] = self._create(name, links), set()
+            self._unscored.add(key)
         run_id, first = self._ids[key], self._revisions.get(key) != _OPEN
         metrics = self._new_epochs(key) + self._new_scores(record)
         ended = record.status != "started"
         params = [Param(*item) for item in _parameters(record).items() if first and not self._revisions.get(key)]
         tags = [RunTag(*item) for item in {**_tags(record), _REVISION: _OPEN}.items() if first or ended]
-        self._client.log_batch(run_id, metrics, params, tags)
-        self._revisions[key] = _OPEN
-        if first and not ended:
-            self._client.update_run(run_id, _STATUS["started"])
-        if ended:
+        if ended:  # these calls read the whole run, so they come before it fills
             self._client.log_text(run_id, record.model_dump_json(indent=1), RECORD)
             self._client.set_terminated(run_id, _STATUS[record.status])
+        elif first:
+            self._client.update_run(run_id, _STATUS["started"])
+        self._client.log_batch(run_id, metrics, params, tags)
+        self._revisions[key] = _OPEN
+        if ended:
+            self._unscored.discard(key)
             self._client.set_tag(run_id, _REVISION, revision)  # last, so that it vouches for all the rest
             self._revisions[key] = revision
             self._logged.pop(key, None)
@@ -115,7 +117,8 @@ class MlflowView:
             if "/" not in split
             for name, value in metrics.items()
         }
-        known = self._client.get_run(self._ids[record.key]).data.metrics if scores else {}
+        may_have_some = scores and record.key not in self._unscored
+        known = self._client.get_run(self._ids[record.key]).data.metrics if may_have_some else {}
         step = record.spec.training.epochs
         return [Metric(name, value, _now(), step) for name, value in scores.items() if known.get(name) != value]
 

@@ -1,6 +1,6 @@
-"""The stored Optuna study of one stage: the queue of its trials, and how each one ended."""
+"""The stored Optuna study of one stage: the trials that have started, and how each one ended."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -52,40 +52,26 @@ class StoredStudy:
             directions=directions(objective),
             sampler=optuna.samplers.RandomSampler(),
         )
-        self._waiting: dict[str, Mapping[str, BaseDistribution]] = {}
-        self._running: dict[str, optuna.Trial] = {}
+        self._numbers: dict[str, int] = {}
 
-    def add_ended(self, record: Record, point: Point, values: Sequence[float] | None) -> None:
+    def add(self, record: Record, point: Point, values: Sequence[float] | None = None) -> None:
+        """Enter a trial that has ended, or one that starts now.
+
+        None waits in the study: Optuna reads every waiting trial at each ``ask``, which makes a sweep quadratic.
+        """
         params, distributions = split_point(point)
         trial = optuna.trial.create_trial(
-            state=STATES[record.status],
+            state=STATES.get(record.status, TrialState.RUNNING),
             values=values,
             params=params,
             distributions=distributions,
-            user_attrs=_attributes(record),
+            user_attrs={"trial": record.key, "method": record.method, "seed": record.spec.seed},
         )
         self._study.add_trial(trial)
-
-    def enqueue(self, record: Record, point: Point) -> None:
-        params, self._waiting[record.key] = split_point(point)
-        self._study.enqueue_trial(params, _attributes(record))
-
-    def ask(self) -> str | None:
-        """The key of the next queued trial, which Optuna now counts as running."""
-        if not self._waiting:
-            return None
-        trial = self._study.ask(dict(next(iter(self._waiting.values()))))
-        key = trial.user_attrs["trial"]
-        del self._waiting[key]
-        self._running[key] = trial
-        return key
+        self._numbers[record.key] = len(self._numbers)
 
     def tell(self, record: Record, values: Sequence[float] | None) -> None:
-        self._study.tell(self._running.pop(record.key), values, STATES[record.status])
-
-
-def _attributes(record: Record) -> dict[str, object]:
-    return {"trial": record.key, "method": record.method, "seed": record.spec.seed}
+        self._study.tell(self._numbers[record.key], values, STATES[record.status])
 
 
 def _open(path: Path) -> optuna.storages.RDBStorage:

@@ -10,7 +10,7 @@ from orchestrator.folder.sweep_folder import SweepFolder
 from orchestrator.tracking.mlflow_store import MlflowStore
 from orchestrator.tracking.mlflow_view import MlflowView
 
-_PAUSE_SECONDS, _RETRY_SECONDS = 2, 20
+_PAUSE_SECONDS, _RETRY_SECONDS = 5, 20
 
 
 class Tracker:

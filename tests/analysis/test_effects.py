@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from orchestrator.analysis.effects import effects
-from orchestrator.analysis.tradeoffs import lower_front
+from orchestrator.selection import lower_front
 
 NAMES = list("abcde")
 SUBSETS = [frozenset(subset) for size in range(6) for subset in combinations(NAMES, size)]

@@ -10,9 +10,9 @@ import yaml
 from ray.autoscaler._private.util import prepare_config, validate_config
 
 from orchestrator.cluster.launcher import find_cluster
+from orchestrator.execution.attachment import attach
 from orchestrator.execution.capacity import Node, allocate, with_autoscaling
 from orchestrator.execution.job import Context
-from orchestrator.execution.trial import attach
 from orchestrator.folder.sweep_folder import SweepFolder
 from search_spaces.presets import preset_names
 from search_spaces.settings import Run
