@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install sweep test lint
+.PHONY: install sweep test lint bench
 
 install: $(INSTALLED)
 
@@ -11,6 +11,10 @@ sweep: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(VENV)/bin/pytest $(ARGS)
+
+bench: $(INSTALLED)
+	$(VENV)/bin/pip install --quiet --editable '.[bench]'
+	$(VENV)/bin/python -m benchmarks $(ARGS)
 
 lint: $(INSTALLED)
 	$(VENV)/bin/ruff check .

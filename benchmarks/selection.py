@@ -3,20 +3,14 @@
 A rule shortlists on one seed, confirms on another with the product's own tie test, and is scored on the seeds
 that it did not see. Every ordered pair of complete seeds is tried. It trains nothing, but says if a winner
 needs one more seed.
-Run: python benchmarks/selection.py SWEEP [--shifts art_painting,cartoon,sketch]
+Run: python -m benchmarks.selection SWEEP [--shifts art_painting,cartoon,sketch]
 """
 
 import argparse
-from collections.abc import Sequence
 from itertools import permutations
 from statistics import fmean
 
-from orchestrator.analysis.predictions import SavedPredictions
-from orchestrator.analysis.ties import tied_with_best
-from orchestrator.folder.records import Record, StagePlan
-from orchestrator.folder.sweep_folder import SweepFolder
-from orchestrator.selection import Candidate, Ranking
-from search_spaces.methods import BASELINE
+from benchmarks.exhaustive import Exhaustive, scores
 from search_spaces.objective import Objective
 from trainables.scores import Scores
 
@@ -45,56 +39,16 @@ RULES = [
 FINALISTS = (1, 3, 5)
 
 
-class Sweep:
-    def __init__(self, url: str) -> None:
-        folder = SweepFolder.existing(url)
-        self._records, self._saved = folder.records(), SavedPredictions(folder)
-        stage = folder.plans()["components"].stages["sweep"]
-        finished = [r for r in self._records.values() if (r.stage, r.status) == ("sweep", "finished")]
-        self._calibrators = stage.calibrators
-        self._runs = {
-            method: {r.spec.seed: r for r in finished if r.spec.recipe == self._records[keys[0]].spec.recipe}
-            for method, keys in stage.trials.items()
-        }
-        self.seeds = sorted(set.intersection(*map(set, self._runs.values())))
-
-    def winner(self, rule: Objective, finalists: int, first: int, second: int) -> Candidate:
-        shortlist = self._ranking(list(self._runs), first, rule).finalists(finalists)
-        final = self._ranking([BASELINE, *shortlist], second, rule)
-        winner = final.simplest(tied_with_best(self._saved, final, rule))
-        assert winner is not None
-        return winner
-
-    def unseen(self, method: str, seen: Sequence[int]) -> list[tuple[Record, Record]]:
-        """The method's runs on the other seeds, each with the baseline's."""
-        own, plain = self._runs[method], self._runs[BASELINE]
-        return [(own[seed], plain[seed]) for seed in own if seed in plain and seed not in seen]
-
-    def _ranking(self, methods: list[str], seed: int, rule: Objective) -> Ranking:
-        trials = {method: (self._runs[method][seed].key,) for method in methods}
-        return Ranking(StagePlan(calibrators=self._calibrators, trials=trials, size=0), self._records, rule)
-
-
-def scores(record: Record, calibrator: str, shifts: list[str]) -> list[float]:
-    by_split = record.scores(calibrator)
-    shifted = [row for split, row in by_split.items() if split.startswith(tuple(f"shift/{name}" for name in shifts))]
-    return [
-        by_split["test"]["accuracy"],
-        by_split["test"]["ece"],
-        *(fmean(r[m] for r in shifted) for m in ("accuracy", "ece")),
-    ]
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sweep")
     parser.add_argument("--shifts", default="", help="the shifted splits to average (default: all)")
     args = parser.parse_args()
-    sweep, shifts = Sweep(args.sweep), args.shifts.split(",")
-    if len(sweep.seeds) < 2:
+    sweep, shifts = Exhaustive(args.sweep), args.shifts.split(",")
+    if len(sweep.seeds()) < 2:
         raise SystemExit("First run, in that folder: components --seeds 2")
     winners = {
-        (rule, finalists): [(sweep.winner(rule, finalists, *seen), seen) for seen in permutations(sweep.seeds, 2)]
+        (rule, finalists): [(sweep.winner(rule, finalists, *seen), seen) for seen in permutations(sweep.seeds(), 2)]
         for rule in RULES
         for finalists in FINALISTS
     }

@@ -1,12 +1,10 @@
 """Time and peak memory of a streamed image folder, and of one ten times as large.
 
 Each size runs in a new process: the check of every file, one epoch, and scoring with all calibrators.
-Run: python benchmarks/streaming.py
 """
 
 import multiprocessing
 import os
-import resource
 import tempfile
 import time
 from functools import partial
@@ -16,6 +14,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from benchmarks.timing import compare, peak_gigabytes, show
 from search_spaces.methods import Catalogue
 from search_spaces.presets import read_preset
 from search_spaces.settings import Settings
@@ -35,7 +34,7 @@ def make_folder(root: Path, count: int) -> None:
 
 
 def one_trial(root: Path) -> tuple[float, float]:
-    """Seconds, and the process's peak resident memory in MB."""
+    """Seconds, and the process's peak resident memory in GB."""
     torch.set_num_threads(1)
     torch.optim.SGD([torch.zeros(1)])  # the first optimiser imports much of PyTorch, which is not the data's cost
     data_options = {"name": "files", "path": str(root), "image_size": SIDE, "cache_gb": 0}
@@ -47,7 +46,7 @@ def one_trial(root: Path) -> tuple[float, float]:
     trainer.run_epoch()
     splits = [name for name in data.splits if name != "train"]
     score(partial(trainer.predict_in_chunks, with_features=True), splits, settings.calibrator_parts("sweep"), 0, device)
-    return time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return time.perf_counter() - started, peak_gigabytes()
 
 
 def main() -> None:
@@ -57,10 +56,10 @@ def main() -> None:
             os.environ["PEACOCK_CACHE"] = f"{scratch}/cache"
             make_folder(root := Path(scratch, "images"), count)
             with multiprocessing.get_context("spawn").Pool(1) as pool:
-                seconds, peak = pool.apply(one_trial, [root])
-        measured.append((seconds, peak))
-        print(f"{count:6} images ({count * SIDE**2 * 3 / 1e6:.0f} MB decoded): {seconds:.1f} s, peak {peak:.0f} MB")
-    print(f"ratios: time {measured[1][0] / measured[0][0]:.1f}, memory {measured[1][1] / measured[0][1]:.2f}")
+                measured.append(pool.apply(one_trial, [root]))
+    (short, low), (long, high) = measured
+    compare(f"Time of {10 * SMALL:,} images / of {SMALL:,}", [long], [short])
+    show(f"Their peak memory ({high:.2f} GB / {low:.2f} GB)", high / low, "times")
 
 
 if __name__ == "__main__":

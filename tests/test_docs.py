@@ -8,7 +8,7 @@ import torch
 import yaml
 
 from search_spaces.presets import preset_names, read_preset
-from search_spaces.settings import Run, Search, Settings
+from search_spaces.settings import Run, Screen, Search, Settings
 from search_spaces.space import Space
 from tests.commands import QUICK, results
 from trainables.training.spec import Training
@@ -53,7 +53,7 @@ def test_the_search_ranges_example_is_valid():
 
 
 def test_every_setting_and_preset_is_documented():
-    names = {name for model in (Settings, Training, Run, Search) for name in model.model_fields}
+    names = {name for model in (Settings, Training, Run, Screen, Search) for name in model.model_fields}
     assert [name for name in names if f"`{name}" not in text("settings.md")] == []
     assert [name for name in preset_names() if name.removeprefix("cifar10") + "`" not in text("presets.md")] == []
 

@@ -50,9 +50,9 @@ class PeacockLoss(nn.Module):
         counts = torch.as_tensor(class_counts, dtype=torch.float64).cpu()
         if counts.ndim != 1 or len(counts) < 2 or not (counts >= 0).all() or not counts.any():
             raise InputError("class_counts needs one count for each of at least two classes: labels.bincount().")
+        recipe, prior = compose(components, weighter, options or {}), counts / counts.sum()
         for name in options or {}:
             Method.named(name)
-        recipe, prior = compose(components, weighter, options or {}), counts / counts.sum()
         with seeded(seed, "loss"):
             losses = {part.name: Loss.named(part.name)(prior, **part.options) for part in recipe.losses}
             terms = {name: loss for name, loss in losses.items() if isinstance(loss, Term)}

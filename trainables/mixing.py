@@ -34,8 +34,12 @@ class Shard:
         if not self.partners:
             return samples
         anchors = samples[: self.anchors]
-        mixes = [samples[rows].lerp(anchors, beta) for rows, beta in zip(self.partners, self.betas, strict=True)]
-        return torch.cat([samples[: self.originals], *mixes])
+        if self.rows == self.size:  # keeps the strides, so that compiled code serves mixed and plain batches alike
+            rows = samples.clone()
+            rows[self.originals :].lerp_(anchors, self.betas[0])
+            return rows
+        mixes = [samples[order].lerp(anchors, beta) for order, beta in zip(self.partners, self.betas, strict=True)]
+        return torch.cat([samples, *mixes])
 
 
 def plan(mixup: RankMixup, sizes: Sequence[int], rng: np.random.Generator, device: torch.device) -> list[Shard]:

@@ -42,7 +42,8 @@ class Method:
 
     @classmethod
     def named(cls, name: str) -> type[Self]:
-        _import_built_ins(cls.kind)
+        if name not in _METHODS:
+            _import_built_ins(cls.kind)
         method = _METHODS.get(name)
         if method is None or not issubclass(method, cls):
             raise unknown(cls.kind, name, cls.registered())

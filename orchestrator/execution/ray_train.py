@@ -35,7 +35,7 @@ def run_on_workers(job_json: str, allocation: Allocation, cuda_works: bool) -> N
 
     trainer = ray.train.torch.TorchTrainer(
         work,
-        torch_config=_Config(backend="nccl" if gpus else "gloo"),
+        torch_config=LoopbackConfig(backend="nccl" if gpus else "gloo"),
         scaling_config=ray.train.ScalingConfig(
             num_workers=allocation.workers,
             use_gpu=bool(allocation.gpus),
@@ -77,7 +77,7 @@ class _Backend(_TorchBackend):
         )
 
 
-class _Config(ray.train.torch.TorchConfig):
+class LoopbackConfig(ray.train.torch.TorchConfig):
     @property
     def backend_cls(self) -> type[_Backend]:
         return _Backend

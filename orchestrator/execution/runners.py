@@ -12,6 +12,9 @@ from orchestrator.execution.job import Job
 from orchestrator.execution.trial import Trial
 from trainables.training.hardware import worker_device
 
+COORDINATOR = tune.PlacementGroupFactory([{"node:__internal_head__": 0.001}])
+"""For a trial that only starts Ray Train: it takes no CPU, and stays on the head, which is not pre-empted."""
+
 
 def trainable(allocation: Allocation, cuda_works: bool) -> Callable[[dict[str, Any]], None]:
     def run_trial(config: dict[str, Any]) -> None:
@@ -27,8 +30,7 @@ def trainable(allocation: Allocation, cuda_works: bool) -> Callable[[dict[str, A
 
     if allocation.workers == 1:
         return tune.with_resources(run_trial, {"CPU": allocation.cpus, "GPU": allocation.gpus})
-    # Only coordinates: it takes no CPU from the workers, and stays on the head, which is not pre-empted.
-    return tune.with_resources(run_trial, tune.PlacementGroupFactory([{"node:__internal_head__": 0.001}]))
+    return tune.with_resources(run_trial, COORDINATOR)
 
 
 def _in_this_actor(job_json: str, allocation: Allocation) -> None:

@@ -31,6 +31,10 @@ def test_properties(seed, monkeypatch):
     assert tuple(scores) == (*METRICS, "ece_floor")
     assert 0 <= scores["oe"] <= scores["ece"] + 1e-12 <= scores["mce"] + 2e-12 <= 1 + 2e-12
     assert scores["nll"] == pytest.approx(float(torch.nn.functional.cross_entropy(logits, labels)))
+    assert all(evaluate(logits, labels, only=name) == {name: value} for name, value in scores.items())
+    columns = zip(logits.log_softmax(1).exp().T.contiguous(), torch.eye(classes).double()[:, labels], strict=True)
+    by_class = [metrics.Bins.of(*column, metrics.equal_width_edges(15)) for column in columns]
+    assert scores["sce"] == pytest.approx(sum(bins.total(bins.gap.abs()) for bins in by_class) / n / classes)
     order = torch.randperm(n)
     assert evaluate(logits[order].numpy(), labels[order].numpy()) == pytest.approx(scores)
     monkeypatch.setattr(metrics, "_CHUNK_VALUES", 40)
@@ -56,6 +60,11 @@ def test_calibrated_predictions_score_near_zero():
 def test_bad_input_is_explained(logits, labels, message):
     with pytest.raises(InputError, match=message):
         evaluate(logits, labels)
+
+
+def test_an_unknown_metric_is_named():
+    with pytest.raises(InputError, match="Did you mean 'ece'"):
+        evaluate([[1.0, 2.0]], [0], only=["nll", "ECE"])
 
 
 @pytest.mark.parametrize("n, sharpness", [(200, 1), (200, 12), (5000, 3)])

@@ -11,6 +11,7 @@ from trainables import evaluate
 from trainables.errors import Diverged
 from trainables.recipe import PEACOCK
 from trainables.training.spec import Training
+from trainables.training.trainer import Trainer
 
 EXACT = {"rtol": 0, "atol": 0}
 
@@ -22,6 +23,21 @@ def test_a_checkpoint_holds_all_state(optimizer):
         first.run_epoch().pop("seconds")
     second.load_state_dict(copy.deepcopy(first.state_dict()))
     torch.testing.assert_close(tiny.finish(second), tiny.finish(whole), **EXACT)
+
+
+@pytest.mark.parametrize("keep", ["last", "best_accuracy"])
+def test_a_branch_goes_on_from_another_recipes_trunk(keep):
+    def branched(components):
+        plain = tiny.trainer(components, keep=keep)
+        return Trainer(plain.spec.model_copy(update={"branch": 2}), plain.data, plain.device)
+
+    pioneer, follower = branched(["cpc", "acls"]), branched(PEACOCK)
+    for _ in range(2):
+        pioneer.run_epoch().pop("seconds")
+    follower.load_state_dict(pioneer.state_dict())
+    torch.testing.assert_close(tiny.finish(follower), tiny.finish(branched(PEACOCK)), **EXACT)
+    assert ["weight/cpc" in row for row in follower.history] == [False, False, True, True]
+    assert follower.spec.key() != tiny.trainer(PEACOCK, keep=keep).spec.key()
 
 
 def test_methods_share_initial_weights_and_batches_within_a_seed():

@@ -1,0 +1,53 @@
+"""A whole components sweep, beside Ray's documented recipe and beside a bare loop.
+
+Run: python -m benchmarks.sweeps REPEATS PRESET [DATA]
+"""
+
+import json
+import math
+import re
+import sys
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+
+from benchmarks.recipe import SUBSETS
+from benchmarks.timing import compare, run_module
+from benchmarks.workload import Workload
+from orchestrator.execution.session import this_machine
+
+SAMPLE, TRAININGS = 8, 64
+
+
+def recipe_seconds(workload: Workload, cores: int) -> float:
+    """Tune's time for a sample, scaled to all 127 subsets. Start-up counts once."""
+    count = cores * math.ceil(SAMPLE / cores)
+    ran = run_module("benchmarks.recipe", json.dumps(workload.values), count)
+    tuning = float(re.findall(r"seconds=([\d.]+)", ran.output)[-1])
+    return ran.seconds - tuning + tuning * len(SUBSETS) / count
+
+
+def main() -> None:
+    repeats, preset, *path = sys.argv[1:]
+    workload = Workload.of(preset, **({"data": {"path": str(Path(path[0]).resolve())}} if path else {}))
+    cores, is_demo, seconds = int(this_machine().cpus), preset == "digits", defaultdict(list)
+    sample = range(0, TRAININGS, 1 if is_demo else 4)
+    for _ in range(int(repeats)):
+        with tempfile.TemporaryDirectory() as scratch:
+            seconds["recipe"].append(recipe_seconds(workload, cores))
+            before = workload.bare_seconds(sample[::2], cores)
+            seconds["sweep"].append(workload.sweep(Path(scratch, "whole")).seconds)
+            after = workload.bare_seconds(sample[1::2], cores)
+            seconds["bare"].append((before + after) / 2 * TRAININGS / cores)
+            if not is_demo:
+                seconds["screened"].append(workload.sweep(Path(scratch, "screened"), "--screen").seconds)
+    recipe = f"Ray's recipe, scaled from {cores * math.ceil(SAMPLE / cores)} trials"
+    compare(f"{recipe} / the sweep", seconds["recipe"], seconds["sweep"], at_least=30 if is_demo else 4)
+    if not is_demo:
+        compare(f"{recipe} / the screened sweep", seconds["recipe"], seconds["screened"], at_least=10)
+    bare = f"The sweep / a bare loop on {cores} cores, timed on {len(sample)} of {TRAININGS} trainings"
+    compare(bare, seconds["sweep"], seconds["bare"], at_most=0 if is_demo else 1.15)
+
+
+if __name__ == "__main__":
+    main()
