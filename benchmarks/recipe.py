@@ -69,9 +69,8 @@ def main() -> None:
     import ray.train.torch
     from ray import tune
     from ray.air.integrations.mlflow import MLflowLoggerCallback
-    from ray.tune.integration.ray_train import TuneReportCallback
 
-    from orchestrator.execution.ray_train import LoopbackConfig
+    from orchestrator.execution.ray_train import LoopbackConfig, Reports
     from orchestrator.execution.runners import COORDINATOR
     from orchestrator.execution.session import Session
     from orchestrator.tracking.mlflow_store import MlflowStore
@@ -80,14 +79,15 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, Session(Run(device="cpu"), Path(scratch, "log"), print) as session:
 
         def trial(config: dict[str, Any]) -> None:
-            name = tune.get_context().get_trial_id()
+            name, reports = tune.get_context().get_trial_id(), Reports()
             ray.train.torch.TorchTrainer(
                 train,
                 train_loop_config={**config, "settings": values},
                 torch_config=LoopbackConfig(backend="gloo"),
                 scaling_config=ray.train.ScalingConfig(num_workers=1),
-                run_config=ray.train.RunConfig(name, scratch, callbacks=[TuneReportCallback()]),
+                run_config=ray.train.RunConfig(name, scratch, callbacks=[reports]),
             ).fit()
+            reports.drain()
 
         sample = [SUBSETS[(2 * index + 1) * len(SUBSETS) // (2 * count)] for index in range(count)]
         (store := MlflowStore(Path(scratch))).open("recipe")

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from orchestrator.analysis.intervals import Comparisons
 from orchestrator.analysis.predictions import SavedPredictions
-from orchestrator.selection import Ranking, Verdict
+from orchestrator.selection import Candidate, Ranking, Verdict
 from search_spaces.objective import Objective
 
 _CONTENDERS = 30
@@ -15,17 +15,22 @@ def with_ties(saved: SavedPredictions, verdict: Verdict, objective: Objective) -
 
 
 def tied_with_best(saved: SavedPredictions, ranking: Ranking, objective: Objective) -> tuple[tuple[str, str], ...]:
-    """Each as its method and calibrator, the best included. The leaders and the baseline are tested."""
+    """Each as its method and calibrator, the best included. The leaders and the baseline are tested.
+
+    A noisy best is tied with nearly anything, so one that is clearly worse than the baseline is left out.
+    """
     best, metric = ranking.best, objective.metrics[0]
     if best is None:
         return ()
     comparisons = Comparisons(saved, objective.split, [metric])
-    return tuple(
-        candidate.name
-        for rank, candidate in enumerate(ranking.candidates)
-        if (rank < _CONTENDERS or candidate is ranking.baseline)
-        and (
-            candidate is best
-            or (ranking.is_eligible(candidate) and comparisons.between(candidate, best)[metric].holds_zero)
+    candidates, baseline = ranking.candidates, ranking.baseline
+    baseline_rank = next((rank for rank, candidate in enumerate(candidates) if candidate is baseline), len(candidates))
+
+    def is_tied(rank: int, candidate: Candidate) -> bool:
+        rivals = [best, baseline] if baseline and rank > baseline_rank else [best]
+        return ranking.is_eligible(candidate) and all(
+            comparisons.between(candidate, rival)[metric].holds_zero for rival in rivals
         )
-    )
+
+    tested = ((rank, c) for rank, c in enumerate(candidates) if rank < _CONTENDERS or c is baseline)
+    return tuple(candidate.name for rank, candidate in tested if candidate is best or is_tied(rank, candidate))

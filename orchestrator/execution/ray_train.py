@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import time
 import uuid
 from datetime import timedelta
 from typing import Any
@@ -22,6 +23,8 @@ from orchestrator.folder.store import open_store
 from orchestrator.folder.sweep_folder import TRAIN_SCRATCH
 from trainables.training.hardware import worker_device
 
+_HANDOVER_SECONDS = 0.2
+
 
 def run_on_workers(job_json: str, allocation: Allocation, cuda_works: bool) -> None:
     store = open_store(Job.model_validate_json(job_json).context.url)
@@ -33,6 +36,7 @@ def run_on_workers(job_json: str, allocation: Allocation, cuda_works: bool) -> N
         device = worker_device(allocation.cpus, gpus)
         Trial(Job.model_validate_json(job_json), device, lambda epoch: ray.train.report({"epoch": epoch})).run()
 
+    reports = Reports()
     trainer = ray.train.torch.TorchTrainer(
         work,
         torch_config=LoopbackConfig(backend="nccl" if gpus else "gloo"),
@@ -45,7 +49,7 @@ def run_on_workers(job_json: str, allocation: Allocation, cuda_works: bool) -> N
             name=uuid.uuid4().hex,  # Ray Train resumes by name, and the trial's own checkpoint does that here
             storage_path=f"{store.prefix if isinstance(store, S3Store) else store.url}/{TRAIN_SCRATCH}",
             storage_filesystem=store.filesystem if isinstance(store, S3Store) else None,
-            callbacks=[TuneReportCallback()],  # type: ignore[list-item]
+            callbacks=[reports],  # type: ignore[list-item]
         ),
     )
     try:
@@ -56,6 +60,16 @@ def run_on_workers(job_json: str, allocation: Allocation, cuda_works: bool) -> N
         causes = [getattr(failure, "health_check_failure", failure) for failure in error.worker_failures.values()]
         # When one worker fails its peers report a broken connection, so prefer any other cause.
         raise min(causes, key=lambda cause: classify(cause).cause == "crash", default=error) from None
+    finally:
+        reports.drain()
+
+
+class Reports(TuneReportCallback):
+    def drain(self) -> None:
+        """Call this after ``fit``. Tune deadlocks if the trial ends while one of these reports is still on its way."""
+        while not self._training_actor_item_queue.empty():
+            time.sleep(_HANDOVER_SECONDS)
+        time.sleep(_HANDOVER_SECONDS)  # the last has left that queue, but may not have entered Tune's
 
 
 class _Backend(_TorchBackend):

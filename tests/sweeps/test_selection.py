@@ -1,6 +1,8 @@
 import pytest
 import torch
 
+from orchestrator.analysis import ties
+from orchestrator.analysis.intervals import Interval
 from orchestrator.folder.records import Calibration, Record, StagePlan
 from orchestrator.selection import Ranking
 from search_spaces.objective import Objective
@@ -76,3 +78,14 @@ def test_clean_accuracy_is_guarded_when_choosing_on_shifted_data():
     baseline = {"val": {"accuracy": 0.9}, "val_shift": {"accuracy": 0.5}}
     assert objective.accuracy_shortfall({**baseline, "val": {"accuracy": 0.88}}, baseline) <= 0
     assert objective.accuracy_shortfall({**baseline, "val": {"accuracy": 0.87}}, baseline) > 0
+
+
+def test_a_candidate_clearly_worse_than_the_baseline_is_not_tied_with_a_noisy_best(monkeypatch):
+    def between(self, candidate, reference):
+        gap = candidate.scores["val"]["nll"] - reference.scores["val"]["nll"]
+        return {"nll": Interval(gap, 10 if reference.method == "c" else 0.5)}
+
+    monkeypatch.setattr(ties, "Comparisons", type("Noisy", (), {"__init__": lambda *_: None, "between": between}))
+    ranked = ranking({name: {"nll": nll, "accuracy": 1} for name, nll in {"c": 1, "ce": 2, "a": 2.2, "b": 3}.items()})
+    objective = Objective(metrics=("nll",), split="val", accuracy_margin=0)
+    assert [method for method, _ in ties.tied_with_best(None, ranked, objective)] == ["c", "ce", "a"]
