@@ -13,8 +13,9 @@ from scipy.stats import spearmanr
 from benchmarks.exhaustive import Exhaustive, scores
 from search_spaces.methods import BASELINE
 from search_spaces.objective import Objective
+from search_spaces.settings import Screen
 
-LEADERS = (3, 7, 15)
+SCREENS = (Screen(leaders=3), Screen(leaders=7), Screen(leaders=15), Screen(leaders=7, slack=0))
 
 
 def correlation(sweep: Exhaustive, rule: Objective, seed: int, branch: int) -> float:
@@ -50,9 +51,11 @@ def main() -> None:
     for branch in sweep.branches:
         seeds = [seed for seed in sweep.seeds(branch) if seed in sweep.seeds()]
         agreement = ", ".join(f"{correlation(sweep, rule, seed, branch):.2f}" for seed in seeds)
-        for count in LEADERS if seeds else ():
-            leaders = {s: [BASELINE, *sweep.ranking(sweep.methods, s, rule, branch).finalists(count)] for s in seeds}
-            rows.append([str(branch), agreement, str(count), *outcome(sweep, rule, leaders)])
+        for screen in SCREENS if seeds else ():
+            rankings = {seed: sweep.ranking(sweep.methods, seed, screen.lenient(rule), branch) for seed in seeds}
+            leaders = {seed: [BASELINE, *ranking.finalists(screen.leaders)] for seed, ranking in rankings.items()}
+            shown = f"{screen.leaders}" + ", no slack" * (not screen.slack)
+            rows.append([str(branch), agreement, shown, *outcome(sweep, rule, leaders)])
     header = "Shared epochs | Rank correlation | Leaders | Regret | Test accuracy | Test ECE | Shifted accuracy"
     print(f"{rule}\n\n| {header} | Shifted ECE |\n|{'--:|' * 8}")
     print("\n".join(f"| {' | '.join(row)} |" for row in rows))

@@ -1,4 +1,4 @@
-"""Peacock's training step as a multiple of cross-entropy's, on one thread and in batches of 128."""
+"""Peacock's training step as a multiple of cross-entropy's, on one thread."""
 
 from benchmarks import synthetic
 from benchmarks.timing import compare, in_turns
@@ -9,11 +9,12 @@ from trainables.training.hardware import worker_device
 def main() -> None:
     device = worker_device(cpus=1, gpus=0)
     train = synthetic.images(16 * 128, device)
-    for network, weighters, rounds, target in (
-        ("small CNN", list(Weighter.registered()), 200, 1.10),
-        ("ResNet-18", ["attention"], 9, 1.02),
+    for network, batch_size, weighters, rounds, target in (
+        ("small CNN", 128, list(Weighter.registered()), 200, 1.10),
+        ("ResNet-18", 8, ["attention"], 100, 1.02),  # small batches give many rounds, and are the harder case
     ):
-        steps = {w or "ce": synthetic.stepper(synthetic.trainer(network, w, train, device)) for w in [None, *weighters]}
+        trainers = {w: synthetic.trainer(network, w, train, device, batch_size=batch_size) for w in [None, *weighters]}
+        steps = {weighter or "ce": synthetic.stepper(trainer) for weighter, trainer in trainers.items()}
         seconds = in_turns(steps, rounds, warm_up=1 + rounds // 20)
         for name in weighters:
             label = f"{network}, {name} / cross-entropy"

@@ -15,6 +15,8 @@ from benchmarks.recipe import SUBSETS
 from benchmarks.timing import compare, run_module
 from benchmarks.workload import Workload
 from orchestrator.execution.session import this_machine
+from orchestrator.folder.sweep_folder import SweepFolder
+from orchestrator.selection import Verdict
 
 SAMPLE, TRAININGS = 8, 64
 
@@ -27,12 +29,22 @@ def recipe_seconds(workload: Workload, cores: int) -> float:
     return ran.seconds - tuning + tuning * len(SUBSETS) / count
 
 
+def best_of(out: Path) -> str:
+    folder = SweepFolder(str(out))
+    plan = folder.current_plan()
+    best = Verdict.of(plan, folder.records()).deciding.candidates[0]
+    reported = (f"{split} {m} {best.scores[split][m]:.1%}" for split in ("test", "shift") for m in ("accuracy", "ece"))
+    score = plan.objective.values(best.scores)[0]
+    return f"{' with '.join(best.name)}, {plan.objective} {score:.1%}; {', '.join(reported)}"
+
+
 def main() -> None:
     repeats, preset, *path = sys.argv[1:]
-    workload = Workload.of(preset, **({"data": {"path": str(Path(path[0]).resolve())}} if path else {}))
+    data = {"path": str(Path(path[0]).resolve())} if path else {}
     cores, is_demo, seconds = int(this_machine().cpus), preset == "digits", defaultdict(list)
     sample = range(0, TRAININGS, 1 if is_demo else 4)
-    for _ in range(int(repeats)):
+    for repeat in range(int(repeats)):
+        workload = Workload.of(preset, data={**data, "split_seed": 1 + repeat})  # screening was tuned on split 0
         with tempfile.TemporaryDirectory() as scratch:
             seconds["recipe"].append(recipe_seconds(workload, cores))
             before = workload.bare_seconds(sample[::2], cores)
@@ -41,6 +53,8 @@ def main() -> None:
             seconds["bare"].append((before + after) / 2 * TRAININGS / cores)
             if not is_demo:
                 seconds["screened"].append(workload.sweep(Path(scratch, "screened"), "--screen").seconds)
+                for name in ("whole", "screened"):
+                    print(f"  Best of the {name} sweep: {best_of(Path(scratch, name))}")
     recipe = f"Ray's recipe, scaled from {cores * math.ceil(SAMPLE / cores)} trials"
     compare(f"{recipe} / the sweep", seconds["recipe"], seconds["sweep"], at_least=30 if is_demo else 4)
     if not is_demo:

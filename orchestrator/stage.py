@@ -14,6 +14,7 @@ from orchestrator.selection import Ranking, best_scores
 from orchestrator.tracking.optuna_view import StoredStudy
 from orchestrator.workspace import Workspace
 from search_spaces.methods import BASELINE, Variant
+from search_spaces.objective import Objective
 from search_spaces.space import SWITCH, Point
 from trainables.scores import Scores
 
@@ -45,6 +46,10 @@ class TrialQueue:
         self.publish()
 
     @property
+    def objective(self) -> Objective:
+        return self.work.plan.objective
+
+    @property
     def size(self) -> int:
         return self.planned
 
@@ -60,7 +65,7 @@ class TrialQueue:
         stage = self.work.plan.stages[self.stage]
         if methods is not None:
             stage = stage.model_copy(update={"trials": {name: stage.trials[name] for name in methods}})
-        return Ranking(stage, self.work.records, self.work.plan.objective)
+        return Ranking(stage, self.work.records, self.objective)
 
     def shortlist(self, count: int) -> list[Variant]:
         """The baseline and the ``count`` best other methods, for the next stage."""
@@ -103,11 +108,11 @@ class TrialQueue:
         return {name: (name in variant.recipe.components, SWITCH) for name in names}
 
     def scores(self, record: Record) -> Scores:
-        return best_scores(record, self.work.plan.objective, (part.name for part in self._calibrators))
+        return best_scores(record, self.objective, (part.name for part in self._calibrators))
 
     def values(self, record: Record) -> tuple[float, ...] | None:
         scores = self.scores(record)
-        return self.work.plan.objective.values(scores) if scores else None
+        return self.objective.values(scores) if scores else None
 
     def claim(self, record: Record) -> bool:
         """Whether a waiting trial may start now. If so, it does."""
@@ -198,7 +203,7 @@ class TrialQueue:
         )
 
     def _show(self, ranking: Ranking) -> None:
-        best, objective = ranking.best, self.work.plan.objective
+        best, objective = ranking.best, self.objective
         self._leaders = [candidate.method for candidate in (best, ranking.baseline) if candidate]
         note = f"best {objective.metrics[0]} {objective.values(best.scores)[0]:.4f} {best.method}" if best else ""
         self.work.progress.stage(self.stage, self.planned - len(self.due), self.size, note)

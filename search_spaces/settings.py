@@ -52,6 +52,11 @@ class Screen(Strict):
     enabled: bool = False
     trunk: float = Field(0.75, gt=0, lt=1)
     leaders: PositiveInt = 7
+    slack: float = Field(0.02, ge=0, le=1)
+
+    def lenient(self, objective: Objective) -> Objective:
+        """A change of loss costs accuracy that a short branch does not win back, so the margin is wider."""
+        return objective.model_copy(update={"accuracy_margin": objective.accuracy_margin + self.slack})
 
     def branch(self, epochs: int) -> int:
         """How many epochs the subsets share."""

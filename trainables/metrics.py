@@ -109,13 +109,15 @@ class _Scorer:
         self._nll = self._brier = 0.0
         step = max(1, _CHUNK_VALUES // classes)
         for rows in (slice(start, start + step) for start in range(0, self._n, step)):
-            log_probs, truth = logits[rows].double().log_softmax(1), labels[rows, None]
-            predicted = logits[rows].argmax(1, keepdim=True)
-            self._nll -= float(log_probs.gather(1, truth).sum())
-            self._confidence[rows] = log_probs.gather(1, predicted)[:, 0].exp_()
-            self._correct[rows] = (predicted == truth)[:, 0]
+            chunk, truth = logits[rows].to(torch.float64, copy=True), labels[rows, None]
+            # With few classes, PyTorch's own argmax and log_softmax take several times as long as this.
+            predicted = torch.from_numpy(chunk.numpy().argmax(1, keepdims=True))
+            true_logit = chunk.sub_(chunk.gather(1, predicted)).gather(1, truth)
+            total = chunk.exp_().sum(1, keepdim=True)
+            self._nll += float((total.log() - true_logit).sum())
+            self._confidence[rows], self._correct[rows] = 1 / total[:, 0], (predicted == truth)[:, 0]
             if by_class:
-                self._add_by_class(log_probs.exp_(), truth)
+                self._add_by_class(chunk.div_(total), truth)
 
     def accuracy(self) -> Tensor:
         return self._correct.mean()

@@ -9,8 +9,28 @@ from torch import Tensor, nn
 
 from trainables.data.info import DataInfo
 from trainables.errors import InputError
+from trainables.models.base import Network
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+class ZooNetwork(Network):
+    """An image network that a library builds by name."""
+
+    reads = ("images",)
+
+    class Options(Network.Options):
+        architecture: str
+        pretrained: bool = False
+        weights: Path | None = None
+
+    options: Options
+
+    def local_weights(self) -> Path | None:
+        return self.options.weights
+
+    def rebuild(self, data: DataInfo, folder: Path) -> nn.Module:
+        return type(self)(architecture=self.options.architecture).build(data)
 
 
 class Renormalise(nn.Module):

@@ -17,7 +17,7 @@ def with_ties(saved: SavedPredictions, verdict: Verdict, objective: Objective) -
 def tied_with_best(saved: SavedPredictions, ranking: Ranking, objective: Objective) -> tuple[tuple[str, str], ...]:
     """Each as its method and calibrator, the best included. The leaders and the baseline are tested.
 
-    A noisy best is tied with nearly anything, so one that is clearly worse than the baseline is left out.
+    Noise alone makes a tie, so one that scores worse than the baseline must also be tied through the baseline.
     """
     best, metric = ranking.best, objective.metrics[0]
     if best is None:
@@ -27,10 +27,10 @@ def tied_with_best(saved: SavedPredictions, ranking: Ranking, objective: Objecti
     baseline_rank = next((rank for rank, candidate in enumerate(candidates) if candidate is baseline), len(candidates))
 
     def is_tied(rank: int, candidate: Candidate) -> bool:
-        rivals = [best, baseline] if baseline and rank > baseline_rank else [best]
-        return ranking.is_eligible(candidate) and all(
-            comparisons.between(candidate, rival)[metric].holds_zero for rival in rivals
-        )
+        pairs = [(candidate, best)]
+        if baseline and rank > baseline_rank:
+            pairs += [(candidate, baseline), (baseline, best)]
+        return ranking.is_eligible(candidate) and all(comparisons.between(*pair)[metric].holds_zero for pair in pairs)
 
     tested = ((rank, c) for rank, c in enumerate(candidates) if rank < _CONTENDERS or c is baseline)
     return tuple(candidate.name for rank, candidate in tested if candidate is best or is_tied(rank, candidate))

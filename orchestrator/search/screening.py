@@ -7,6 +7,7 @@ from orchestrator.folder.sweep_folder import trunk_file
 from orchestrator.stage import TrialQueue
 from orchestrator.workspace import Workspace
 from search_spaces.methods import Variant
+from search_spaces.objective import Objective
 
 
 class ScreenQueue(TrialQueue):
@@ -18,6 +19,10 @@ class ScreenQueue(TrialQueue):
         self._ready: set[int] = set()
         work.set_stage("sweep", StagePlan(calibrators=(), trials={}, size=full_trials))  # until the leaders are known
         super().__init__(work, "screen", variants)
+
+    @property
+    def objective(self) -> Objective:
+        return self.work.settings.screen.lenient(super().objective)
 
     def claim(self, record: Record) -> bool:
         seed = record.spec.seed

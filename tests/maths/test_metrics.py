@@ -32,7 +32,10 @@ def test_properties(seed, monkeypatch):
     assert 0 <= scores["oe"] <= scores["ece"] + 1e-12 <= scores["mce"] + 2e-12 <= 1 + 2e-12
     assert scores["nll"] == pytest.approx(float(torch.nn.functional.cross_entropy(logits, labels)))
     assert all(evaluate(logits, labels, only=name) == {name: value} for name, value in scores.items())
-    columns = zip(logits.log_softmax(1).exp().T.contiguous(), torch.eye(classes).double()[:, labels], strict=True)
+    odds = (logits - logits.amax(1, keepdim=True)).exp()
+    columns = zip(
+        (odds / odds.sum(1, keepdim=True)).T.contiguous(), torch.eye(classes).double()[:, labels], strict=True
+    )
     by_class = [metrics.Bins.of(*column, metrics.equal_width_edges(15)) for column in columns]
     assert scores["sce"] == pytest.approx(sum(bins.total(bins.gap.abs()) for bins in by_class) / n / classes)
     order = torch.randperm(n)

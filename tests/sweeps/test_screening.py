@@ -113,6 +113,16 @@ def test_trials_wait_for_their_seeds_trunk_and_no_longer(run, monkeypatch):
     assert taken[0] == (2, 1)
 
 
+def test_screening_is_lenient_about_accuracy_but_the_verdict_is_not(run):
+    strict = [*SCREEN, "--objective=ece", "--set=accuracy_margin=0", "--set=screen.leaders=7"]
+    run(*strict, "--set=screen.slack=0")
+    few = {row["method"] for row in of_stage("sweep")}
+    run(*strict, "--set=screen.slack=1")
+    assert len(few) < len({row["method"] for row in of_stage("sweep")}) == 8
+    winner, baseline = (summary(OUT)[name]["metrics"]["val"]["accuracy"] for name in ("winner", "baseline"))
+    assert winner >= baseline
+
+
 def test_a_subset_that_fails_after_the_branch_is_no_leader(run):
     out, _ = run(*SCREEN, "--components=cpc,nan", f"--set=plugins={PLUGINS}", status=1)
     assert "2 failed" in out and {row["method"] for row in of_stage("sweep")} == {"ce", "cpc-only"}

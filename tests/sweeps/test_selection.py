@@ -80,12 +80,13 @@ def test_clean_accuracy_is_guarded_when_choosing_on_shifted_data():
     assert objective.accuracy_shortfall({**baseline, "val": {"accuracy": 0.87}}, baseline) > 0
 
 
-def test_a_candidate_clearly_worse_than_the_baseline_is_not_tied_with_a_noisy_best(monkeypatch):
+@pytest.mark.parametrize("noisy, tied", [("c", ["c", "ce", "a"]), ("b", ["c"])])
+def test_noise_does_not_lift_a_candidate_over_the_baseline(monkeypatch, noisy, tied):
     def between(self, candidate, reference):
         gap = candidate.scores["val"]["nll"] - reference.scores["val"]["nll"]
-        return {"nll": Interval(gap, 10 if reference.method == "c" else 0.5)}
+        return {"nll": Interval(gap, 10 if noisy in (candidate.method, reference.method) else 0.5)}
 
     monkeypatch.setattr(ties, "Comparisons", type("Noisy", (), {"__init__": lambda *_: None, "between": between}))
     ranked = ranking({name: {"nll": nll, "accuracy": 1} for name, nll in {"c": 1, "ce": 2, "a": 2.2, "b": 3}.items()})
     objective = Objective(metrics=("nll",), split="val", accuracy_margin=0)
-    assert [method for method, _ in ties.tied_with_best(None, ranked, objective)] == ["c", "ce", "a"]
+    assert [method for method, _ in ties.tied_with_best(None, ranked, objective)] == tied

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from trainables import Split
-from trainables.training.batches import crop, shard, training_steps
+from trainables.training.batches import crop, flip, shard, training_steps
 from trainables.training.spec import Training
 
 CPU = torch.device("cpu")
@@ -43,6 +43,19 @@ def test_a_batched_crop_equals_cropping_one_by_one():
     padded = torch.nn.functional.pad(images, (0, 0, 2, 2, 2, 2))
     expected = [image[y : y + 5, x : x + 7] for image, (y, x) in zip(padded, offsets, strict=True)]
     assert torch.equal(crop(images, offsets, 2), torch.stack(expected))
+
+
+@pytest.mark.parametrize("corner", [0, 4])
+def test_a_crop_reaches_both_corners(corner):
+    images = torch.randint(1, 256, (3, 5, 7, 1), dtype=torch.uint8)
+    padded = torch.nn.functional.pad(images, (0, 0, 2, 2, 2, 2))
+    assert torch.equal(crop(images, torch.full((3, 2), corner), 2), padded[:, corner : corner + 5, corner : corner + 7])
+
+
+def test_only_the_chosen_images_are_flipped():
+    images = torch.randint(256, (3, 2, 4, 3), dtype=torch.uint8)
+    expected = torch.stack([images[0], images[1].flip(1), images[2]])
+    assert torch.equal(flip(images, torch.tensor([False, True, False])), expected)
 
 
 @pytest.mark.parametrize("n, sizes", [(130, [130]), (143, [143]), (144, [128, 16])])

@@ -1,34 +1,23 @@
 """Any of torchvision's segmentation networks, such as deeplabv3_resnet50 or lraspp_mobilenet_v3_large."""
 
-from pathlib import Path
-
 from torch import Tensor, nn
 
 from trainables.data.info import DataInfo
 from trainables.errors import unknown
-from trainables.models.base import Network
-from trainables.pretrained import IMAGENET, for_images, load_matching, loading, read_weights
+from trainables.pretrained import IMAGENET, ZooNetwork, for_images, load_matching, loading, read_weights
 from trainables.registry import register
 
 
 @register
-class Segmentation(Network):
+class Segmentation(ZooNetwork):
     name = "segmentation"
-    reads = ("images",)
 
-    class Options(Network.Options):
+    class Options(ZooNetwork.Options):
         architecture: str = "lraspp_mobilenet_v3_large"
         pretrained: bool = False
         """Whether the backbone starts from ImageNet."""
-        weights: Path | None = None
 
     options: Options
-
-    def local_weights(self) -> Path | None:
-        return self.options.weights
-
-    def rebuild(self, data: DataInfo, folder: Path) -> nn.Module:
-        return Segmentation(architecture=self.options.architecture).build(data)
 
     def build(self, data: DataInfo) -> nn.Module:
         from torchvision import models

@@ -1,33 +1,16 @@
 """Any of timm's classifiers, such as resnet18.a1_in1k or swinv2_tiny_window8_256."""
 
-from pathlib import Path
-
 from torch import nn
 
 from trainables.data.info import DataInfo
 from trainables.extras import require
-from trainables.models.base import Network
-from trainables.pretrained import for_images, load_matching, loading, read_weights
+from trainables.pretrained import ZooNetwork, for_images, load_matching, loading, read_weights
 from trainables.registry import register
 
 
 @register
-class Timm(Network):
+class Timm(ZooNetwork):
     name = "timm"
-    reads = ("images",)
-
-    class Options(Network.Options):
-        architecture: str
-        pretrained: bool = False
-        weights: Path | None = None
-
-    options: Options
-
-    def local_weights(self) -> Path | None:
-        return self.options.weights
-
-    def rebuild(self, data: DataInfo, folder: Path) -> nn.Module:
-        return Timm(architecture=self.options.architecture).build(data)
 
     def build(self, data: DataInfo) -> nn.Module:
         timm, options = require("timm", "vision"), self.options

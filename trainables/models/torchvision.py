@@ -6,27 +6,20 @@ from torch import nn
 
 from trainables.data.info import DataInfo
 from trainables.errors import InputError, unknown
-from trainables.models.base import Network
-from trainables.pretrained import IMAGENET, for_images, load_matching, loading, read_weights
+from trainables.pretrained import IMAGENET, ZooNetwork, for_images, load_matching, loading, read_weights
 from trainables.registry import register
 
 
 @register
-class Torchvision(Network):
+class Torchvision(ZooNetwork):
     name = "torchvision"
-    reads = ("images",)
 
-    class Options(Network.Options):
+    class Options(ZooNetwork.Options):
         architecture: str = "resnet18"
-        pretrained: bool = False
-        weights: Path | None = None
         small_stem: bool | None = None
         """A 3 x 3 first convolution and no pooling. Unless set: for a new ResNet on images of up to 64 pixels."""
 
     options: Options
-
-    def local_weights(self) -> Path | None:
-        return self.options.weights
 
     def rebuild(self, data: DataInfo, folder: Path) -> nn.Module:
         options = self.options

@@ -28,7 +28,7 @@ class Normaliser(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         if inputs.dtype != torch.uint8:
             return inputs
-        rows = inputs.flatten(2).float().mul_(self.scale).add_(self.offset)
+        rows = torch.addcmul(self.offset, inputs.flatten(2).float(), self.scale)
         return rows.view(inputs.shape).permute(0, 3, 1, 2)
 
 
@@ -59,9 +59,9 @@ def training_steps(
         if training.crop_padding:
             inputs = crop(inputs, offsets[rows], training.crop_padding)
         if training.flip:
-            inputs = torch.where(flips[rows, None, None, None], inputs.flip(2), inputs)
+            inputs = flip(inputs, flips[rows])
             if classes is None:
-                labels = torch.where(flips[rows, None, None], labels.flip(2), labels)
+                labels = flip(labels, flips[rows])
         yield Step(inputs, labels, [len(part) for part in share])
 
 
@@ -87,8 +87,18 @@ def crop(images: Tensor, offsets: Tensor, padding: int) -> Tensor:
     """Pad N x H x W x C images with zeros, and cut each back to size at its own row and column offset."""
     n, height, width, channels = images.shape
     padded = nn.functional.pad(images.flatten(2), (padding * channels, padding * channels, padding, padding))
-    windows = padded.unfold(1, height, 1).unfold(2, width * channels, channels)
-    return windows[torch.arange(n, device=images.device), offsets[:, 0], offsets[:, 1]].reshape(images.shape)
+    _, tall, wide = padded.shape
+    # A view of the window that starts at each byte, so that one index_select copies whole rows.
+    starts = (torch.arange(n, device=images.device) * tall + offsets[:, 0]) * wide + offsets[:, 1] * channels
+    count = padded.numel() - (height - 1) * wide - width * channels + 1
+    windows = padded.contiguous().as_strided((count, height, width * channels), (1, wide, 1))
+    return windows.index_select(0, starts).view(images.shape)
+
+
+def flip(images: Tensor, chosen: Tensor) -> Tensor:
+    """Mirror the ``chosen`` images or masks. Picking whole ones is twice as fast as ``torch.where``."""
+    picks = torch.arange(len(images), device=images.device).add_(chosen, alpha=len(images))
+    return torch.cat([images, images.flip(2)]).index_select(0, picks)
 
 
 def _batches(order: Tensor, size: int) -> list[Tensor]:
