@@ -24,14 +24,14 @@ class MlflowStore:
 
     def __init__(self, local_files: Path) -> None:
         self._artifacts = local_files / _ARTIFACTS
-        self._file: Path | None = None
+        self.file: Path | None = None
         self.uri = os.environ.get("MLFLOW_TRACKING_URI") or ""
         if not self.uri:
-            self._file = local_files / _DATABASE
+            self.file = local_files / _DATABASE
         elif self.uri.startswith("sqlite:///"):
-            self._file = Path(self.uri.removeprefix("sqlite:///")).absolute()
-        if self._file:
-            self.uri = sqlite_url(self._file)
+            self.file = Path(self.uri.removeprefix("sqlite:///")).absolute()
+        if self.file:
+            self.uri = sqlite_url(self.file)
 
     @property
     def is_server(self) -> bool:
@@ -40,8 +40,8 @@ class MlflowStore:
     def open(self, sweep: str) -> tuple[MlflowClient, str]:
         """A client, and the id of the experiment that holds the sweep of this name."""
         name = f"peacock-{sweep}"
-        if self._file and not self._file.exists():
-            _create(self._file)
+        if self.file and not self.file.exists():
+            _create(self.file)
         client = MlflowClient(self.uri)
         location = None if self.is_server else self._artifacts.as_uri()
         experiment = client.get_experiment_by_name(name)
@@ -51,7 +51,7 @@ class MlflowStore:
             )
         if experiment.lifecycle_stage == "deleted":
             client.restore_experiment(experiment.experiment_id)
-        if self._file == self._artifacts.with_name(_DATABASE) and location != experiment.artifact_location:
+        if self.file == self._artifacts.with_name(_DATABASE) and location != experiment.artifact_location:
             _follow_move(self._artifacts.with_name(_DATABASE), experiment.artifact_location, self._artifacts.as_uri())
         return client, experiment.experiment_id
 

@@ -9,6 +9,7 @@ from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 from orchestrator.folder.records import Record
 from orchestrator.folder.sweep_folder import CONFIG, RECORD, REPORT, RESULTS, SUMMARY, SweepFolder
 from orchestrator.selection import with_shift_mean
+from orchestrator.tracking.mlflow_metrics import insert_metrics
 from orchestrator.tracking.mlflow_model import log_bundle
 from orchestrator.tracking.mlflow_store import MlflowStore
 from trainables.part import digest
@@ -24,7 +25,7 @@ class MlflowView:
     """Every method can be repeated, or cut short and repeated, without logging anything twice."""
 
     def __init__(self, folder: SweepFolder, store: MlflowStore) -> None:
-        self._folder, self._identity = folder, folder.identity()
+        self._folder, self._identity, self._database = folder, folder.identity(), store.file
         self._client, self.experiment_id = store.open(self._identity.name)
         runs = {run.data.tags.get(_TRIAL): run for run in self._existing_runs()}
         self._deleted = {key for key, run in runs.items() if run.info.lifecycle_stage == "deleted"}
@@ -58,7 +59,9 @@ class MlflowView:
             self._client.set_terminated(run_id, _STATUS[record.status])
         elif first:
             self._client.update_run(run_id, _STATUS["started"])
-        self._client.log_batch(run_id, metrics, params, tags)
+        if self._database:
+            insert_metrics(self._database, run_id, metrics)
+        self._client.log_batch(run_id, [] if self._database else metrics, params, tags)
         self._revisions[key] = _OPEN
         if ended:
             self._unscored.discard(key)
