@@ -119,15 +119,13 @@ class TrialQueue:
         return True
 
     def take(self) -> Job | None:
-        key = self._retries.popleft() if (is_retry := bool(self._retries)) else self._next_waiting()
+        key = self._retries.popleft() if self._retries else self._next_waiting()
         if key is None:
             return None
         record = self.due[key]
-        started = record.model_copy(update={"status": "started"})
-        if not is_retry:
-            self._study.add(started, self.point(self.variants[self._method_of[key]]))
         if record.status != "finished":  # a finished trial stays finished while it gets another calibrator
-            self.work.save(record := started)
+            record = record.model_copy(update={"status": "started"})
+            self.work.save(record)
         return Job(context=self.work.context, record=record, calibrators=self._calibrators, watch=self.watch)
 
     def advanced(self, key: str, epoch: int) -> None:
@@ -160,7 +158,7 @@ class TrialQueue:
                 return
             self.failed[key] = failure
         del self.due[key]
-        self._study.tell(record, self.values(record))
+        self._study.add(record, self.point(self.variants[self._method_of[key]]), self.values(record))
         self.settled(record)
         work.progress.running(key, 0)
         # Against the leader and the baseline alone, so that a trial costs no more in a large sweep than in a small one.

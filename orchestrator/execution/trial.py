@@ -36,6 +36,7 @@ _SCREENED = ("calib", "val", "val_shift")
 """A screened trial is scored only where choices are made, so it has no test result that could be quoted."""
 _WORK_PER_CHECKPOINT = 50
 """Unless an interval is set, train this many times as long as the last checkpoint took: under 2% overhead."""
+_FIRST_CHECKPOINT_SECONDS = 1
 
 
 class Trial:
@@ -103,7 +104,8 @@ class Trial:
         """False if the driver pruned the trial."""
         self._restore(trainer)
         watch, interval = self._job.watch, self._job.context.checkpoint_seconds
-        due = reported = time.monotonic()
+        reported = time.monotonic()
+        due = reported + (_FIRST_CHECKPOINT_SECONDS if interval is None else 0)
         while not trainer.finished:
             row = trainer.run_epoch()
             epoch = len(trainer.history)

@@ -1,4 +1,4 @@
-"""The stored Optuna study of one stage: the trials that have started, and how each one ended."""
+"""The stored Optuna study of one stage: how each of its trials ended."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -52,26 +52,18 @@ class StoredStudy:
             directions=directions(objective),
             sampler=optuna.samplers.RandomSampler(),
         )
-        self._numbers: dict[str, int] = {}
 
-    def add(self, record: Record, point: Point, values: Sequence[float] | None = None) -> None:
-        """Enter a trial that has ended, or one that starts now.
-
-        None waits in the study: Optuna reads every waiting trial at each ``ask``, which makes a sweep quadratic.
-        """
+    def add(self, record: Record, point: Point, values: Sequence[float] | None) -> None:
+        """None waits here for its turn: Optuna's ``ask`` reads every waiting trial, which is quadratic."""
         params, distributions = split_point(point)
         trial = optuna.trial.create_trial(
-            state=STATES.get(record.status, TrialState.RUNNING),
+            state=STATES[record.status],
             values=values,
             params=params,
             distributions=distributions,
             user_attrs={"trial": record.key, "method": record.method, "seed": record.spec.seed},
         )
         self._study.add_trial(trial)
-        self._numbers[record.key] = len(self._numbers)
-
-    def tell(self, record: Record, values: Sequence[float] | None) -> None:
-        self._study.tell(self._numbers[record.key], values, STATES[record.status])
 
 
 def _open(path: Path) -> optuna.storages.RDBStorage:
