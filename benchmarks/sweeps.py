@@ -12,7 +12,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from benchmarks.recipe import SUBSETS
-from benchmarks.timing import compare, run_module
+from benchmarks.timing import compare, run_module, show
 from benchmarks.workload import Workload
 from orchestrator.execution.session import this_machine
 from orchestrator.folder.sweep_folder import SweepFolder
@@ -43,16 +43,21 @@ def main() -> None:
     data = {"path": str(Path(path[0]).resolve())} if path else {}
     cores, is_demo, seconds = int(this_machine().cpus), preset == "digits", defaultdict(list)
     sample = range(0, TRAININGS, 1 if is_demo else 4)
+
+    def keep(name: str, value: float) -> None:
+        seconds[name].append(value)
+        show(f"Repeat {len(seconds[name])}, {name}", value, "s")
+
     for repeat in range(int(repeats)):
         workload = Workload.of(preset, data={**data, "split_seed": 1 + repeat})  # screening was tuned on split 0
         with tempfile.TemporaryDirectory() as scratch:
-            seconds["recipe"].append(recipe_seconds(workload, cores))
+            keep("recipe", recipe_seconds(workload, cores))
             before = workload.bare_seconds(sample[::2], cores)
-            seconds["sweep"].append(workload.sweep(Path(scratch, "whole")).seconds)
+            keep("sweep", workload.sweep(Path(scratch, "whole")).seconds)
             after = workload.bare_seconds(sample[1::2], cores)
-            seconds["bare"].append((before + after) / 2 * TRAININGS / cores)
+            keep("bare", (before + after) / 2 * TRAININGS / cores)
             if not is_demo:
-                seconds["screened"].append(workload.sweep(Path(scratch, "screened"), "--screen").seconds)
+                keep("screened", workload.sweep(Path(scratch, "screened"), "--screen").seconds)
                 for name in ("whole", "screened"):
                     print(f"  Best of the {name} sweep: {best_of(Path(scratch, name))}")
     recipe = f"Ray's recipe, scaled from {cores * math.ceil(SAMPLE / cores)} trials"
