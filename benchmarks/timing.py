@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,9 +60,10 @@ def run_module(*arguments: object) -> Ran:
     with tempfile.TemporaryFile("w+") as output:
         started, peak = time.perf_counter(), 0.0
         process = subprocess.Popen([sys.executable, "-m", *map(str, arguments)], stdout=output, stderr=output)
-        while process.poll() is None:
-            peak = max(peak, peak_gigabytes(process.pid))
-            time.sleep(0.02)
+        with ThreadPoolExecutor(1) as pool:  # polling for the exit would take CPU time from what is timed
+            ended = pool.submit(process.wait)
+            while not wait([ended], timeout=0.5).done:
+                peak = max(peak, peak_gigabytes(process.pid))
         seconds = time.perf_counter() - started
         output.seek(0)
         if process.returncode:
