@@ -19,9 +19,10 @@ def test_a_stored_sweep_its_config_and_its_bundle_open(run, archive):
 
     predicted = load_bundle(folder / "best").predict(np.load("data.npz")["x_test"])
     assert np.abs(predicted - scored_probabilities(folder)).max() < 1e-5
-    assert json.loads(run("status", folder, "--json")[0])["state"] == "finished"
+    status = json.loads(run("status", folder, "--json")[0])
+    assert status["state"] == "finished"
     assert "ECE is" in run("report", folder)[0]
 
-    run("sweep", "baselines", "--config=sweep/config.yaml", "--data=data.npz", "--out=sweep")
+    run("sweep", status["study"], "--config=sweep/config.yaml", "--data=data.npz", "--out=sweep")
     assert stamps(folder, "record.json") == trained
     assert all(old.items() <= new.items() for old, new in zip(before, results(folder), strict=True))
