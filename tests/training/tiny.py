@@ -21,6 +21,7 @@ SCENARIOS = {
     "peacock without rankmixup": {"components": PEACOCK[:-1], "options": {"attention": {"lr": 0.01}}},
     "peacock": {"components": PEACOCK},
     "batch-level terms": {"components": ["mdca", "dca", "mmce"], "weighter": "cov"},
+    "equal": {"components": TERMS, "weighter": "equal"},
     "dwa": {"components": TERMS, "weighter": "dwa"},
     "gradnorm": {"components": TERMS, "weighter": "gradnorm"},
     "mgda": {"components": [*TERMS, "rankmixup"], "weighter": "mgda"},
