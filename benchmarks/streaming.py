@@ -7,6 +7,7 @@ import multiprocessing
 import os
 import tempfile
 import time
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -35,6 +36,7 @@ def make_folder(root: Path, count: int) -> None:
 
 def one_trial(root: Path) -> tuple[float, float]:
     """Seconds, and the process's peak resident memory in GB."""
+    warnings.filterwarnings("ignore", "The temperature ended on its bound")  # the labels are random
     torch.set_num_threads(1)
     torch.optim.SGD([torch.zeros(1)])  # the first optimiser imports much of PyTorch, which is not the data's cost
     data_options = {"name": "files", "path": str(root), "image_size": SIDE, "cache_gb": 0}
