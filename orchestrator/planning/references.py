@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d
 
@@ -117,7 +118,8 @@ def _fitted(name: str, model: Any, read: Rows, data: Data, limit: int) -> Refere
     available = sum(sizes[split] for split in splits)
     rows = {split: sample(sizes[split], min(1.0, limit / available), generator("reference")) for split in splits}
     labels = torch.cat([data.targets(split, chosen) for split, chosen in rows.items()])
-    model.fit(np.concatenate([read(split, chosen) for split, chosen in rows.items()]), labels.numpy())
+    with threadpool_limits(1, "blas"):  # NumPy and SciPy each have a pool, whose idle threads spin on the other's cores
+        model.fit(np.concatenate([read(split, chosen) for split, chosen in rows.items()]), labels.numpy())
     probabilities = np.zeros((sizes["test"], len(data.info.classes)))
     probabilities[:, model.classes_] = model.predict_proba(read("test", torch.arange(sizes["test"])))
     scores = evaluate(np.log(probabilities.clip(_LEAST_PROBABILITY)), data.targets("test"))
