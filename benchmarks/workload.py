@@ -10,10 +10,10 @@ from statistics import fmean
 from typing import Any
 
 from benchmarks.timing import Ran, run_module, timed
-from orchestrator.analysis.selection import FAIR_CALIBRATOR
+from orchestrator.planning.additions import unasked_calibrators
 from orchestrator.planning.preflight import checked_setup
 from search_spaces.documents import overlay
-from search_spaces.methods import Catalogue
+from search_spaces.methods import Catalogue, Variant
 from search_spaces.presets import read_preset
 from search_spaces.settings import Settings
 from search_spaces.studies import study_named
@@ -21,6 +21,7 @@ from trainables.data.base import Data
 from trainables.data.cache import load_data
 from trainables.training.hardware import worker_device
 from trainables.training.scoring import score
+from trainables.training.setup import Setup
 from trainables.training.spec import TrialSpec
 from trainables.training.trainer import Trainer
 
@@ -42,10 +43,8 @@ class Workload:
         return Settings.checked(self.values)
 
     def specs(self, data: Data, seed: int) -> list[TrialSpec]:
-        settings = self.settings
-        planned = study_named("components").variants(settings, Catalogue(settings))
-        setup = checked_setup(planned, settings, data)
-        return [variant.spec(setup, seed) for variant in planned]
+        setup = self._setup(data)
+        return [variant.spec(setup, seed) for variant in self._variants()]
 
     def sweep(self, out: Path, *flags: str) -> Ran:
         given = (f"--set={name}={json.dumps(value)}" for name, value in self.values.items())
@@ -56,13 +55,19 @@ class Workload:
         with multiprocessing.get_context("spawn").Pool(cores) as pool:
             return fmean(t for times in pool.map(self._loop, [subsets[i::cores] for i in range(cores)]) for t in times)
 
+    def _variants(self) -> list[Variant]:
+        return study_named("components").variants(self.settings, Catalogue(self.settings))
+
+    def _setup(self, data: Data) -> Setup:
+        return checked_setup(self._variants(), self.settings, data)
+
     def _loop(self, subsets: Sequence[int]) -> list[float]:
         settings = self.settings
         device = worker_device(cpus=1, gpus=0)
         data = load_data(settings.data_part).resident_on(device)
         specs = self.specs(data, 0)
         splits = [name for name in data.splits if name != "train"]
-        calibrators = settings.calibrator_parts("sweep", [FAIR_CALIBRATOR] if "calib_shift" in splits else [])
+        calibrators = settings.calibrator_parts("sweep", unasked_calibrators(settings, self._setup(data), "sweep"))
 
         def trial(index: int, epochs: int) -> None:
             trainer = Trainer(specs[index], data, device, settings.run.loaders)
