@@ -18,7 +18,7 @@ from search_spaces.request import Request
 
 def check(request: Request) -> list[tuple[str, Finding]]:
     """Each finding, with where it was made."""
-    launch = prepare(request)
+    launch = prepare(request, will_train=False)
     store = launch.folder.store
     token = f".check-{uuid.uuid4().hex}"
     with tempfile.TemporaryDirectory() as scratch, redirected(log := Path(scratch, "log")) as terminal:

@@ -99,7 +99,7 @@ class Launch:
         )
 
 
-def prepare(request: Request) -> Launch:
+def prepare(request: Request, will_train: bool = True) -> Launch:
     """Check a request from end to end, and say what will run where."""
     started = time.monotonic()
     study = study_named(request.study)
@@ -117,7 +117,8 @@ def prepare(request: Request) -> Launch:
     trials = settings.search.trials if study.samples else len(variants) * settings.seeds
     trainings = counted(trials, "screened training" if branch else "training")
     demo = " (a demo, not evidence)" if settings.data_part.name == "digits" else ""
-    say(f"{study.name} on {settings.preset}{demo}: {trainings} on {describe_place(settings.run)}, in {folder}")
+    work = f"{study.name} on {settings.preset}{demo}: {trainings}" if will_train else f"Checking {settings.preset}"
+    say(f"{work} on {describe_place(settings.run)}, in {folder}")
     if branch and len(variants) <= settings.screen.leaders + 1:
         say("Note: every subset can be a leader, so screening saves nothing. Lower screen.leaders, or drop --screen.")
 

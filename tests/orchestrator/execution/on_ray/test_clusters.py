@@ -61,7 +61,8 @@ def test_trials_share_declared_gpus_in_fractions(two_gpus, tmp_path):
 
 
 def test_check_tries_every_node_and_leaves_nothing(two_gpus, tmp_path):
-    out, _ = peacock("check", "--set=run.device=cpu", env=two_gpus.env, cwd=tmp_path)
+    out, err = peacock("check", "--set=run.device=cpu", env=two_gpus.env, cwd=tmp_path)
+    assert err.startswith("Checking digits on the Ray cluster")
     assert all(text in out for text in ("2 workers agree", "the same as the driver's", "logs a metric", "Everything"))
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
 
