@@ -1,7 +1,7 @@
 """The regret of --screen, beside successive halving, a fractional factorial design and chance, at equal cost.
 
 Each subset is trained in a bare loop and scored wherever one of the designs would look. FOLDER keeps those scores,
-so a second run trains nothing.
+so a second run of the same workload trains nothing.
 Run: python -m benchmarks.screening FOLDER SEEDS PRESET [KEY=VALUE ...]
 """
 
@@ -29,6 +29,7 @@ from trainables.data.base import Data
 from trainables.data.cache import load_data
 from trainables.metrics.names import Scores
 from trainables.parts.part import Part
+from trainables.support.hashing import digest
 from trainables.training.hardware import worker_device
 from trainables.training.scoring import score
 from trainables.training.spec import TrialSpec
@@ -37,6 +38,7 @@ from trainables.training.trainer import Trainer
 SCREEN = Screen()
 RUNGS = {0.25: 16, 0.5: 8}
 """For successive halving: after this share of the epochs, so many subsets go on beside the baseline."""
+FACTORS = 6
 BUDGET = 25
 """In whole trainings. Screening and halving each take 24.75."""
 CALIBRATORS = ("none", "temperature", "shift-temperature")
@@ -124,7 +126,7 @@ def compare(seeds: list[Seed], design: np.ndarray) -> None:
 
 
 def take_readings(values: str, folder: Path, seed: int, subset: int) -> Readings:
-    path = folder / f"{seed}-{subset}.json"
+    path = folder / f"{digest(values)}-{seed}-{subset}.json"
     if not path.exists():
         trainer = _trainer(values, seed, subset)
         epochs = trainer.spec.training.epochs
@@ -169,6 +171,8 @@ def main() -> None:
     workload = Workload.of(preset, **merged(assignments(changes)))
     data = load_data(workload.settings.data_part)
     names = workload.settings.training_components
+    if len(names) != FACTORS:
+        raise SystemExit(f"The designs are made for {FACTORS} training components, not {len(names)}.")
     design = np.array([[name in spec.recipe.components for name in names] for spec in workload.specs(data, 0)], int)
     Path(folder).mkdir(exist_ok=True)
     take = partial(take_readings, json.dumps(workload.values), Path(folder))
