@@ -16,7 +16,7 @@ from tests.helpers import commands
 
 EPOCHS = 30
 SWEEP = ["sweep", "components", "--local", "--components=adafocal,maxent,cpc,rankmixup,adats", f"--epochs={EPOCHS}"]
-SWEEP += ["--finalists=1", "--set=final_seeds=2"]
+SWEEP += ["--finalists=1", "--set=final_seeds=2", "--set=extras=[]", "--max-members=1"]
 TRIALS = 16 + 4
 
 
@@ -67,8 +67,7 @@ def main() -> None:
         before = safe_epochs(killed)
         commands.peacock(*SWEEP, f"--out={killed}")
         assert_kept(before, killed)
-        for path in [calm / "results.csv", *calm.glob("trials/*/*.safetensors")]:
-            assert path.read_bytes() == (killed / path.relative_to(calm)).read_bytes(), f"{path} differs"
+        commands.assert_same_bytes(calm, killed)
         commands.assert_tracked_once(commands.summary(killed)["mlflow"]["tracking_uri"], TRIALS, EPOCHS)
     print(f"After {args.kills} kills, results, weights and logits are the same bytes, and MLflow has each epoch once.")
 

@@ -143,8 +143,7 @@ def main() -> None:
         commands.peacock(*SWEEP, f"--out={calm}", "--set=run.executor=process")
         for name, outage in chosen.items():
             said = outage(out := Path(scratch, name))
-            for path in [calm / "results.csv", *calm.glob("trials/*/*.safetensors")]:
-                assert path.read_bytes() == (out / path.relative_to(calm)).read_bytes(), f"{name}: {path} differs"
+            commands.assert_same_bytes(calm, out)
             print(f"{name}: {said} Results, weights and logits are the same bytes.", flush=True)
 
 

@@ -74,6 +74,13 @@ def assert_only_loopback(trace):
     assert addresses and all(ipaddress.ip_address(address).is_loopback for address in addresses), addresses
 
 
+def assert_same_bytes(calm, disturbed):
+    """The results, weights and logits of two sweeps."""
+    for path in [calm / "results.csv", *calm.glob("trials/*/*.safetensors")]:
+        other = disturbed / path.relative_to(calm)
+        assert path.read_bytes() == other.read_bytes(), f"{other} differs"
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
