@@ -1,5 +1,7 @@
 """Sets up a process that Peacock owns. Ray and MLflow read their variables on import, so this comes first."""
 
+import atexit
+import gc
 import os
 import secrets
 import signal
@@ -26,9 +28,16 @@ def switch_telemetry_off() -> None:
         os.environ.setdefault(name, value)
 
 
+def collect_garbage_seldom() -> None:
+    """PyTorch, Ray and MLflow import a million lasting objects, and scanning them costs seconds at start and exit."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+
+
 def own_process() -> None:
     """Also makes SIGTERM end a sweep as cleanly as Ctrl-C does."""
     switch_telemetry_off()
+    collect_garbage_seldom()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
 
