@@ -1,12 +1,11 @@
 import os
-import shutil
 import tempfile
 from contextlib import contextmanager
-from functools import partial
 
 import pytest
 
 from orchestrator import environment
+from tests.helpers import hasty
 
 # Set before any test module imports Ray or MLflow, and inherited by every command that a test starts.
 _SCRATCH = tempfile.TemporaryDirectory(prefix="peacock-tests-")
@@ -14,6 +13,7 @@ for _name in [name for name in os.environ if name.startswith(("PEACOCK_", "RAY_"
     del os.environ[_name]
 os.environ.update(
     PEACOCK_CACHE=_SCRATCH.name,
+    EMPTY_MLFLOW=f"{_SCRATCH.name}/empty-mlflow.db",
     HF_HUB_OFFLINE="1",
     HF_HUB_CACHE=f"{_SCRATCH.name}/hub",
     AWS_EC2_METADATA_DISABLED="true",
@@ -23,6 +23,7 @@ os.environ.update(
 )
 
 environment.switch_telemetry_off()
+environment.collect_garbage_seldom()
 
 pytest.register_assert_rewrite("tests.helpers.commands")
 
@@ -45,23 +46,14 @@ def _the_same_made_up_data_in_any_order():
     miniatures.RANDOM.bit_generator.state = np.random.default_rng(0).bit_generator.state
 
 
-@pytest.fixture(scope="session")
-def empty_mlflow(tmp_path_factory):
-    from orchestrator.tracking.mlflow_store import _create
-
-    _create(path := tmp_path_factory.mktemp("mlflow") / "mlflow.db")
-    return path
-
-
 @pytest.fixture
-def without_ray(monkeypatch, tmp_path, empty_mlflow):
+def without_ray(monkeypatch, tmp_path):
     """In its block, sweeps run in this process and in an empty folder, with real Optuna and MLflow.
 
     The tests under on_ray/ cover Ray; the others cover the decisions, in a tenth of the time."""
     from orchestrator.driver import flow, groundwork
     from orchestrator.execution.in_process import InProcess
     from orchestrator.planning import estimate
-    from orchestrator.tracking import mlflow_store, mlflow_view
 
     @contextmanager
     def block(deliver=False):
@@ -69,11 +61,9 @@ def without_ray(monkeypatch, tmp_path, empty_mlflow):
             # Not through run.executor, which config.yaml would pass on to a test's later launches on Ray.
             for module in (flow, groundwork, estimate):
                 patch.setattr(module, "executor_for", lambda run, *_: InProcess(run))
-            patch.setattr(mlflow_store, "_create", partial(shutil.copy, empty_mlflow))  # saves 3 s of migrations
-            if not deliver:  # the report and the MLflow model take longer than these sweeps do
-                patch.setattr(flow, "_report", lambda outcome: None)
-                patch.setattr(groundwork, "fit_references", lambda launch: ())
-                patch.setattr(mlflow_view, "log_bundle", lambda *_: None)
+            hasty.copy_empty_mlflow(patch.setattr)
+            if not deliver:
+                hasty.skip_delivery(patch.setattr)
             patch.setattr(environment, "own_process", lambda: None)
             yield patch
 

@@ -22,12 +22,13 @@ PLUGINS = Path(__file__).with_name("plugin.py")
 QUICK = ["--epochs=3", "--finalists=0", "--set=options.adats.epochs=2"]
 
 
-def start(*arguments, cwd=None, env=None, trace=None):
+def start(*arguments, cwd=None, env=None, trace=None, hasty=False):
     """With `trace`, and where strace is installed, the network calls of all its processes go to that file."""
     calls = ["-e", "trace=connect,sendto,sendmsg,bind", "-e", "signal=none"]
     wrapper = ["strace", "-f", "-qq", "--seccomp-bpf", *calls, "-o", trace] if trace and shutil.which("strace") else []
+    program = ["-P", Path(__file__).with_name("hasty.py")] if hasty else ["-m", "orchestrator"]
     return subprocess.Popen(
-        [*wrapper, sys.executable, "-m", "orchestrator", *map(str, arguments)],
+        [*wrapper, sys.executable, *program, *map(str, arguments)],
         cwd=cwd,
         env={**os.environ, **{name: str(value) for name, value in (env or {}).items()}},
         stdout=subprocess.PIPE,

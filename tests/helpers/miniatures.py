@@ -62,7 +62,7 @@ def tiny_imagenet(root):
     base = root / "tiny-imagenet-200"
     classes = ["n01", "n02"]
     for name in classes:
-        class_folders(base / "train" / name, ["images"], suffix=".JPEG")
+        class_folders(base / "train" / name, ["images"], 4, ".JPEG")
     class_folders(base / "val", ["images"], 4, ".JPEG")
     (base / "val/val_annotations.txt").write_text(
         "".join(f"{n}.JPEG\t{classes[n % 2]}\t0\t0\t9\t9\n" for n in range(4))

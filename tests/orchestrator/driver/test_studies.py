@@ -96,7 +96,7 @@ def test_a_moved_folder_opens_and_its_config_repeats_the_sweep(run, tmp_path):
     run("sweep", "baselines", "--methods=fl", *QUICK)
     trained = stamps(OUT)
     moved = OUT.rename(tmp_path / "moved 100% ?")
-    peacock("sweep", "baselines", "--config", moved / "config.yaml", "--out", moved)
+    peacock("sweep", "baselines", "--config", moved / "config.yaml", "--out", moved, hasty=True)
     assert stamps(moved) == trained and not list((tmp_path / "sweeps").iterdir())
     _, _, children = mlflow_runs(summary(moved)["mlflow"]["tracking_uri"])
     assert children[0].info.artifact_uri.startswith(moved.as_uri())

@@ -9,10 +9,11 @@ from mlflow.entities import Metric
 
 from orchestrator.tracking.mlflow_internals import insert_metrics
 from orchestrator.tracking.sqlite import sqlite_url
+from tests.helpers.hasty import empty_mlflow
 
 
-def test_direct_inserts_leave_the_rows_that_mlflows_client_does(empty_mlflow, tmp_path):
-    database = shutil.copy(empty_mlflow, tmp_path / "mlflow.db")
+def test_direct_inserts_leave_the_rows_that_mlflows_client_does(tmp_path):
+    database = shutil.copy(empty_mlflow(), tmp_path / "mlflow.db")
     draw = random.Random(0)
     client = MlflowClient(sqlite_url(database))
     experiment = client.create_experiment("both", (tmp_path / "artifacts").as_uri())
