@@ -101,5 +101,5 @@ step "ray down"
 ray down --yes cluster.yaml > $lab/down.log 2>&1
 ssh -q -i $lab/key -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null root@$worker '. ~/.peacock-env && ray stop' > /dev/null
 if pgrep -x raylet -r R,S,D; then echo "Ray is still running" >&2; exit 1; fi
-peacock status sweeps/digits 2>&1 | grep 'is down'
+peacock status 2>&1 | grep 'is down'  # with no folder named, it looks for the cluster first
 echo "The sweep ran on both hosts, and the cluster is down."
