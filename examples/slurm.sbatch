@@ -34,7 +34,9 @@ until ray status > /dev/null 2>&1; do
     kill -0 $! || { cat "$scratch/head.log"; exit 1; }
     sleep 2
 done
-srun ray start --block --address="$RAY_ADDRESS" --num-cpus="$SLURM_CPUS_PER_TASK" --disable-usage-stats > /dev/null &
+# Slurm 22.05 and 23.02 do not pass the job's --cpus-per-task on to srun.
+srun --cpus-per-task="$SLURM_CPUS_PER_TASK" \
+    ray start --block --address="$RAY_ADDRESS" --num-cpus="$SLURM_CPUS_PER_TASK" --disable-usage-stats > /dev/null &
 timeout 180 python -c '
 import os, ray, time
 ray.init(logging_level="ERROR")

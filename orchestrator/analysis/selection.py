@@ -109,11 +109,12 @@ class Ranking:
             for calibrator in stage.calibrators
             if all(key in records and records[key].scores(calibrator) for key in keys)
         ]
-        holders = {(record.key, c.calibrator): c for c in planned for record in c.records}
+        # By their specs, since working out a key needs PyTorch and the plug-ins.
+        holders = {(record.spec.model_dump_json(), c.calibrator): c for c in planned for record in c.records}
         planned = [
             replace(c, members=tuple(holders[key] for key in keys))
             for c in planned
-            if set(keys := [(member.key(), c.calibrator) for member in c.spec.members]) <= holders.keys()
+            if set(keys := [(member.model_dump_json(), c.calibrator) for member in c.spec.members]) <= holders.keys()
         ]
         self.baseline = next((c for c in planned if c.name == (BASELINE, "temperature")), None)
         self.fair_baseline = next((c for c in planned if c.name == (BASELINE, FAIR_CALIBRATOR)), None)

@@ -53,7 +53,8 @@ def _catch_up(folder: SweepFolder) -> None:
 
     with suppress(Busy), exclusive(folder.store):  # while a sweep runs, its driver is the only writer
         plan = folder.plan()
-        Tracker(folder, folder.records().values(), say).close("FINISHED" if plan and plan.complete else "KILLED", {})
+        tracker = Tracker(folder, folder.records().values(), say, is_live=False)
+        tracker.close("FINISHED" if plan and plan.complete else "KILLED", {})
 
 
 def _serve(uri: str, port: int, log: Path, link: str) -> None:

@@ -26,7 +26,10 @@ _OPEN = ""
 class MlflowView:
     """Every method can be repeated, or cut short and repeated, without logging anything twice."""
 
-    def __init__(self, folder: SweepFolder, store: MlflowStore, upload_failed: Callable[[Exception], None]) -> None:
+    def __init__(
+        self, folder: SweepFolder, store: MlflowStore, upload_failed: Callable[[Exception], None], is_live: bool
+    ) -> None:
+        """Unless the sweep ``is_live``, no run starts again, and one that has ended keeps its time."""
         self._upload_failed = upload_failed
         self._can_upload = True
         self._folder = folder
@@ -38,6 +41,7 @@ class MlflowView:
         self._ids = {key: run.info.run_id for key, run in runs.items()}
         self._revisions = {key: run.data.tags.get(_REVISION) or None for key, run in runs.items()}
         self._parameters = {key: run.data.params for key, run in runs.items()}
+        self._ended = {} if is_live else {run.info.run_id: run.info for run in runs.values() if run.info.end_time}
         self._config = folder.config()
         self._logged: dict[str, set[tuple[str, int]]] = {}
         self._unscored: set[str] = set()
@@ -68,9 +72,8 @@ class MlflowView:
         tags = [RunTag(*item) for item in {**trial_tags(record), _REVISION: _OPEN}.items() if first or ended]
         if ended:  # these calls read the whole run, so they come before it fills
             self._upload(self._client.log_text, run_id, record.model_dump_json(indent=1), RECORD)
-            self._client.set_terminated(run_id, _STATUS[record.status])
-        elif first:
-            self._client.update_run(run_id, _STATUS["started"])
+        if ended or first:
+            self._set_status(run_id, _STATUS[record.status])
         if self._database:
             insert_metrics(self._database, run_id, metrics)
         self._client.log_batch(run_id, [] if self._database else metrics, params, tags)
@@ -84,7 +87,7 @@ class MlflowView:
 
     def begin(self) -> None:
         """The parent's parameters are the first launch's settings. Its tags hold those that have changed since."""
-        self._client.update_run(self.parent_id, "RUNNING")
+        self._set_status(self.parent_id, "RUNNING")
         settings = as_text(self._config)
         params = self._new_parameters(None, settings)
         tagged = self._client.get_run(self.parent_id).data.tags
@@ -98,12 +101,21 @@ class MlflowView:
         """Attach the sweep's files to the parent, and close it and any run that is still open."""
         for key, revision in self._revisions.items():
             if revision == _OPEN and key not in self._deleted:
-                self._client.set_terminated(self._ids[key], "KILLED")
+                self._set_status(self._ids[key], "KILLED")
         for name in (CONFIG, RESULTS, SUMMARY, REPORT):
             if content := self._folder.store.read(name):
                 self._upload(self._client.log_text, self.parent_id, content.decode(), name)
         self._client.log_batch(self.parent_id, tags=[RunTag(name, value) for name, value in tags.items()])
-        self._client.set_terminated(self.parent_id, status)
+        self._set_status(self.parent_id, status)
+
+    def _set_status(self, run_id: str, status: str) -> None:
+        earlier = self._ended.get(run_id)
+        if earlier and status in ("RUNNING", earlier.status):
+            return
+        if status == "RUNNING":
+            self._client.update_run(run_id, status)
+        else:
+            self._client.set_terminated(run_id, status)
 
     def _upload(self, action: Callable[..., Any], *arguments: Any) -> Any:
         """Files go to another store than metrics do. Once it has failed, it does not hold the metrics up again."""

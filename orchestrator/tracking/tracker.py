@@ -14,7 +14,10 @@ _RETRY_SECONDS = 20
 
 
 class Tracker:
-    def __init__(self, folder: SweepFolder, records: Iterable[Record], say: Callable[[str], None]) -> None:
+    def __init__(
+        self, folder: SweepFolder, records: Iterable[Record], say: Callable[[str], None], is_live: bool = True
+    ) -> None:
+        self._is_live = is_live
         self._folder = folder
         self._say = say
         self._store = MlflowStore(folder.local_files(), folder.store.url)
@@ -63,7 +66,7 @@ class Tracker:
     def _attempt(self, action: Callable[[MlflowView], None]) -> bool:
         try:
             if self._view is None:
-                self._view = MlflowView(self._folder, self._store, self._upload_failed)
+                self._view = MlflowView(self._folder, self._store, self._upload_failed, self._is_live)
                 self._ids |= {"experiment_id": self._view.experiment_id, "run_id": self._view.parent_id}
                 self._view.begin()
             action(self._view)

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import Field, JsonValue
 
+from trainables.errors import InputError
 from trainables.parts.first_defaults import FIRST_DEFAULTS, INHERITED_BY_PLUGINS, departures
 from trainables.parts.options import Strict
 from trainables.parts.plugins import source_digest
@@ -29,7 +30,10 @@ class Part(Strict):
 
     def identity(self) -> list[Any]:
         """What was asked for, to be hashed. It is the same at every revision."""
-        method = Method.named(self.name)
+        try:
+            method = Method.named(self.name)
+        except InputError:  # a stored trial's plug-in, which a reader of the sweep does not load
+            return [self.name, self.options, self.source]
         if is_built_in(method):
             return [self.name, departures(self.options, FIRST_DEFAULTS.get(self.name, {})), self.source]
         return [self.name, self._plugin_options(method), self.source]
