@@ -78,8 +78,8 @@ def rgb_shape(size: int | tuple[int, int]) -> tuple[int, int, int]:
     return (size, size, 3) if isinstance(size, int) else (*size, 3)
 
 
-def natural_size(paths: Sequence[str], longest: int) -> tuple[int, int]:
-    """The median height and width of a sample of the files, scaled down to at most ``longest``."""
+def natural_size(paths: Sequence[str], longest: int, shortest: int = 0) -> tuple[int, int]:
+    """The median height and width of a sample of the files, scaled down to ``longest`` but not below ``shortest``."""
     sizes = []
     for path in paths[:: max(1, len(paths) // 64)]:
         try:
@@ -89,5 +89,5 @@ def natural_size(paths: Sequence[str], longest: int) -> tuple[int, int]:
         except Exception:
             continue  # reported, with all the others, when the images are decoded
     height, width = (median(sides) for sides in zip(*sizes or [(longest, longest)], strict=True))
-    scale = min(1, longest / max(height, width))
+    scale = min(1, max(longest / max(height, width), shortest / min(height, width)))
     return max(4, round(height * scale)), max(4, round(width * scale))

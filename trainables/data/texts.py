@@ -1,20 +1,22 @@
 """Turns texts into rows of token ids, all of one length."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
-from trainables.data.vocabulary import VOCABULARY, WORDS, Vocabulary, Words
+from trainables.data.truncation import cut_note
+from trainables.data.vocabulary import VOCABULARY, WORDS, Vocabulary, Words, valid
 from trainables.errors import InputError
 from trainables.parts.options import Strict
 from trainables.support.extras import require
 from trainables.support.hub import snapshot
 
 _PREFIX = "prefix.txt"
+_CHUNK_TEXTS = 1024
 
 
 class TextOptions(Strict):
@@ -40,6 +42,10 @@ class Reader(Protocol):
 class Tokenizer(Reader, Protocol):
     size: int
     padding_id: int
+    length: int
+
+    def lengths(self, texts: Sequence[str]) -> list[int]:
+        """How many tokens each text has before it is cut to ``length``."""
 
     def save(self, folder: Path) -> None: ...
 
@@ -73,12 +79,14 @@ class Pretrained:
             raise InputError(f"The tokenizer '{name}' has no padding token. Use an encoder, such as RoBERTa.")
         self.size = len(self._tokenizer)
         self.padding_id = self._tokenizer.pad_token_id
-        self._length = min(length, self._tokenizer.model_max_length)
+        self.length = min(length, self._tokenizer.model_max_length)
 
     def __call__(self, texts: Sequence[str]) -> Tensor:
-        prefixed = [(self.prefix or "") + text for text in texts]
-        encoded = self._tokenizer(prefixed, padding="max_length", truncation=True, max_length=self._length)
-        return torch.tensor(encoded["input_ids"], dtype=torch.int32)
+        ids = self._ids(texts, padding="max_length", truncation=True, max_length=self.length)
+        return torch.tensor(ids, dtype=torch.int32)
+
+    def lengths(self, texts: Sequence[str]) -> list[int]:
+        return [len(ids) for ids in self._ids(texts, verbose=False)]
 
     def portable(self) -> str:
         self([""])  # sets the padding and truncation
@@ -89,6 +97,9 @@ class Pretrained:
         if self.prefix is not None:
             (folder / _PREFIX).write_bytes(self.prefix.encode())
 
+    def _ids(self, texts: Sequence[str], **options: Any) -> list[list[int]]:
+        return self._tokenizer([(self.prefix or "") + valid(text) for text in texts], **options)["input_ids"]
+
 
 def tokenizer_for(training: Sequence[str], options: TextOptions) -> Tokenizer:
     if options.tokenizer:
@@ -96,6 +107,24 @@ def tokenizer_for(training: Sequence[str], options: TextOptions) -> Tokenizer:
         name = str(snapshot(options.tokenizer, revision)) if revision else options.tokenizer
         return Pretrained(name, options.max_tokens, options.prefix)
     return Vocabulary.learn(training, options.vocabulary, options.max_tokens)
+
+
+def cut_notes(tokenizer: Tokenizer, splits: Mapping[str, Sequence[str]], options: TextOptions, folds: int) -> list[str]:
+    """With ``folds``, ``calib`` and ``val`` are ``train`` over again."""
+    lengths = [
+        length
+        for name, texts in splits.items()
+        if not (folds and name in ("calib", "val"))
+        for start in range(0, len(texts), _CHUNK_TEXTS)
+        for length in tokenizer.lengths(texts[start : start + _CHUNK_TEXTS])
+    ]
+    if not (cut := sum(length > tokenizer.length for length in lengths)):
+        return []
+    if tokenizer.length < options.max_tokens:
+        remedy = "This network reads no more, whatever data.max_tokens says: choose one for longer texts, or cut yours"
+    else:
+        remedy = "Raise data.max_tokens"
+    return [cut_note(cut, len(lengths), tokenizer.length, f"{remedy} (the longest has {max(lengths):,}).")]
 
 
 def load_tokenizer(folder: Path, length: int) -> Reader:

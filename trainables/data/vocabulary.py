@@ -40,13 +40,14 @@ class Vocabulary:
         self._tokenizer.enable_truncation(length)
         self._tokenizer.enable_padding(length=length, pad_id=self.padding_id)
         self.size = self._tokenizer.get_vocab_size()
+        self.length = length
 
     @classmethod
     def learn(cls, texts: Sequence[str], size: int, length: int) -> "Vocabulary":
         lower = _lower_case()
         pattern = _pattern(texts[:: max(1, len(texts) // _SAMPLE)])
         counts = Counter(
-            token for text in texts for token in _split(pattern, lower.normalize_str(_valid(text)))[:length]
+            token for text in texts for token in _split(pattern, lower.normalize_str(valid(text)))[:length]
         )
         return cls.of(sorted(counts, key=lambda token: (-counts[token], token))[:size], pattern, length)
 
@@ -61,7 +62,11 @@ class Vocabulary:
         return cls(tokenizer.to_str(), length)
 
     def __call__(self, texts: Sequence[str]) -> Tensor:
-        return torch.tensor([row.ids for row in self._tokenizer.encode_batch([*map(_valid, texts)])], dtype=torch.int32)
+        return torch.tensor([row.ids for row in self._tokenizer.encode_batch([*map(valid, texts)])], dtype=torch.int32)
+
+    def lengths(self, texts: Sequence[str]) -> list[int]:
+        normalise, split = self._tokenizer.normalizer.normalize_str, self._tokenizer.pre_tokenizer.pre_tokenize_str
+        return [len(split(normalise(valid(text)))) for text in texts]
 
     def portable(self) -> str:
         return str(self._tokenizer.to_str())
@@ -99,7 +104,7 @@ def _lower_case() -> Any:
 
 def _pattern(texts: Sequence[str]) -> str:
     """Characters for the scripts that use no spaces, and for all if what stands between spaces hardly ever recurs."""
-    texts = [_valid(text[:_SAMPLE]).lower() for text in texts]
+    texts = [valid(text[:_SAMPLE]).lower() for text in texts]
     has_unspaced = sum(len(_split(f"[{_UNSPACED}]", text)) for text in texts) > _UNSPACED_SHARE * sum(map(len, texts))
     pattern = _WORDS_OR_CHARACTERS if has_unspaced else _WORDS
     words = Counter(token for text in texts for token in _split(pattern, text) if token[0].isalnum())
@@ -120,6 +125,6 @@ def _splitter(pattern: str) -> Any:
     return pre_tokenizers.Split(Regex(pattern), "removed", invert=True)
 
 
-def _valid(text: str) -> str:
+def valid(text: str) -> str:
     """Half of a surrogate pair, as cut-off emoji leave, is no character."""
     return text.encode(errors="replace").decode()

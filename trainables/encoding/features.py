@@ -11,6 +11,7 @@ from trainables.data.base import Data, Split
 from trainables.data.info import DataInfo
 from trainables.encoding.adapter import Adapter
 from trainables.encoding.backbone import Backbone
+from trainables.encoding.encoder import Encoder
 from trainables.parts.options import Strict
 from trainables.support.hashing import digest
 
@@ -25,6 +26,13 @@ class FeatureStage(Strict):
     features: DataInfo
     copies: int = 0
     """How many augmented copies of ``train`` are encoded too."""
+
+    @classmethod
+    def checked(cls, backbone: Backbone, inputs: Data, flip: bool, crop_padding: int) -> Self:
+        """Runs the backbone on two inputs."""
+        exact = backbone.model_copy(update={"precision": "float32"})
+        width = Encoder(exact, inputs.info, torch.device("cpu"))(inputs.splits["train"].read(torch.arange(2))).shape[1]
+        return cls.of(backbone, inputs.info, width, flip, crop_padding)
 
     @classmethod
     def of(cls, backbone: Backbone, inputs: DataInfo, width: int, flip: bool, crop_padding: int) -> Self:
