@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 
 from orchestrator import environment
-from orchestrator.errors import BAD_INPUT, FAILED, INTERRUPTED, as_stop
+from orchestrator.errors import BAD_INPUT, FAILED, INTERRUPTED, as_stop, is_unwritable
 from orchestrator.output.streams import say
 from trainables.errors import InputError
 
@@ -14,7 +14,9 @@ def exit_status(command: Callable[[], int]) -> int:
     """Run a command, turning what the user can mend into a message rather than a traceback."""
     environment.own_process()
     try:
-        return command()
+        status = command()
+        sys.stdout.flush()  # here, where a full disk behind `>` gets its message
+        return status
     except KeyboardInterrupt:
         say("\nInterrupted. Run the same command to go on.")
         return INTERRUPTED
@@ -28,4 +30,4 @@ def exit_status(command: Callable[[], int]) -> int:
         if (stop := as_stop(error)) is None:
             raise
         say(f"error: {stop}")
-        return FAILED
+        return BAD_INPUT if isinstance(error, OSError) and is_unwritable(error) else FAILED

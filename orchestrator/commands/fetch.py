@@ -2,16 +2,21 @@
 
 import argparse
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from shlex import quote
 
 from orchestrator.commands.finding import cluster_holding, folder_named
 from orchestrator.errors import DONE
-from orchestrator.folder.lock import exclusive
+from orchestrator.export.bundles import bundle_files
+from orchestrator.folder.lock import LOCK, exclusive
+from orchestrator.folder.outputs import Change, replace_files
 from orchestrator.folder.records import Identity
-from orchestrator.folder.sweep_folder import IDENTITY, SweepFolder
-from orchestrator.folder.transfer import contents
+from orchestrator.folder.store import is_partial
+from orchestrator.folder.sweep_folder import BEST, IDENTITY, TABLES, SweepFolder
+from orchestrator.folder.transfer import TABLE_LIST, contents, own_tables
 from trainables.errors import InputError
+from trainables.shipping.manifest import MANIFEST
 
 
 def run(args: argparse.Namespace) -> int:
@@ -26,12 +31,21 @@ def _receive(files: Iterator[tuple[str, bytes]], out: Path | None) -> tuple[Swee
     _, content = next(files)
     identity = Identity.model_validate_json(content)
     folder = SweepFolder(str(out or Path("sweeps", Path(identity.name).name)))
-    if folder.store.sizes() and (folder.store.read(IDENTITY) is None or folder.identity().id != identity.id):
+    store = folder.store
+    held = [name for name in store.sizes() if name != LOCK and not is_partial(name)]
+    if held and (store.read(IDENTITY) is None or folder.identity().id != identity.id):
         raise InputError(f"{folder} already holds something else. Choose another folder with --out.")
-    with exclusive(folder.store):
-        folder.store.write(IDENTITY, content)
-        count = 1
-        for name, content in files:
-            folder.store.write(name, content)
-            count += 1
-    return folder, count
+    received: set[str] = set()
+
+    def changes() -> Iterator[Change]:
+        earlier = [f"{TABLES}/{name}" for name in own_tables(store)], bundle_files(store, f"{BEST}/")
+        for name, new in chain([(IDENTITY, content)], files):
+            received.add(name)
+            yield name, new
+        for index, names in zip((TABLE_LIST, f"{BEST}/{MANIFEST}"), earlier, strict=True):
+            if index in received:  # parts of an earlier report or bundle must not pass for parts of this one
+                yield from ((name, None) for name in names if name not in received)
+
+    with exclusive(store):
+        replace_files(store, changes())
+    return folder, len(received)

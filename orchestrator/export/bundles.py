@@ -6,7 +6,8 @@ from pathlib import Path
 import torch
 
 from orchestrator.export.card import model_card
-from orchestrator.folder.store import Store
+from orchestrator.folder.outputs import replace_files
+from orchestrator.folder.store import Store, is_partial
 from trainables.decisions.guarantees import Guarantees
 from trainables.parts.part import Part
 from trainables.parts.plugins import Plugin
@@ -16,24 +17,33 @@ from trainables.support.tensor_files import to_bytes
 
 
 def write_bundle(
-    store: Store, prefix: str, manifest: Manifest, files: Mapping[str, bytes], guarantees: Guarantees | None
+    store: Store, prefix: str, manifest: Manifest, files: Mapping[str, bytes | None], guarantees: Guarantees | None
 ) -> None:
-    """One that is already there, byte for byte, is left alone: a server may be reading it."""
+    """It replaces any bundle there, whole or not at all. A file given as ``None`` is removed; a user's own stay."""
     files = {**files, CARD: model_card(manifest, guarantees).encode(errors="replace")}
     if guarantees:
         files[GUARANTEES] = to_bytes({name: torch.from_numpy(rows) for name, rows in vars(guarantees).items()})
-    files[MANIFEST] = manifest.model_dump_json(indent=1).encode()
-    if all(store.read(prefix + name) == content for name, content in reversed(files.items())):
-        return
-    remove_bundle(store, prefix)
-    for name, content in files.items():
-        store.write(prefix + name, content)
+    changes = dict.fromkeys(bundle_files(store, prefix)) | {prefix + name: content for name, content in files.items()}
+    replace_files(store, [*changes.items(), (prefix + MANIFEST, manifest.model_dump_json(indent=1).encode())])
 
 
 def remove_bundle(store: Store, prefix: str) -> None:
-    """The manifest goes first, so that what remains never passes for a bundle. A user's own files stay."""
-    for name in ENTRIES:
-        store.delete(prefix + name)
+    replace_files(store, [(name, None) for name in (*bundle_files(store, prefix), prefix + MANIFEST)])
+
+
+def bundle_files(store: Store, prefix: str) -> list[str]:
+    """The names of those that a bundle there has beside its manifest."""
+    entries = {name: name.removeprefix(prefix).partition("/")[0] for name in store.sizes(prefix.rstrip("/"))}
+    return [name for name, entry in entries.items() if entry in ENTRIES and entry != MANIFEST]
+
+
+def is_vacant(folder: Path) -> bool:
+    """Whether it holds nothing, or only what was left when the writing of a bundle was killed."""
+    if not folder.is_dir():
+        return not folder.exists()
+    was_swapping = any(is_partial(path.name, MANIFEST) for path in folder.iterdir())
+    is_empty = all(is_partial(path.name) for path in folder.rglob("*") if not path.is_dir())
+    return is_empty or (was_swapping and not (folder / MANIFEST).exists())
 
 
 def plugins_behind(parts: Iterable[Part], plugins: Iterable[Plugin]) -> list[Plugin]:
@@ -47,5 +57,5 @@ def plugin_files(plugins: Iterable[Plugin]) -> dict[str, bytes]:
 
 
 def files_in(folder: Path, under: str) -> dict[str, bytes]:
-    paths = filter(Path.is_file, folder.rglob("*"))
+    paths = (path for path in folder.rglob("*") if path.is_file() and not is_partial(path.name))
     return {Path(under, path.relative_to(folder)).as_posix(): path.read_bytes() for path in paths}

@@ -11,6 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from orchestrator.export.card import CONFIDENCE, COVERAGES, ERRORS
+from orchestrator.folder.outputs import check_writable, replace_file, replace_files
+from orchestrator.folder.store import LocalStore
 from trainables.data.tabular.encoding import Column, TableEncoding
 from trainables.data.texts import load_tokenizer
 from trainables.errors import InputError
@@ -54,16 +56,17 @@ def export_onnx(contents: Contents, folder: Path, path: Path) -> list[Path]:
         model.metadata_props.add(key=key, value=json.dumps(value))
     content = model.SerializeToString()
     _check_agreement(content, graph, {name: torch.cat([rows, rows[:2]]) for name, rows in inputs.items()})
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content)
-    if tokenizer:
-        beside.write_text(tokenizer.portable(), "utf-8")
-    return [path, beside] if tokenizer else [path]
+    if tokenizer is None:
+        replace_file(path, content)
+        return [path]
+    replace_files(LocalStore(path.parent), [(beside.name, tokenizer.portable().encode()), (path.name, content)])
+    return [path, beside]
 
 
 def _check_output(path: Path, beside: Path | None) -> None:
     if path.suffix.lower() != ".onnx" or path.is_dir():
         raise InputError(f"--onnx must name an .onnx file, not {path}.")
+    check_writable(path)
     if path.exists():
         with path.open("rb") as file:
             is_free = _PRODUCER.encode() in file.read(32)

@@ -55,6 +55,9 @@ class S3Store(Store):
         with self.filesystem.open_output_stream(f"{self.prefix}/{name}", compression=None) as file:
             file.write(content)
 
+    def move(self, source: str, target: str) -> None:
+        self.filesystem.move(f"{self.prefix}/{source}", f"{self.prefix}/{target}")
+
     def delete(self, name: str) -> None:
         info = self.filesystem.get_file_info(f"{self.prefix}/{name}")
         if info.type == fs.FileType.File:

@@ -5,15 +5,25 @@ import re
 import shutil
 import uuid
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-_PARTIAL = re.compile(r"(.*/)?\..+\.[0-9a-f]{8}\.partial")
+_PARTIAL = re.compile(r"(.*/)?\.(?P<of>.+)\.[0-9a-f]{8}\.partial")
+_LONGEST_STEM = 56
+"""At four bytes a character, a partial file's name stays within a file system's 255."""
 
 
-def is_partial(name: str) -> bool:
-    """Whether it is what a write leaves if it is cut short."""
-    return _PARTIAL.fullmatch(name) is not None
+def partial_name(name: str) -> str:
+    """A hidden name beside a file, which no other writer uses."""
+    folder, slash, file = name.rpartition("/")
+    return f"{folder}{slash}.{file[:_LONGEST_STEM]}.{uuid.uuid4().hex[:8]}.partial"
+
+
+def is_partial(name: str, of: str | None = None) -> bool:
+    """Whether it is what a write leaves if it is killed: any write, or one ``of`` that file in the same folder."""
+    found = _PARTIAL.fullmatch(name)
+    return found is not None and (of is None or found["of"] == of[:_LONGEST_STEM])
 
 
 class Store(ABC):
@@ -38,6 +48,22 @@ class Store(ABC):
     def sizes(self, folder: str = "") -> dict[str, int]:
         """Every file under ``folder``, by its name in the store."""
 
+    @abstractmethod
+    def move(self, source: str, target: str) -> None: ...
+
+    def stage(self, name: str, content: bytes) -> str:
+        """Write what is to become ``name`` beside it, and return where."""
+        self.write(partial := partial_name(name), content)
+        return partial
+
+    def discard(self, names: Iterable[str]) -> None:
+        """Remove files, and the folders that held nothing else."""
+        for name in names:
+            self.delete(name)
+
+    def tidy(self, names: Iterable[str]) -> None:  # noqa: B027 (only sweeps live elsewhere, and they tidy themselves)
+        """Remove what killed writes of these files have left."""
+
     def copy(self, folder: str, root: Path) -> None:
         """Put a folder's files under ``root``, by the same names."""
         for name in self.sizes(folder):
@@ -60,17 +86,42 @@ class LocalStore(Store):
         return (self.root / name).is_file() or bool(self.sizes(name))
 
     def write(self, name: str, content: bytes) -> None:
-        path = self.root / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+        partial = self.stage(name, content)
         try:
-            with partial.open("wb") as file:
+            self.move(partial, name)
+        finally:
+            (self.root / partial).unlink(missing_ok=True)
+
+    def move(self, source: str, target: str) -> None:
+        (self.root / source).replace(self.root / target)
+
+    def stage(self, name: str, content: bytes) -> str:
+        path = self.root / (partial := partial_name(name))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with path.open("wb") as file:
+                with suppress(OSError):  # it is new, or the file system has no permissions
+                    shutil.copymode(self.root / name, path)
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        except BaseException:
+            with suppress(OSError):
+                self.discard([partial])
+            raise
+        return partial
+
+    def discard(self, names: Iterable[str]) -> None:
+        for name in names:
+            (self.root / name).unlink(missing_ok=True)
+            with suppress(OSError):  # a folder that holds more
+                for folder in Path(name).parents[:-1]:
+                    (self.root / folder).rmdir()
+
+    def tidy(self, names: Iterable[str]) -> None:
+        for name in map(Path, names):
+            beside = (self.root / name.parent).glob(".*.partial")
+            self.discard([str(name.with_name(path.name)) for path in beside if is_partial(path.name, name.name)])
 
     def delete(self, name: str) -> None:
         path = self.root / name

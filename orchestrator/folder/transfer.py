@@ -6,13 +6,23 @@ from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
 from typing import IO
 
-from orchestrator.folder.sweep_folder import IDENTITY, RECORD, SweepFolder
+from orchestrator.folder.store import Store
+from orchestrator.folder.sweep_folder import IDENTITY, RECORD, TABLES, SweepFolder
 
 Files = Iterator[tuple[str, bytes]]
 
+TABLE_LIST = f"{TABLES}/.written"
+"""Lists the last report's tables, so that stale ones go and a user's own files stay."""
+
+
+def own_tables(store: Store) -> set[str]:
+    """The files in ``tables/`` that the last report wrote."""
+    present = {name.removeprefix(f"{TABLES}/") for name in store.sizes(TABLES)}
+    return present & set((store.read(TABLE_LIST) or b"").decode().split())
+
 
 def contents(folder: SweepFolder) -> Files:
-    """``sweep.json`` first and records last, so that a copy cut short claims nothing that it lacks.
+    """``sweep.json`` first and records last, so that a copy that is killed claims nothing that it lacks.
 
     Locks, half-written files and the databases, which the records rebuild, stay behind.
     """
@@ -39,4 +49,5 @@ def unpack(stream: IO[bytes]) -> Files:
 
 def _travels(name: str) -> bool:
     """Also refuses absolute names and ``..``, which would leave the folder."""
-    return not name.startswith(("mlflow", "optuna.db")) and not any(p[0] in "./" for p in PurePosixPath(name).parts)
+    is_hidden = name != TABLE_LIST and any(part[0] in "./" for part in PurePosixPath(name).parts)
+    return not is_hidden and not name.startswith(("mlflow", "optuna.db"))

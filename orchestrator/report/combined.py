@@ -10,7 +10,7 @@ from orchestrator.folder.store import Store
 from orchestrator.folder.sweep_folder import IDENTITY, REPORT, SweepFolder
 from orchestrator.report.drawing import Section, short
 from orchestrator.report.findings import Findings
-from orchestrator.report.page import render, write_tables, wrote_report
+from orchestrator.report.page import render, save_report, wrote_report
 from orchestrator.report.papers import bound, peacock, weighters
 from orchestrator.report.papers.lineup import Lineup, lineups
 from orchestrator.report.ranks import Ranks
@@ -68,7 +68,6 @@ def write_combined_report(folders: Sequence[SweepFolder], store: Store) -> str:
         f"{counted(len(sweeps), 'sweep')}: {listed(list(sweeps))}.",
         *(text for key, own in ranks.items() if key[1] in _HEADLINES and (text := _leader(*key, own))),
     ]
-    write_tables(store, sections)
     page = render(
         name=listed(list(sweeps)),
         headline=sentences[0],
@@ -77,7 +76,7 @@ def write_combined_report(folders: Sequence[SweepFolder], store: Store) -> str:
         about=" ".join(f"{name}: {sweep.found.data.summary.rstrip(',')}." for name, sweep in sweeps.items()),
         sections=sections,
     )
-    store.write(REPORT, page)
+    save_report(store, page, sections)
     return "\n".join(sentences)
 
 

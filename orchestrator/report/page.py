@@ -7,8 +7,10 @@ from pathlib import Path
 from jinja2 import Environment, StrictUndefined
 
 from orchestrator.analysis.outcome import Outcome
+from orchestrator.folder.outputs import replace_files
 from orchestrator.folder.store import Store
 from orchestrator.folder.sweep_folder import REPORT, TABLES
+from orchestrator.folder.transfer import TABLE_LIST, own_tables
 from orchestrator.output.streams import say
 from orchestrator.report.drawing import Section
 from orchestrator.report.findings import Findings
@@ -30,16 +32,12 @@ SECTIONS = [
 ]
 """The modules of ``sections/``, in the page's order."""
 
-_WRITTEN = f"{TABLES}/.written"
-"""Lists the last report's tables, so that stale ones go and a user's own files stay."""
-
 
 def write_report(outcome: Outcome, metric: str = "ece", split: str | None = None) -> str:
     """Returns the verdict."""
     found = Findings(outcome, metric, split)
     modules = (import_module(f"{__package__}.sections.{name}") for name in SECTIONS)
     sections = [section for module in modules for section in module.sections(found)]
-    write_tables(outcome.folder.store, sections)
     sentences = [headline(found), *evidence(found.outcome)]
     page = render(
         name=outcome.identity.name,
@@ -49,12 +47,12 @@ def write_report(outcome: Outcome, metric: str = "ece", split: str | None = None
         about=" ".join([f"The {outcome.plan.study} study in {outcome.identity.name}. {found.data}", *found.data.notes]),
         sections=sections,
     )
-    outcome.folder.store.write(REPORT, page)
+    save_report(outcome.folder.store, page, sections)
     return "\n".join(sentences)
 
 
 def wrote_report(store: Store) -> bool:
-    return store.exists(_WRITTEN)
+    return store.exists(TABLE_LIST)
 
 
 def render(**parts: object) -> bytes:
@@ -64,7 +62,8 @@ def render(**parts: object) -> bytes:
     return template.render(definitions=DEFINITIONS, **parts).encode(errors="replace")
 
 
-def write_tables(store: Store, sections: Sequence[Section]) -> None:
+def save_report(store: Store, page: bytes, sections: Sequence[Section]) -> None:
+    """The page and its tables are replaced together."""
     tables = [table for section in sections for table in section.tables]
     files = {"all.tex": latex_document(tables).encode()}
     for section in sections:
@@ -73,12 +72,9 @@ def write_tables(store: Store, sections: Sequence[Section]) -> None:
         forms = {"tex": table.latex(), "md": table.markdown(), "csv": table.csv()}
         files |= {f"{table.name}.{ending}": text.encode() for ending, text in forms.items()}
     present = {name.removeprefix(f"{TABLES}/") for name in store.sizes(TABLES)}
-    own = set((store.read(_WRITTEN) or b"").decode().split())
+    own = own_tables(store)
     for name in sorted(files.keys() & present - own):
         say(f"Note: {TABLES}/{name} is not Peacock's, so that table is not written.")
         del files[name]
-    for stale in own & present - files.keys():
-        store.delete(f"{TABLES}/{stale}")
-    store.write(_WRITTEN, "\n".join(files).encode())
-    for name, content in files.items():
-        store.write(f"{TABLES}/{name}", content)
+    changes = {f"{TABLES}/{name}": files.get(name) for name in sorted(own | files.keys())}
+    replace_files(store, [(TABLE_LIST, "\n".join(files).encode()), *changes.items(), (REPORT, page)])

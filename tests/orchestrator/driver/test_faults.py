@@ -103,10 +103,9 @@ def test_the_sweep_stops_when_its_first_trials_all_fail_alike(run):
 def test_a_full_disk_stops_the_sweep_and_fails_no_trial(run, monkeypatch):
     sweep = [*BASELINES, "--methods=fl,ls"]
     fsync = os.fsync
-    calls = iter(range(22))
 
     def filling(descriptor):
-        if next(calls, None) is None:
+        if sorted(record["status"] for record in records(OUT)) == ["finished", "started"]:
             raise OSError(errno.ENOSPC, "No space left on device")
         fsync(descriptor)
 
