@@ -14,12 +14,20 @@ from tests.helpers.commands import records, results, scored_probabilities, stamp
 
 FOLDER = Path("sweep")
 CORRECTED = ["1", "1-head-first", "1-two-classes"]
-UNCHANGED = sorted({path.name.removesuffix(".tar.xz") for path in ROOT.glob("tests/formats/*")} - set(CORRECTED))
+ANSWERED = ["1-backbone-images", "1-backbone-texts", "1-table", "1-vocabulary"]
+"""These hold the answers that their release gave."""
+UNCHANGED = ["1-plugin", "1-screened", "1-texts", *ANSWERED]
+
+
+def extract(name):
+    shutil.unpack_archive(ROOT / f"tests/formats/{name}.tar.xz", filter="data")
 
 
 def unpack(name):
     """The command that resumes it."""
-    shutil.unpack_archive(ROOT / f"tests/formats/{name}.tar.xz", filter="data")
+    extract(name)
+    for file in (FOLDER / "config.yaml", FOLDER / "sweep.json"):  # a backbone's folder has moved with it
+        file.write_text(file.read_text().replace("/home/user/model", str(Path("model").absolute())))
     study = json.loads((FOLDER / "plan.json").read_text())["study"]
     return ["sweep", study, "--config=sweep/config.yaml", f"--data={next(Path().glob('data.*'))}", "--out=sweep"]
 
@@ -27,7 +35,34 @@ def unpack(name):
 def held_out_inputs():
     if Path("data.npz").exists():
         return np.load("data.npz")["x_test"]
+    if ";" in Path("data.csv").read_text().partition("\n")[0]:
+        return pd.read_csv("data.csv", sep=";", decimal=",").query("split == 'test'")
     return list(pd.read_csv("data.csv").query("split == 'test'")["text"])
+
+
+def assert_answers_as_before(folder, inputs, answers="answers.json"):
+    before = json.loads(Path(answers).read_text())
+    bundle = load_bundle(folder)
+    probabilities = bundle.predict(inputs)
+    assert bundle.classes == before["classes"]
+    assert np.abs(probabilities - before["probabilities"]).max() < 1e-5
+    assert np.mean(bundle.sets(probabilities, 0.8) == before["sets"]) > 0.98  # a row can lie on the cutoff
+    assert bundle.threshold(0.3) == pytest.approx(before["threshold"])
+
+
+@pytest.mark.parametrize("name", ANSWERED)
+def test_a_stored_bundle_gives_the_answers_that_it_gave(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    extract(name)
+    shutil.rmtree("model", ignore_errors=True)
+    assert_answers_as_before(FOLDER / "best", held_out_inputs())
+
+
+def test_stored_calibrators_give_the_answers_that_they_gave(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    extract("1-calibrators")
+    assert_answers_as_before("logits", np.load("logits.npz")["test_logits"][:40], "logits.json")
+    assert_answers_as_before("percent", pd.read_csv("scores.csv").to_numpy()[:40, 1] / 100, "percent.json")
 
 
 @pytest.mark.parametrize("name", UNCHANGED + CORRECTED)
@@ -48,6 +83,8 @@ def test_a_stored_sweep_resumes_from_its_config_without_training(run, name):
     assert "correction" not in run(*resume)[1]
     assert stamps(FOLDER, "record.json") == trained
     assert all(old.items() <= new.items() for old, new in zip(before, results(FOLDER), strict=True))
+    predicted = load_bundle(FOLDER / "best", trust_plugins=True).predict(held_out_inputs())
+    assert np.abs(predicted - scored_probabilities(FOLDER)).max() < 1e-5
 
 
 def test_only_what_read_the_wrong_head_is_done_again(run):
