@@ -11,16 +11,7 @@ from trainables.errors import InputError
 from trainables.parts.builder import Builder
 from trainables.parts.options import Strict
 from trainables.parts.plugins import Plugin
-
-FORMAT_VERSION = 1
-"""Of config files and sweep folders."""
-
-
-def check_format(version: Any, origin: str) -> None:
-    if version != FORMAT_VERSION:
-        raise InputError(
-            f"{origin} has format_version {version}, and this Peacock reads {FORMAT_VERSION}. Upgrade Peacock."
-        )
+from trainables.upgrade import upgraded_config
 
 
 class Request(Strict):
@@ -73,11 +64,7 @@ def default_preset() -> str:
 
 def _read_config(path: Path) -> dict[str, Any]:
     """Relative paths in a config file start at that file's folder."""
-    document = read_document(path)
-    training = document.get("training")
-    if "format_version" in document and isinstance(training, dict) and "keep" in training:
-        training.setdefault("layers", "all")  # a sweep wrote it before there was a choice, so no preset may make one
-    check_format(document.pop("format_version", FORMAT_VERSION), str(path))
+    document = upgraded_config(read_document(path), str(path))
 
     def anchored(name: str) -> str:
         return name if name.startswith("~") else str(path.absolute().parent / name)

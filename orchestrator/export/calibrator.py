@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
-from orchestrator.export.bundles import files_in, plugin_files, plugins_behind, write_bundle
+from orchestrator.export.bundles import plugin_files, plugins_behind, write_bundle
 from orchestrator.export.held_out import mean_probabilities
 from orchestrator.folder.store import LocalStore
 from orchestrator.folder.sweep_folder import REPORT
@@ -16,6 +16,7 @@ from trainables.parts.plugins import Plugin
 from trainables.shipping import manifest as names
 from trainables.shipping.comparison import Entry
 from trainables.shipping.evidence import Evidence
+from trainables.shipping.files import BundleFiles
 from trainables.shipping.loading import Contents
 from trainables.shipping.manifest import Manifest
 from trainables.support.tensor_files import to_bytes
@@ -68,7 +69,7 @@ def save(contents: Contents, source: Path | None, out: Path) -> None:
         files |= plugin_files(used)
         files[names.WEIGHTS] = (source / names.WEIGHTS).read_bytes()
         for folder in (names.TOKENIZER, names.ARCHITECTURE):
-            files |= files_in(source / folder, folder)
+            files |= BundleFiles.open(source).under(folder)
     store = LocalStore(out)
     store.delete(REPORT)
     write_bundle(store, "", manifest, files, contents.guarantees)

@@ -11,7 +11,6 @@ from orchestrator.folder import sweep_folder as names
 from orchestrator.folder.lock import LOCK
 from orchestrator.folder.records import Identity, Record, Reference
 from orchestrator.folder.sweep_folder import CONFIG, IDENTITY, LABELS, PLANS, SOURCES, SUBGROUPS, SweepFolder
-from search_spaces.request import FORMAT_VERSION
 from search_spaces.settings import Settings
 from trainables.data.base import Data
 from trainables.errors import InputError
@@ -21,6 +20,7 @@ from trainables.support.wording import listed
 from trainables.training.corrections import READER_CORRECTIONS
 from trainables.training.setup import Setup
 from trainables.training.spec import Training
+from trainables.upgrade import FORMAT_VERSION
 
 _WRITTEN = (
     *(CONFIG, LABELS, SOURCES, SUBGROUPS, PLANS, names.PLAN, names.RESULTS, names.SUMMARY, names.REPORT, names.BEST),

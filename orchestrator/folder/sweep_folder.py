@@ -12,10 +12,10 @@ from orchestrator.folder.disks import is_shared, own_disk
 from orchestrator.folder.records import Identity, Plan, Record
 from orchestrator.folder.store import LocalStore, Store
 from search_spaces.documents import parse_yaml
-from search_spaces.request import check_format
 from trainables.errors import InputError
 from trainables.metrics.names import History
 from trainables.training.spec import TrialSpec
+from trainables.upgrade import upgraded_identity
 
 IDENTITY = "sweep.json"
 CONFIG = "config.yaml"
@@ -95,12 +95,10 @@ class SweepFolder:
         return self.store.url
 
     def identity(self) -> Identity:
-        content = self.store.read(IDENTITY)
-        if content is None:
+        if not self.store.exists(IDENTITY):
             raise InputError(f"There is no sweep in {self}. Give the folder that `peacock sweep` printed.")
         try:
-            check_format(json.loads(content)["format_version"], str(self))
-            return Identity.model_validate_json(content)
+            return Identity.model_validate_json(json.dumps(upgraded_identity(self.store.read, str(self))))
         except (json.JSONDecodeError, KeyError, TypeError, ValidationError):
             raise InputError(
                 f"{self}/{IDENTITY} is damaged. Restore it from a copy, or choose another --out."

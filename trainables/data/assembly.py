@@ -9,6 +9,7 @@ from pandas import DataFrame
 from torch import Tensor
 
 from trainables.data.base import Corpus, DataSource, Split
+from trainables.data.copies import grouped, with_copies
 from trainables.data.images import Images
 from trainables.data.layouts.listing import LayoutOptions
 from trainables.data.layouts.paths import read_listing, stem
@@ -38,6 +39,7 @@ def assemble(source: DataSource) -> Assembly:
     corpus = source.read()
     options = source.options
     _check(corpus, source.name)
+    corpus = with_copies(corpus, options.keep_copies_together)
     parts = divide(corpus, options)
     used = {name: len(rows) for name, (_, rows) in parts.items()}
     folds = FOLDS if can_cross_fit(corpus, options) else 0
@@ -131,7 +133,7 @@ def _site(path: Path, corpus: Corpus, options: DataSource.Options) -> tuple[Spli
     site = listing.with_columns(corpus.columns).labelled(corpus.classes, shape)
     if isinstance(site.inputs, Images):
         site = replace(site, inputs=replace(site.inputs, stretched=corpus.stretched))
-    return site, listing.notes
+    return grouped([site], stem(path), options.keep_copies_together)[0], listing.notes
 
 
 def _check(corpus: Corpus, source: str) -> None:

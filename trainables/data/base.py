@@ -33,12 +33,14 @@ class Split:
     ``labels`` are N class indices, or N x H x W masks in which -1 is ignored. Examples that have the
     same number in ``groups`` stay together when the split is divided, and when intervals resample them,
     even across shifted splits. ``subgroups`` are N x G booleans: who is in each of the corpus's subgroups.
+    Peacock itself sets ``is_distinctive``: whether another row like this one would be a copy of it, and not chance.
     """
 
     inputs: Inputs
     labels: Tensor
     groups: Tensor | None = None
     subgroups: Tensor | None = None
+    is_distinctive: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -50,8 +52,9 @@ class Split:
 
     def subset(self, indices: Tensor) -> "Split":
         """A view that reads nothing until asked."""
-        groups, subgroups = (None if column is None else column[indices] for column in (self.groups, self.subgroups))
-        return Split(_Subset(self, indices), self.labels[indices], groups, subgroups)
+        columns = self.groups, self.subgroups, self.is_distinctive
+        kept = (None if column is None else column[indices] for column in columns)
+        return Split(_Subset(self, indices), self.labels[indices], *kept)
 
 
 @dataclass(frozen=True)
@@ -102,6 +105,7 @@ class DataSource(Method):
         generated_shift: bool = True
         cross_fit_below: NonNegativeInt = 0
         split_seed: NonNegativeInt = 0
+        keep_copies_together: bool = True
         cache_gb: NonNegativeFloat = 20
 
     options: Options
@@ -131,6 +135,8 @@ class Data:
     """The folder of what turns texts, or a table's cells, into rows."""
     augmented: Tensor | None = None
     """If the inputs are a backbone's features: those of augmented copies of ``train``, as copies x N x D."""
+    marks: Mapping[str, Tensor] = field(default_factory=dict)
+    """For each split that was read, and not generated, a hash of each stored row."""
 
     def targets(self, split: str, examples: Tensor | slice = slice(None)) -> Tensor:
         """The label of each row of logits that these examples give."""

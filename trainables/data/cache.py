@@ -14,13 +14,13 @@ from trainables.data.image_files import files_below
 from trainables.data.info import DataInfo
 from trainables.data.layouts.listing import LayoutOptions
 from trainables.data.layouts.paths import referenced_files
-from trainables.data.preparation import DTYPES, GROUPS, INFO, LABELS, SUBGROUPS, TOKENIZER, Preparation, rows_path
+from trainables.data.preparation import COLUMNS, DTYPES, INFO, MARKS, TOKENIZER, Preparation, rows_path
 from trainables.data.rows import RowFile
 from trainables.parts.part import Part
 from trainables.support.hashing import digest
 from trainables.support.locations import cache_home
 
-_LAYOUT_VERSION = 6
+_LAYOUT_VERSION = 7
 
 
 def load_data(part: Part) -> Data:
@@ -36,16 +36,17 @@ def load_data(part: Part) -> Data:
             Preparation(assembly, source.options, partial).write()
             folder = partial.rename(home / _files_digest(source))  # a download has changed the files
         info = DataInfo.model_validate_json((folder / INFO).read_text())
-        labels, groups, subgroups = (load_file(folder / name) for name in (LABELS, GROUPS, SUBGROUPS))
+        columns = {column: load_file(folder / name) for column, name in COLUMNS.items()}
+        marks = load_file(folder / MARKS)
         splits = {}
         for position, name in enumerate(info.sizes):
             if (path := rows_path(folder, position)).exists():
                 rows = RowFile(path, info.shape, DTYPES[info.kind])
-                splits[name] = Split(rows, labels[name], groups[name], subgroups.get(name))
+                splits[name] = Split(rows, **{column: own[name] for column, own in columns.items() if name in own})
             else:
                 assembly = assembly or assemble(source)
                 splits[name] = assembly.splits[name]
-    return Data(info, splits, folder / TOKENIZER if info.kind == "texts" or info.from_table else None)
+    return Data(info, splits, folder / TOKENIZER if info.kind == "texts" or info.from_table else None, marks=marks)
 
 
 def _files_digest(source: DataSource) -> str:

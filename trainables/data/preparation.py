@@ -14,6 +14,7 @@ from torch import Tensor
 
 from trainables.data.assembly import Assembly
 from trainables.data.base import Data, DataSource, Split
+from trainables.data.copies import marks_of
 from trainables.data.corruptions import TEST_KINDS, VALIDATION_KINDS, corrupt
 from trainables.data.images import UnreadableImages
 from trainables.data.info import DataInfo
@@ -24,9 +25,8 @@ from trainables.support.seeding import generator
 from trainables.support.tensor_files import to_bytes
 
 INFO = "info.json"
-LABELS = "labels.safetensors"
-GROUPS = "groups.safetensors"
-SUBGROUPS = "subgroups.safetensors"
+COLUMNS = {column: f"{column}.safetensors" for column in ("labels", "groups", "subgroups", "is_distinctive")}
+MARKS = "marks.safetensors"
 TOKENIZER = "tokenizer"
 DTYPES = {"images": torch.uint8, "texts": torch.int32, "features": torch.float32}
 _CHUNK_BYTES = 4 << 20
@@ -44,7 +44,7 @@ class Preparation:
         self._folder = folder
         self._splits = dict(assembly.splits)
         self._faults: list[str] = []
-        self._row_hashes: dict[str, list[bytes]] = {}
+        self._marks: dict[str, Tensor] = {}
         first = next(self._chunks(self._splits["train"], 1), None)
         if first is None:
             raise UnreadableImages(self._faults)
@@ -76,11 +76,12 @@ class Preparation:
         if stride > 1:
             content.update(f"stride {stride}".encode())
         info = self._describe(content.hexdigest()[:16], stride, streamed=not fits)
-        for name, column in ((LABELS, "labels"), (GROUPS, "groups"), (SUBGROUPS, "subgroups")):
+        for column, name in COLUMNS.items():
             values = {
                 key: value for key, split in self._splits.items() if (value := getattr(split, column)) is not None
             }
             (self._folder / name).write_bytes(to_bytes(values))
+        (self._folder / MARKS).write_bytes(to_bytes(self._marks))
         if reader := self._assembly.tokenizer or self._assembly.encoding:
             reader.save(self._folder / TOKENIZER)
         (self._folder / INFO).write_text(info.model_dump_json())
@@ -91,6 +92,7 @@ class Preparation:
     def _scan(self, name: str, content: "hashlib._Hash", file: RowFile | None, chunk: int) -> None:
         split = self._splits[name]
         content.update(f"{name}{(len(split), *self._shape)}".encode())
+        self._marks[name] = torch.zeros(len(split), dtype=torch.long)
         for rows, inputs in self._chunks(split, chunk):
             if inputs.shape[1:] != self._shape:
                 raise InputError(f"{name} has inputs of shape {tuple(inputs.shape[1:])}, but train has {self._shape}.")
@@ -98,8 +100,7 @@ class Preparation:
             if self._kind == "features" and not inputs.isfinite().all():
                 raise InputError(f"The {name} inputs hold NaN or infinity. Fill in or drop those rows.")
             content.update(inputs.numpy().data)
-            if "/" not in name or self._options.val_shift:
-                self._row_hashes.setdefault(name, []).append(self._hashes(name, rows, inputs))
+            self._marks[name][rows] = torch.from_numpy(marks_of(inputs.numpy()))
             if name == "train" and self._kind == "images":
                 self._histogram += torch.stack(
                     [channel.flatten().bincount(minlength=256) for channel in inputs.unbind(-1)]
@@ -110,12 +111,6 @@ class Preparation:
         content.update(split.labels.contiguous().numpy().data)
         if file:
             self._splits[name] = replace(split, inputs=file)
-
-    def _hashes(self, name: str, rows: Tensor, inputs: Tensor) -> bytes:
-        """Of texts as they were written, since different ones can have the same tokens."""
-        texts = self._assembly.texts.get(name)
-        contents = [texts[row].encode(errors="replace") for row in rows.tolist()] if texts else inputs.numpy()
-        return b"".join(hashlib.blake2b(content, digest_size=8).digest() for content in contents)
 
     def _chunks(self, split: Split, size: int) -> Iterator[tuple[Tensor, Tensor]]:
         """Goes on past unreadable images, so that one error can list them all."""
@@ -155,7 +150,7 @@ class Preparation:
             (part[part >= 0].long().bincount(minlength=len(corpus.classes)) for part in labels.split(256)),
             torch.zeros((), dtype=torch.long),
         )
-        notes = [*self._assembly.notes, *self._duplicates()]
+        notes = [*self._assembly.notes, *self._copies()]
         if streamed:
             notes.append("Decoded, the data passes data.cache_gb, so every epoch reads it from its files.")
         info = DataInfo.parse(
@@ -193,16 +188,19 @@ class Preparation:
         std = (self._histogram @ levels**2 / total - mean**2).clamp(min=1e-6).sqrt()
         return {"mean": mean.round(decimals=4).tolist(), "std": std.round(decimals=4).tolist()}
 
-    def _duplicates(self) -> list[str]:
-        hashes = {name: np.frombuffer(b"".join(chunks), np.uint64) for name, chunks in self._row_hashes.items()}
-        if self._assembly.folds:
-            del hashes["calib"], hashes["val"]  # they are train's own rows
+    def _copies(self) -> list[str]:
+        """Those that could not be kept in one split."""
+        names = [name for name in self._marks if not (self._assembly.folds and name in ("calib", "val"))]
+        flags = {name: self._splits[name].is_distinctive for name in names}
+        marks = {name: self._marks[name][own] for name, own in flags.items() if own is not None}
         shared = [
             f"{count} of {later} in {earlier}"
-            for earlier, later in combinations(hashes, 2)
+            for earlier, later in combinations(marks, 2)
             if "/" not in earlier + later or "_shift" in earlier + later
-            if (count := int(np.isin(hashes[later], hashes[earlier]).sum()))
+            if (count := int(torch.isin(marks[later], marks[earlier]).sum()))
         ]
         if not shared:
             return []
-        return [f"Identical inputs stand in two splits, which flatters the scores: {', '.join(shared)}."]
+        return [
+            f"Identical inputs stand in two splits: {', '.join(shared)}. They flatter the scores, and set no guarantee."
+        ]

@@ -22,6 +22,7 @@ from trainables.models.ensemble import joined
 from trainables.models.output_layer import intercept, last_linear
 from trainables.parts.plugins import Plugin
 from trainables.shipping.calibrated import CalibratedModel
+from trainables.shipping.files import BundleFiles
 from trainables.shipping.manifest import (
     ARCHITECTURE,
     BACKBONE,
@@ -63,7 +64,8 @@ class Contents:
 
 
 def load_contents(folder: Path, device: str, trust_plugins: bool) -> Contents:
-    manifest = Manifest.read(folder)
+    files = BundleFiles.open(folder)
+    manifest = Manifest.of(files)
     if manifest.plugins and not trust_plugins:
         raise InputError(
             f"Loading this bundle runs the code in {folder / PLUGINS}. Read it, then add --trust-plugins "
@@ -80,7 +82,7 @@ def load_contents(folder: Path, device: str, trust_plugins: bool) -> Contents:
         calibrator = Calibrator.named(part.name)(len(manifest.classes), manifest.features, **part.options)
         _restore(calibrator, folder / CALIBRATOR)
         classifier = _classifier(manifest, folder).to(place) if manifest.model else None
-    preprocess = Preprocessing(manifest.inputs, folder) if manifest.inputs else None
+    preprocess = Preprocessing(manifest.inputs, files) if manifest.inputs else None
     guarantees = familiarity = None
     if (folder / GUARANTEES).exists():
         guarantees = Guarantees(**{name: rows.numpy() for name, rows in _tensors(folder / GUARANTEES).items()})

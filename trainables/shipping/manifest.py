@@ -1,6 +1,5 @@
 """``bundle.json``, and the names of the files beside it."""
 
-import json
 from pathlib import Path
 from typing import Literal
 
@@ -9,13 +8,13 @@ from pydantic import Field, JsonValue, ValidationError
 from trainables.data.info import DataInfo
 from trainables.decisions.adjustment import Adjustment
 from trainables.encoding.features import FeatureStage
-from trainables.errors import InputError
 from trainables.parts.options import Strict
 from trainables.parts.part import Part
+from trainables.shipping.files import MANIFEST as MANIFEST
+from trainables.shipping.files import BundleFiles
 from trainables.shipping.zeros import Zeros
+from trainables.upgrade import FORMAT_VERSION
 
-BUNDLE_VERSION = 1
-MANIFEST = "bundle.json"
 WEIGHTS = "model.safetensors"
 CALIBRATOR = "calibrator.safetensors"
 TOKENIZER = "tokenizer"
@@ -31,7 +30,7 @@ ENTRIES = (MANIFEST, WEIGHTS, CALIBRATOR, TOKENIZER, ARCHITECTURE, PLUGINS, GUAR
 class Manifest(Strict):
     """Without a ``model`` the bundle holds only a calibrator, and its inputs are another model's scores."""
 
-    format_version: int = BUNDLE_VERSION
+    format_version: int = FORMAT_VERSION
     classes: tuple[str, ...]
     calibrator: Part
     features: int = 0
@@ -60,13 +59,11 @@ class Manifest(Strict):
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
-        path = folder / MANIFEST
-        if not path.is_file():
-            hint = f"Did you mean {folder / 'best'}?" if (folder / "best").is_dir() else "Give a sweep's best/ folder."
-            raise InputError(f"{folder} is not a bundle: it has no {MANIFEST}. {hint}")
+        return cls.of(BundleFiles.open(folder))
+
+    @classmethod
+    def of(cls, files: BundleFiles) -> "Manifest":
         try:
-            if (version := json.loads(path.read_bytes())["format_version"]) != BUNDLE_VERSION:
-                raise InputError(f"{path} has format_version {version}, not {BUNDLE_VERSION}. Upgrade Peacock.")
-            return cls.model_validate_json(path.read_bytes())
-        except (json.JSONDecodeError, UnicodeError, KeyError, TypeError, ValidationError):
-            raise InputError(f"{path} is damaged. Copy the bundle again.") from None
+            return cls.model_validate_json(files.read(MANIFEST) or b"")
+        except ValidationError:
+            raise files.damaged(MANIFEST) from None

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,13 +13,15 @@ from trainables.data.info import DataInfo
 from trainables.data.tabular.encoding import TableEncoding
 from trainables.data.texts import load_tokenizer
 from trainables.shipping.examples import examples_in
+from trainables.shipping.files import BundleFiles
 from trainables.shipping.manifest import TOKENIZER
 
 
 class Preprocessing:
     """It runs the same decoder and tokenizer as training did."""
 
-    def __init__(self, info: DataInfo, folder: Path) -> None:
+    def __init__(self, info: DataInfo, files: BundleFiles) -> None:
+        folder = files.folder
         self._info = info
         self._tokenizer = load_tokenizer(folder / TOKENIZER, info.shape[0]) if info.kind == "texts" else None
         self._encoding = TableEncoding.read(folder / TOKENIZER) if info.from_table else None

@@ -144,7 +144,7 @@ def test_plugin_code_runs_only_when_trusted(ship):
     assert load_bundle("s/best", trust_plugins=True).predict(torch.zeros(1, 2)).sum() == pytest.approx(1)
 
     manifest = Path("s/best/bundle.json")
-    manifest.write_text(manifest.read_text().replace('"format_version": 1', '"format_version": 2'))
+    manifest.write_text(manifest.read_text().replace('"format_version": 2', '"format_version": 3'))
     with pytest.raises(InputError, match="Upgrade"):
         load_bundle("s/best")
 

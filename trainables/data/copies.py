@@ -1,0 +1,179 @@
+"""Tells copies of one example from examples that merely happen to be alike.
+
+Three yes/no columns repeat by nature, and a random split scores them rightly. A review or a photo that stands twice
+is one example, and on both sides of a split it lets a model be tested on what it has learnt by heart.
+"""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import zip_longest
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from trainables.data.base import Corpus, Split
+from trainables.data.images import Images
+from trainables.data.tabular.encoding import Cells
+from trainables.data.texts import Texts
+from trainables.support.seeding import derive
+
+_UNLIKELY = 0.05
+"""A row is distinctive if chance would put fewer like it in the data."""
+_IMPOSSIBLE = 1e-9
+"""The same, where repeated rows often differ in their labels, and so are plainly not all copies."""
+_MOST_DISAGREEING = 0.1
+_FEWEST_DISAGREEING = 5
+_COMMON_SHARE = 0.05
+_COMMON_COUNT = 20
+_WORDS = 12
+_PROBE_BYTES = 4096
+
+
+def with_copies(corpus: Corpus, together: bool) -> Corpus:
+    """Marks the distinctive rows and, if they are to stay ``together``, gives copies one group."""
+    home = {name: split for name in ("train", "val", "test") if (split := getattr(corpus, name))}
+    marked = dict(zip(home, grouped(list(home.values()), "home", together), strict=True))
+    shifts = {name: grouped([split], name, together)[0] for name, split in corpus.shifts.items()}
+    return replace(corpus, train=marked["train"], val=marked.get("val"), test=marked.get("test"), shifts=shifts)
+
+
+def grouped(splits: Sequence[Split], name: str, together: bool = True) -> list[Split]:
+    """The same for splits of one population. Where nothing is copied, the groups stay as they are."""
+    keys, is_distinctive = _repeats(splits)
+    sizes = [len(split) for split in splits]
+    flags = torch.from_numpy(is_distinctive).split(sizes)
+    splits = [replace(split, is_distinctive=own) for split, own in zip(splits, flags, strict=True)]
+    copies = copy_numbers(keys, is_distinctive)
+    if not together or len(np.unique(copies)) == len(copies):
+        return splits
+    alone = (derive("copies", name) // 2 + torch.arange(len(keys))).split(sizes)
+    given = [own if split.groups is None else split.groups for split, own in zip(splits, alone, strict=True)]
+    groups = joined_groups(torch.cat(given), copies).split(sizes)
+    return [replace(split, groups=own) for split, own in zip(splits, groups, strict=True)]
+
+
+def copy_numbers(keys: np.ndarray, is_distinctive: np.ndarray) -> np.ndarray:
+    """For each row, the position of the first that it copies, or else its own."""
+    _, first, members = np.unique(keys, return_index=True, return_inverse=True)
+    return np.where(is_distinctive, first[members], np.arange(len(keys)))
+
+
+def joined_groups(groups: Tensor, copies: np.ndarray) -> Tensor:
+    """Groups that share a copy become one, under the number of the first."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    numbers, members = np.unique(groups.numpy(), return_inverse=True)
+    links = coo_array((np.ones(len(members)), (members, members[copies])), (len(numbers),) * 2)
+    components = connected_components(links, directed=False)[1]
+    return torch.from_numpy(numbers[np.unique(components, return_index=True)[1]][components][members])
+
+
+def distinctive(keys: np.ndarray, columns: Iterable[np.ndarray], labels: np.ndarray) -> np.ndarray:
+    """For each row, whether another with its key must be a copy of it.
+
+    A row's chance is the product of its values' shares among the other distinct rows. A value that no other has is as
+    likely as any two rows are to agree in that column.
+    """
+    _, first, members, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+    others = max(len(first) - 1, 1)
+    expected = np.full(len(first), float(len(keys)))
+    for column in columns:
+        codes = pd.factorize(column[first], use_na_sentinel=False)[0]
+        alike = np.bincount(codes)[codes] - 1
+        agreement = (alike.sum() + 2) / (others * len(first))
+        expected *= np.where(alike, alike / others, min(agreement, 1 / others))
+        if expected.max() < _IMPOSSIBLE:
+            break
+    expected[_are_common(counts)] = np.inf
+    originals = first[members]
+    compared = (originals != np.arange(len(keys))) & (expected < _UNLIKELY)[members]
+    disagreeing = (labels != labels[originals])[compared].sum()
+    by_nature = disagreeing >= max(_FEWEST_DISAGREEING, _MOST_DISAGREEING * compared.sum())
+    return (expected < (_IMPOSSIBLE if by_nature else _UNLIKELY))[members]
+
+
+def distinctive_scores(keys: np.ndarray, labels: np.ndarray, is_wrong: np.ndarray) -> np.ndarray:
+    """The same for a model's scores, which rounding and trees repeat by nature. Only copies repeat its mistakes."""
+    _, first, members, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+    is_rare = ~_are_common(counts)[members]
+    originals = first[members]
+    compared = is_rare & (originals != np.arange(len(keys))) & (is_wrong | is_wrong[originals])
+    if not compared.any():
+        return is_rare & ~is_wrong.any()
+    return is_rare & ((labels != labels[originals])[compared].mean() < _MOST_DISAGREEING)
+
+
+def marks_of(rows: Iterable[bytes | np.ndarray]) -> np.ndarray:
+    """A 64-bit hash of each row's bytes."""
+    digests = (hashlib.blake2b(row if isinstance(row, bytes) else row.tobytes(), digest_size=8) for row in rows)
+    return np.frombuffer(b"".join(digest.digest() for digest in digests), np.int64).copy()
+
+
+def _are_common(counts: np.ndarray) -> np.ndarray:
+    return counts >= max(_COMMON_COUNT, _COMMON_SHARE * counts.sum())
+
+
+def _repeats(splits: Sequence[Split]) -> tuple[np.ndarray, np.ndarray]:
+    """A key that identical rows share, and whether each is distinctive. An image always is."""
+    count = sum(map(len, splits))
+    inputs = [split.inputs for split in splits]
+    texts = [own.texts for own in inputs if isinstance(own, Texts)]
+    tables = [own.table for own in inputs if isinstance(own, Cells)]
+    arrays = [own.detach() for own in inputs if isinstance(own, Tensor)]
+    files = [own.names for own in inputs if isinstance(own, Images) and own.opener is None]
+    columns: Iterable[np.ndarray]
+    if len(texts) == len(splits):
+        words = [text.casefold().split(maxsplit=_WORDS) for own in texts for text in own]
+        keys = marks_of(" ".join(" ".join(own).split()).encode(errors="replace") for own in words)
+        columns = (np.array(column, object) for column in zip_longest(*words))
+    elif len(tables) == len(splits):
+        columns = list(_codes(pd.concat(tables, ignore_index=True)))
+        keys = marks_of(np.stack([np.zeros(count, np.int32), *columns], 1))
+    elif len(arrays) == len(splits) and len({own.shape[1:] for own in arrays}) == 1:
+        flat = [(own if own.dtype == torch.uint8 else own.float()).reshape(len(own), -1).numpy() for own in arrays]
+        keys = np.concatenate([marks_of(own) for own in flat])
+        if arrays[0].dtype == torch.uint8:
+            return keys, np.ones(count, bool)
+        columns = (np.concatenate([own[:, at] for own in flat]) for at in range(flat[0].shape[1]))
+    else:
+        paths = [path for own in files for path in own]
+        return _file_keys(paths) if len(files) == len(splits) else np.arange(count), np.ones(count, bool)
+    labels = torch.cat([split.labels.reshape(len(split), -1)[:, 0] for split in splits]).numpy()
+    return keys, distinctive(keys, columns, labels)
+
+
+def _codes(table: pd.DataFrame) -> Iterator[np.ndarray]:
+    """Of each column but the identifiers, in which even a copy may have a value of its own."""
+    for _, column in table.items():
+        codes, values = pd.factorize(column, use_na_sentinel=False)
+        is_measured = len(values) == len(column) and (pd.to_numeric(column, errors="coerce") % 1 > 0).any()
+        if len(values) < len(column) or is_measured:
+            yield codes.astype(np.int32)
+
+
+def _file_keys(paths: Sequence[str]) -> np.ndarray:
+    """A file is read whole only if another has its size and its middle."""
+
+    def middle(path: str) -> bytes:
+        with Path(path).open("rb") as file:
+            return os.pread(file.fileno(), _PROBE_BYTES, os.fstat(file.fileno()).st_size // 2)
+
+    probes: list[Callable[[str], bytes]] = [
+        lambda path: b"%d" % Path(path).stat().st_size,
+        middle,
+        lambda path: Path(path).read_bytes(),
+    ]
+    keys = np.zeros(len(paths), np.int64)
+    for probe in probes:
+        for row in np.flatnonzero(pd.Series(keys).duplicated(keep=False)):
+            try:
+                keys[row] = marks_of([keys[row].tobytes() + probe(paths[row])])[0]
+            except (OSError, ValueError):  # decoding lists it, with every other that cannot be read
+                keys[row] = row
+    return keys

@@ -1,0 +1,58 @@
+"""The door through which stored bundles, sweep folders and config files come in.
+
+An older one is turned into today's form here, in memory, and its old defaults are written out as ordinary settings.
+No other code knows that an older form existed. Importing this needs no PyTorch.
+"""
+
+import json
+from typing import Any
+
+from trainables.errors import InputError
+from trainables.upgrade import backbones, tables
+from trainables.upgrade.stored import Document, Read
+
+FORMAT_VERSION = 2
+
+
+def upgraded_bundle(read: Read, origin: str) -> dict[str, bytes]:
+    """The files that take the place of a bundle's stored ones, by name. A bundle of today's needs none."""
+    manifest = json.loads(read("bundle.json") or b"")
+    if _is_current(manifest["format_version"], origin):
+        return {}
+    files = tables.upgrade_bundle(manifest, read) | backbones.upgrade_bundle(manifest, read)
+    return files | {"bundle.json": json.dumps(manifest | {"format_version": FORMAT_VERSION}).encode()}
+
+
+def upgraded_identity(read: Read, origin: str) -> Document:
+    """A folder's ``sweep.json``. What it has ``settled`` keeps later launches to the ways that made its trials."""
+    identity = json.loads(read("sweep.json") or b"")
+    if _is_current(identity["format_version"], origin):
+        return identity
+    import yaml  # a served bundle does without it
+
+    config = yaml.safe_load(read("config.yaml") or b"") or {}
+    settled = identity.setdefault("settled", {})
+    if "data" in config:
+        settled["data"] = {"name": config["data"]["name"], **settled.get("data", {}), "keep_copies_together": False}
+    tables.upgrade_folder(identity, config, read)
+    backbones.upgrade_folder(identity, config, read)
+    return identity | {"format_version": FORMAT_VERSION}
+
+
+def upgraded_config(config: Document, origin: str) -> Document:
+    """A config file's settings, without its ``format_version``."""
+    settings = {key: value for key, value in config.items() if key != "format_version"}
+    if _is_current(config.get("format_version", FORMAT_VERSION), origin):
+        return settings
+    training = settings.get("training")
+    if isinstance(training, dict) and "keep" in training:  # a sweep wrote it, perhaps before layers could be chosen
+        settings["training"] = {"layers": "all", **training}
+    return settings
+
+
+def _is_current(version: Any, origin: str) -> bool:
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise InputError(
+            f"{origin} has format_version {version}, and this Peacock reads 1 to {FORMAT_VERSION}. Upgrade Peacock."
+        )
+    return bool(version == FORMAT_VERSION)
