@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from pydantic import NonNegativeInt
+
 from trainables.data.base import Corpus, DataSource
 from trainables.data.images import ImageSize, Side, natural_size, rgb_shape
 from trainables.data.layouts.listing import LayoutOptions
@@ -17,6 +19,8 @@ class Files(DataSource):
     class Options(LayoutOptions, TextOptions, DataSource.Options):
         image_size: ImageSize | None = None
         max_image_size: Side = 64
+        min_image_size: NonNegativeInt = 0
+        """The shorter side is not scaled down below this. It is set from the backbone."""
         embed_numbers: bool = False
         """Gives each number of a table several features, from which a network learns a curve more easily."""
 
@@ -27,5 +31,6 @@ class Files(DataSource):
         listing = read_listing(self.root(LAYOUTS), options)
         shape: tuple[int, ...] = ()
         if listing.kind == "images" and isinstance(listing.items, Sequence):
-            shape = rgb_shape(options.image_size or natural_size(listing.items, options.max_image_size))
+            size = options.image_size or natural_size(listing.items, options.max_image_size, options.min_image_size)
+            shape = rgb_shape(size)
         return listing.corpus(options.train_domains, shape)
