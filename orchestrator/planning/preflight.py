@@ -13,7 +13,6 @@ from trainables.calibrators.base import Calibrator
 from trainables.criterion.loss import build_loss, check_pixelwise
 from trainables.data.base import Data
 from trainables.data.layouts.labels import positive_index
-from trainables.encoding.encoder import Encoder
 from trainables.encoding.features import FeatureStage
 from trainables.errors import InputError
 from trainables.models.anatomy import examine
@@ -48,9 +47,7 @@ def checked_stage(settings: Settings, inputs: Data) -> FeatureStage | None:
         return None
     if info.kind == "features" or info.pixels:
         raise InputError("A backbone needs images or texts with one label each. Drop backbone, or change --preset.")
-    exact = settings.backbone.model_copy(update={"precision": "float32"})
-    width = Encoder(exact, info, torch.device("cpu"))(inputs.splits["train"].read(torch.arange(2))).shape[1]
-    return FeatureStage.of(settings.backbone, info, width, training.flip, training.crop_padding)
+    return FeatureStage.checked(settings.backbone, inputs, training.flip, training.crop_padding)
 
 
 def checked_setup(variants: Sequence[Variant], settings: Settings, data: Data) -> Setup:
