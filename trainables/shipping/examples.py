@@ -1,5 +1,6 @@
 """Tells the examples apart in whatever a user passes to ``predict``, so that each gets one prediction."""
 
+import io
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence, Set
@@ -20,6 +21,7 @@ from trainables.errors import InputError
 from trainables.support.wording import listed
 
 _CHANNELS = (1, 3, 4)
+_IMAGE_FILES = (str, os.PathLike, io.BytesIO, Image.Image)
 
 
 def examples_in(inputs: Any, info: DataInfo) -> Sequence[Any] | np.ndarray | pd.DataFrame:
@@ -122,7 +124,7 @@ def _features(items: Any, shape: tuple[int, ...]) -> np.ndarray:
 
 def _images(items: Any, shape: tuple[int, ...]) -> Sequence[Any] | np.ndarray:
     if isinstance(items, list) and not (items and isinstance(items[0], list)):
-        return [item if isinstance(item, str | os.PathLike | Image.Image) else _one_image(item) for item in items]
+        return [item if isinstance(item, _IMAGE_FILES) else _one_image(item) for item in items]
     values = _numbers(items)
     if values.ndim == 2 and values.shape[1] in (math.prod(shape), math.prod(shape[:2])):
         raise InputError(f"An array of shape {values.shape} looks like flattened images. Give each the shape {shape}.")

@@ -1,5 +1,6 @@
 """From what a user has in hand to the rows that the model was trained on."""
 
+import io
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -58,7 +59,7 @@ class Preprocessing:
 
 
 def _opened(item: Any) -> Image.Image:
-    if isinstance(item, str | os.PathLike):
+    if isinstance(item, str | os.PathLike | io.BytesIO):
         return Image.open(item)
     if isinstance(item, Image.Image):
         return item.copy()  # decoding turns and closes it
