@@ -95,7 +95,11 @@ class MlflowView:
         self._client.log_batch(self.parent_id, params=params, tags=[RunTag(name, settings[name]) for name in changed])
 
     def log_model(self) -> str | None:
-        return self._upload(log_bundle, self._client, self.parent_id, self._folder.store)
+        """The fault may be the model's own, so the report is tried all the same."""
+        could_upload = self._can_upload
+        uri = self._upload(log_bundle, self._client, self.parent_id, self._folder.store)
+        self._can_upload = could_upload
+        return uri
 
     def end(self, status: str, tags: Mapping[str, str]) -> None:
         """Attach the sweep's files to the parent, and close it and any run that is still open."""

@@ -84,5 +84,5 @@ class Tracker:
     def _upload_failed(self, error: Exception) -> None:
         if not self._warned_of_uploads:
             reason = self._store.reason(error)
-            self._say(f"MLflow gets the metrics but not the files; the next launch tries those again. ({reason})")
+            self._say(f"MLflow gets the metrics but not every file; the next launch tries those again. ({reason})")
         self._warned_of_uploads = True

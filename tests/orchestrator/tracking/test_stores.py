@@ -21,7 +21,7 @@ def test_a_failed_upload_holds_up_no_metric_and_is_made_later(run, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(MlflowClient, "log_text", refuse)
-        assert "the metrics but not the files" in run(*SWEEP)[1]
+        assert "the metrics but not every file" in run(*SWEEP)[1]
     uri = summary(OUT)["mlflow"]["tracking_uri"]
     assert_tracked_once(uri, trials=2, epochs=3)
     run(*SWEEP)
