@@ -1,6 +1,7 @@
 """What running a network shows about it."""
 
 from dataclasses import dataclass
+from itertools import chain
 
 import torch
 from torch import Tensor, nn
@@ -24,6 +25,7 @@ class Anatomy:
 
 def examine(model: nn.Module, data: DataInfo, rows: Tensor) -> Anatomy:
     """Run the model on a few stored rows, and leave it in the memory format that it can work in."""
+    materialised(model, Normaliser(data, channels_last=False)(rows))
     channels_last = _try_channels_last(model, data, rows)
     normalise = Normaliser(data, channels_last)
     with torch.no_grad(), evaluating(model):
@@ -35,6 +37,15 @@ def examine(model: nn.Module, data: DataInfo, rows: Tensor) -> Anatomy:
     if head is None or features is None or features.ndim != 2:
         return Anatomy(channels_last, shape)
     return Anatomy(channels_last, shape, head, features.shape[1], model.get_submodule(head) is not last_linear(model))
+
+
+@torch.no_grad()
+def materialised(model: nn.Module, inputs: Tensor) -> nn.Module:
+    """With its lazy layers made. Otherwise it is not run, since a network may keep what it last saw."""
+    if any(map(nn.parameter.is_lazy, chain(model.parameters(), model.buffers()))):
+        with evaluating(model):
+            model(torch.ones_like(inputs[:2]))
+    return model
 
 
 @torch.no_grad()

@@ -6,8 +6,9 @@ from typing import ClassVar
 from torch import nn
 
 from trainables.data.info import DataInfo
+from trainables.models.habits import steadied
 from trainables.parts.part import Part
-from trainables.parts.registry import Method
+from trainables.parts.registry import Method, is_built_in
 
 
 class Network(Method):
@@ -19,6 +20,11 @@ class Network(Method):
 
     kind = "model"
     reads: ClassVar[tuple[str, ...]] = ("images", "texts", "features")
+
+    @property
+    def is_users(self) -> bool:
+        """Whether its ``forward`` is code that Peacock has never seen."""
+        return not is_built_in(type(self))
 
     def build(self, data: DataInfo) -> nn.Module:
         raise NotImplementedError
@@ -44,4 +50,12 @@ class Network(Method):
 
 
 def build_network(part: Part, data: DataInfo) -> nn.Module:
-    return Network.named(part.name)(**part.options).build(data)
+    family = Network.named(part.name)(**part.options)
+    network = family.build(data)
+    return steadied(network, part.habits) if family.is_users else network
+
+
+def rebuild_network(part: Part, data: DataInfo, folder: Path) -> nn.Module:
+    family = Network.named(part.name)(**part.options)
+    network = family.rebuild(data, folder)
+    return steadied(network, part.habits) if family.is_users else network

@@ -5,29 +5,35 @@ so the list is stored as JSON and may name only tensor operators and arithmetic.
 """
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor, fx, nn
 
 from trainables.models.classifier import Classifier
+from trainables.models.tracing import NoGraph, exported
 
 _ARITHMETIC = ("getitem", "add", "sub", "mul", "floordiv", "truediv", "mod", "neg", "eq", "ne", "lt", "le", "gt", "ge")
 _TOUCH_FILES = ("from_file", "save")
 
 
-def trace(network: nn.Module, head: str | None, inputs: Tensor) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    """The network in its present mode, for any batch size, and the tensors that its ``state_dict`` lacks."""
-    with torch.no_grad():
-        program = torch.export.export(
-            Classifier(nn.Identity(), network, head), (inputs,), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},)
-        )
+def trace(
+    network: nn.Module, head: str | None, inputs: Tensor, remembered: Iterable[str] = ()
+) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """The network in its present mode, for any batch size, and the tensors that its ``state_dict`` lacks.
+
+    ``remembered`` names entries of the ``state_dict`` that ``torch.export`` takes for constants.
+    """
+    program = exported(Classifier(nn.Identity(), network, head), (inputs,))
     state = network.state_dict()
+    paths = {state[path].data_ptr(): path for path in remembered if path in state}
     stored = {}
     constants = {}
     for spec in program.graph_signature.input_specs:
-        if spec.target in program.constants:
+        if spec.target in program.constants and (path := paths.get(program.constants[spec.target].data_ptr())):
+            stored[spec.arg.name] = path
+        elif spec.target in program.constants:
             constants[spec.arg.name] = program.constants[spec.target].detach()
         elif spec.target:
             stored[spec.arg.name] = spec.target.removeprefix("network.")
@@ -37,7 +43,7 @@ def trace(network: nn.Module, head: str | None, inputs: Tensor) -> tuple[dict[st
         "state": {name: [list(value.shape), _encode(value.dtype)] for name, value in state.items()},
         "stored": stored,
         "input": program.graph_signature.user_inputs[0],
-        "steps": [[node.name, _name(node.target), _encode(node.args), _encode(node.kwargs)] for node in steps],
+        "steps": [[node.name, _name(node), _encode(node.args), _encode(node.kwargs)] for node in steps],
         "outputs": _encode(program.graph.output_node().args[0]),
     }
     return description, constants
@@ -90,9 +96,13 @@ class Graph(nn.Module):
         return layer
 
 
-def _name(function: Any) -> str:
-    name = next((name for name in _ARITHMETIC if getattr(operator, name) is function), str(function))
-    _operator(name)
+def _name(node: fx.Node) -> str:
+    name = next((name for name in _ARITHMETIC if getattr(operator, name) is node.target), str(node.target))
+    try:
+        _operator(name)
+    except ValueError:
+        operation = getattr(node.target, "__name__", name)
+        raise NoGraph(f"{operation} is not one of PyTorch's own tensor operators", node.stack_trace or "") from None
     return name
 
 

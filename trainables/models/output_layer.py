@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
@@ -14,6 +15,7 @@ from trainables.errors import InputError
 
 _NO_HEAD = "AdaTS, GradNorm, MGDA and feature-level RankMixup need a model whose output comes from an nn.Linear."
 _KNOWN_HEADS: WeakKeyDictionary[nn.Module, str | None] = WeakKeyDictionary()
+_WITHHELD: dict[int, dict[Callable[..., Any], Tensor]] = {}
 
 
 def head_of(model: nn.Module, inputs: Tensor) -> nn.Module:
@@ -65,10 +67,27 @@ def last_linear(model: nn.Module) -> nn.Linear:
 def intercept(head: nn.Module, visit: Callable[[Tensor], Tensor | None]) -> Iterator[None]:
     """Show ``visit`` each input of ``head`` on this thread. A tensor that it returns takes that input's place."""
     thread = threading.get_ident()
-    with head.register_forward_pre_hook(
-        lambda _, inputs: visit(inputs[0]) if threading.get_ident() == thread else None
-    ):
+
+    def hook(_: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor | None:
+        if threading.get_ident() != thread:
+            return None
+        if thread not in _WITHHELD:
+            return visit(inputs[0])
+        _WITHHELD[thread][visit] = inputs[0]
+        return None
+
+    with head.register_forward_pre_hook(hook):
         yield
+
+
+@contextmanager
+def withheld() -> Iterator[dict[Callable[..., Any], Tensor]]:
+    """In this block no ``visit`` of ``intercept`` is called. It collects the last input that each would have seen."""
+    thread = threading.get_ident()
+    try:
+        yield _WITHHELD.setdefault(thread, {})
+    finally:
+        _WITHHELD.pop(thread, None)
 
 
 @contextmanager

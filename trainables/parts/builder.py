@@ -1,10 +1,14 @@
 """A function from the user's own program that builds a network, packed so that other processes can call it."""
 
+import io
+import linecache
+import marshal
 import pickle
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 from trainables.errors import InputError
@@ -20,28 +24,46 @@ class Builder:
     pickled: bytes = field(repr=False)
     search_path: tuple[str, ...]
     """Where the program finds the modules that the function imports."""
+    cells: tuple[tuple[str, str], ...] = field(repr=False)
+    """The names and texts of a notebook's cells, which are in no file."""
 
     @classmethod
     def of(cls, function: Callable[..., Any]) -> "Builder":
-        import cloudpickle  # unlike pickle, it carries code that was typed into a script or a notebook
-
         name = getattr(function, "__name__", type(function).__name__)
         try:
-            pickled = cloudpickle.dumps(function)
+            pickled = _pickled(function)
         except Exception as error:
             raise InputError(
                 f"The function {name} cannot be sent to the workers ({error}). Make what it needs inside it."
             ) from None
-        return cls(name, pickled, tuple(str(Path(entry).absolute()) for entry in sys.path))
+        held = ((file, entry) for file, entry in list(linecache.cache.items()) if len(entry) == 4)
+        cells = tuple((file, "".join(lines)) for file, (_, modified, lines, _) in held if modified is None)
+        return cls(name, pickled, tuple(str(Path(entry).absolute()) for entry in sys.path), cells)
 
     def load(self) -> None:
         sys.path += [entry for entry in self.search_path if entry not in sys.path]
+        for file, text in self.cells:
+            linecache.cache[file] = (len(text), None, text.splitlines(True), file)
         try:
             _LOADED[self.name] = pickle.loads(self.pickled)
         except (ImportError, AttributeError) as error:
             raise InputError(
                 f"The function {self.name} needs code that this node lacks ({error}). Install it on every node."
             ) from None
+
+
+def _pickled(function: Callable[..., Any]) -> bytes:
+    import cloudpickle  # unlike pickle, it carries code that was typed into a script or a notebook
+
+    class Pickler(cloudpickle.Pickler):
+        def reducer_override(self, value: Any) -> Any:
+            """cloudpickle drops the name of a code's file, without which no message could quote a line."""
+            if isinstance(value, CodeType):
+                return marshal.loads, (marshal.dumps(value),)
+            return super().reducer_override(value)
+
+    Pickler(content := io.BytesIO()).dump(function)
+    return content.getvalue()
 
 
 def loaded_function(name: str) -> Callable[..., Any]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from inspect import get_annotations
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field, JsonValue
 
@@ -11,6 +11,19 @@ from trainables.parts.first_defaults import FIRST_DEFAULTS, INHERITED_BY_PLUGINS
 from trainables.parts.options import Strict
 from trainables.parts.plugins import source_digest
 from trainables.parts.registry import Method, is_built_in
+
+Form = Literal["tensor", "array", "numbers"]
+
+
+class Habits(Strict):
+    """What a user's network does that would give a row more than one answer: see ``models/habits.py``."""
+
+    noisy: bool = False
+    """It draws random numbers in eval mode."""
+    mixes_rows: bool = False
+    """A row's logits depend on the other rows of its batch."""
+    remembered: dict[str, Form] = Field(default_factory=dict)
+    """What its ``state_dict`` lacks, though it differs between trials and prediction reads it."""
 
 
 class Part(Strict):
@@ -22,6 +35,8 @@ class Part(Strict):
     """A hash of the code or weights that it takes from outside the package."""
     revision: int = Field(0, exclude_if=lambda revision: not revision)
     """The number of the latest correction that changed its results: see ``training/corrections.py``."""
+    habits: Habits = Field(Habits(), exclude_if=lambda habits: habits == Habits())
+    """Of a network. They follow from its code, so they are no part of a key."""
 
     @classmethod
     def of(cls, method: type[Method], options: Mapping[str, Any], where: str = "") -> "Part":

@@ -1,6 +1,7 @@
 """The data and the network that all trials of a sweep share."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from trainables.criterion.recipe import Recipe
 from trainables.data.info import DataInfo
@@ -17,6 +18,8 @@ class Setup:
     data: DataInfo
     model: Part
     anatomy: Anatomy
+    architecture: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    """The files that a bundle holds in place of a function's network, which were checked before training."""
 
     def spec(self, recipe: Recipe, training: Training, seed: int, branch: int = 0) -> TrialSpec:
         revised = Recipe(

@@ -1,0 +1,36 @@
+"""What a bundle holds of a trial's network."""
+
+import tempfile
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from orchestrator.export.bundles import files_in
+from trainables.models.base import Network, build_network
+from trainables.parts.part import Part
+from trainables.shipping.manifest import ARCHITECTURE
+from trainables.support.seeding import seeded
+from trainables.training.setup import Setup
+from trainables.training.spec import TrialSpec
+
+
+def architecture_of(setup: Setup) -> dict[str, bytes]:
+    with tempfile.TemporaryDirectory() as scratch, torch.random.fork_rng(devices=[]):
+        Network.named(setup.model.name)(**setup.model.options).save_architecture(setup.data, Path(scratch))
+        files = files_in(Path(scratch), ARCHITECTURE)
+    return files | {f"{ARCHITECTURE}/{name}": content for name, content in setup.architecture.items()}
+
+
+def whole_network(setup: Setup, spec: TrialSpec, weights: dict[str, Tensor]) -> tuple[Part, dict[str, Tensor]]:
+    """The model as the trial scored it. An attribute that the trial did not save is drawn again from its seed."""
+    remembered = setup.model.habits.remembered
+    model = spec.model.model_copy(update={"habits": spec.model.habits.model_copy(update={"remembered": remembered})})
+    for number, member in enumerate(spec.trainings if remembered else ()):
+        with seeded(member.seed, "model"):
+            first = build_network(model, setup.data).state_dict()
+        place = [str(number)] * bool(spec.members)
+        if setup.data.encoded:
+            place.insert(len(place) if spec.head_training else 0, "head")
+        weights = {".".join([*place, path]): first[path] for path in remembered if path in first} | weights
+    return model, weights
