@@ -73,6 +73,9 @@ def save_report(store: Store, page: bytes, sections: Sequence[Section]) -> None:
         files |= {f"{table.name}.{ending}": text.encode() for ending, text in forms.items()}
     present = {name.removeprefix(f"{TABLES}/") for name in store.sizes(TABLES)}
     own = own_tables(store)
+    preamble = latex_document([]).partition("\\begin")[0].encode()
+    if "all.tex" not in own and (store.read(f"{TABLES}/all.tex") or b"").startswith(preamble):
+        own |= files.keys()  # Peacock's tables, copied without their hidden list
     for name in sorted(files.keys() & present - own):
         say(f"Note: {TABLES}/{name} is not Peacock's, so that table is not written.")
         del files[name]
