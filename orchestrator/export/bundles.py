@@ -9,9 +9,10 @@ from orchestrator.export.card import model_card
 from orchestrator.folder.outputs import replace_files
 from orchestrator.folder.store import Store, is_partial
 from trainables.decisions.guarantees import Guarantees
+from trainables.models.base import Network
 from trainables.parts.part import Part
 from trainables.parts.plugins import Plugin
-from trainables.parts.registry import Method
+from trainables.parts.registry import Method, is_built_in
 from trainables.shipping.manifest import CARD, ENTRIES, GUARANTEES, MANIFEST, PLUGINS, Manifest
 from trainables.support.tensor_files import to_bytes
 
@@ -20,11 +21,28 @@ def write_bundle(
     store: Store, prefix: str, manifest: Manifest, files: Mapping[str, bytes | None], guarantees: Guarantees | None
 ) -> None:
     """It replaces any bundle there, whole or not at all. A file given as ``None`` is removed; a user's own stay."""
+    manifest = _without_paths(manifest)
     files = {**files, CARD: model_card(manifest, guarantees).encode(errors="replace")}
     if guarantees:
         files[GUARANTEES] = to_bytes({name: torch.from_numpy(rows) for name, rows in vars(guarantees).items()})
     changes = dict.fromkeys(bundle_files(store, prefix)) | {prefix + name: content for name, content in files.items()}
     replace_files(store, [*changes.items(), (prefix + MANIFEST, manifest.model_dump_json(indent=1).encode())])
+
+
+def _without_paths(manifest: Manifest) -> Manifest:
+    """A bundle holds its weights, so the last part of a path is enough to say where they came from."""
+    model, stage = manifest.model, manifest.stage
+    if model and is_built_in(family := Network.named(model.name)):
+        weights = family(**model.options).local_weights()
+        paths = {name: Path(value) for name, value in model.options.items() if isinstance(value, str)}
+        short = {name: path.name for name, path in paths.items() if path == weights or path.is_absolute()}
+        model = model.model_copy(update={"options": model.options | short})
+    if stage and stage.backbone.is_local:
+        path = stage.backbone.name
+        backbone = stage.backbone.model_copy(update={"name": Path(path).name})
+        features = stage.features.model_copy(update={"encoded": stage.features.encoded.replace(path, backbone.name)})
+        stage = stage.model_copy(update={"backbone": backbone, "features": features})
+    return manifest.model_copy(update={"model": model, "stage": stage})
 
 
 def remove_bundle(store: Store, prefix: str) -> None:

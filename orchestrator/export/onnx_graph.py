@@ -3,6 +3,7 @@
 import json
 import logging
 import warnings
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from trainables.shipping.manifest import TOKENIZER
 from trainables.support.extras import require
 
 _PRODUCER = "peacock"
+_LARGEST_BYTES = 2**31
 _TOLERANCE = 1e-4
 _TEXTS = ["a", "It is a sentence, of several words.", "the " * 40]
 
@@ -49,6 +51,8 @@ def export_onnx(contents: Contents, folder: Path, path: Path) -> list[Path]:
     _check_output(path, beside if tokenizer else None)
     inputs = {"tokens": tokenizer(_TEXTS)} if tokenizer else _examples(contents, columns)
     graph = _Graph(contents, columns).eval()
+    if (size := sum(tensor.nbytes for tensor in chain(graph.parameters(), graph.buffers()))) >= _LARGEST_BYTES:
+        raise InputError(f"One ONNX file holds 2 GB, and this model has {size / 1e9:.1f}. Serve its MLflow model.")
     model = _exported(graph, inputs)
     model.producer_name = _PRODUCER
     metadata = _metadata(contents, columns) | ({"prefix": tokenizer.prefix} if tokenizer else {})
@@ -110,7 +114,18 @@ def _exported(graph: nn.Module, inputs: dict[str, Tensor]) -> Any:
         reason = str(error.__cause__ or error).strip().splitlines()[0][:200]
         raise InputError(f"This network has no ONNX form ({reason}). Serve the bundle, or its MLflow model.") from None
     assert program is not None
-    return program.model_proto
+    _strip(model := program.model_proto)
+    return model
+
+
+def _strip(part: Any) -> None:
+    """The exporter notes on each node the lines of source that it came from, with their paths."""
+    for field in part.DESCRIPTOR.fields:
+        if field.name in ("metadata_props", "doc_string"):
+            part.ClearField(field.name)
+        elif field.message_type and (field.is_repeated or part.HasField(field.name)):
+            for inner in getattr(part, field.name) if field.is_repeated else [getattr(part, field.name)]:
+                _strip(inner)
 
 
 @torch.no_grad()
@@ -131,6 +146,8 @@ def _metadata(contents: Contents, columns: tuple[Column, ...]) -> dict[str, Any]
     metadata: dict[str, Any] = {"classes": classes}
     if columns:
         metadata["columns"] = [column.model_dump(include={"name", "kind", "categories"}) for column in columns]
+    if (info := contents.manifest.inputs) and info.kind == "images":
+        metadata["resize"] = {"filter": "bilinear" if info.stretched else "bicubic", "crop": not info.stretched}
     if guarantees := contents.guarantees:
         metadata["set_cutoffs"] = {share: guarantees.cutoffs(share, len(classes))[0] for share in COVERAGES}
         metadata["thresholds"] = {error: guarantees.threshold(error, CONFIDENCE) for error in ERRORS}
