@@ -90,9 +90,9 @@ def _deliver(work: Workspace, outcome: Outcome, is_new: bool) -> None:
         remove_bundle(folder.store, f"{BEST}/")
         if outcome.verdict.winner:
             work.progress.say("The winner's weights were not kept, so there is no best/. --finalists trains it again.")
-    write_summary(outcome, work.tracker.flush())
     if is_new or not (folder.store.exists(REPORT) and folder.store.exists(TABLES)):
         _report(outcome)
+    write_summary(outcome, work.tracker.flush())
     folder.save(PLAN, outcome.plan)
 
 

@@ -1,5 +1,6 @@
 """Logs ``best/`` as an MLflow model, with the code that loads it."""
 
+import json
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
@@ -7,13 +8,16 @@ from pathlib import Path
 from mlflow import MlflowClient
 
 import trainables
-from orchestrator.folder.store import Store
+from orchestrator.export.bundles import bundle_files
+from orchestrator.folder.store import LocalStore, Store
 from orchestrator.folder.sweep_folder import BEST
-from trainables.shipping.manifest import MANIFEST, Manifest
+from trainables.shipping.manifest import ARCHITECTURE, MANIFEST, TOKENIZER, Manifest
 from trainables.support.hashing import digest
 
 _LOGGED = "peacock.model"
+_LOADER = Path(__file__).with_name("peacock_loader.py")
 _ALWAYS = (
+    "mlflow",
     "torch",
     "numpy",
     "pandas",
@@ -34,41 +38,52 @@ _BY_FAMILY = {
 
 
 def log_bundle(client: MlflowClient, run_id: str, store: Store) -> str | None:
-    """The model's URI. Each distinct bundle is logged once, under a name of its own."""
+    """The model's URI. Each distinct bundle is logged once for each loader, under a name of its own."""
     content = store.read(f"{BEST}/{MANIFEST}")
     if content is None:
         return None
-    name = f"model-{digest(content.decode())[:8]}"
+    name = f"model-{digest(content.decode() + _LOADER.read_text('utf-8'))[:8]}"
     if client.get_run(run_id).data.tags.get(_LOGGED) != name:
-        from mlflow import pyfunc  # slow to import
-
-        from orchestrator.export.mlflow_signature import described
-
-        manifest = Manifest.model_validate_json(content)
-        assert manifest.inputs is not None
-        libraries = needed_libraries(manifest)
         with tempfile.TemporaryDirectory() as scratch:
-            store.copy(BEST, Path(scratch))
-            signature, example = described(manifest.inputs, Path(scratch, BEST))
-            pyfunc.save_model(
-                Path(scratch, name),
-                loader_module="trainables.shipping.pyfunc",
-                data_path=Path(scratch, BEST),
-                code_paths=[str(Path(trainables.__file__).parent)],
-                signature=signature,
-                input_example=example,
-                pip_requirements=[f"{library}=={version(library).partition('+')[0]}" for library in libraries],
-            )
+            save_model(store, Path(scratch, name))
             client.log_artifacts(run_id, str(Path(scratch, name)), name)
         client.set_tag(run_id, _LOGGED, name)
     return f"runs:/{run_id}/{name}"
 
 
-def needed_libraries(manifest: Manifest) -> list[str]:
+def save_model(store: Store, path: Path) -> None:
+    """Files that the user keeps in ``best/`` stay behind."""
+    from mlflow import pyfunc  # slow to import
+
+    from orchestrator.export.mlflow_signature import described
+
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in (*bundle_files(store, f"{BEST}/"), f"{BEST}/{MANIFEST}"):
+            LocalStore(Path(scratch)).write(name, store.read(name) or b"")
+        bundle = Path(scratch, BEST)
+        manifest = Manifest.read(bundle)
+        assert manifest.inputs is not None
+        signature, example = described(manifest.inputs, bundle)
+        pyfunc.save_model(
+            path,
+            loader_module=_LOADER.stem,
+            data_path=bundle,
+            code_paths=[str(Path(trainables.__file__).parent), str(_LOADER)],
+            signature=signature,
+            input_example=example,
+            pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in _libraries(manifest, bundle)],
+        )
+
+
+def _libraries(manifest: Manifest, bundle: Path) -> list[str]:
     families = [manifest.model.name] if manifest.model else []
     if manifest.stage:
-        owner = manifest.stage.backbone.name.partition("/")[0]
-        families.append(owner if owner in ("timm", "torchvision") else "huggingface")
+        families.append("torchvision" if manifest.stage.backbone.name.startswith("torchvision/") else "huggingface")
+    configs = [json.loads(path.read_bytes()) for path in (bundle / ARCHITECTURE).rglob("config.json")]
+    if any("pretrained_cfg" in config or config.get("model_type") == "timm_wrapper" for config in configs):
+        families.append("timm")
+    if (bundle / TOKENIZER / "tokenizer_config.json").exists():
+        families.append("huggingface")
     names = [*_ALWAYS, *(library for family in families for library in _BY_FAMILY.get(family, ()))]
     if manifest.inputs and manifest.inputs.kind == "texts":
         names.append("tokenizers")

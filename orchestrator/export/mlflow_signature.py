@@ -11,34 +11,40 @@ from typing import Any
 
 import numpy as np
 from mlflow.models import ModelSignature, infer_signature
+from mlflow.types import ParamSchema, ParamSpec
 from PIL import Image
 
 from trainables.data.info import DataInfo
-from trainables.data.tabular.encoding import Column, TableEncoding
+from trainables.data.tabular.encoding import TableEncoding
 from trainables.shipping.manifest import TOKENIZER
 
+_PARAMS = (
+    ("max_error", "double", None),
+    ("coverage", "double", None),
+    ("by_class", "boolean", False),
+    ("unfamiliar", "boolean", False),
+)
+"""The keywords of ``Bundle.decide``."""
+_CELLS = {"category": "example", "date": "2000-01-01"}
 
-def described(info: DataInfo, bundle: Path) -> tuple[ModelSignature, list[Any]]:
+
+def described(info: DataInfo, bundle: Path) -> tuple[ModelSignature, Any]:
     """The example is made up, so that none of the user's data is logged."""
     example = _example(info, bundle)
     area = info.shape[:2] if info.pixels else ()
-    signature = infer_signature(example, np.zeros((1, *area, len(info.classes))))
+    shapes = infer_signature(example, np.zeros((1, *area, len(info.classes))))
+    signature = ModelSignature(shapes.inputs, shapes.outputs, ParamSchema([ParamSpec(*param) for param in _PARAMS]))
     signature._is_signature_from_type_hint = True
     return signature, example
 
 
-def _example(info: DataInfo, bundle: Path) -> list[Any]:
+def _example(info: DataInfo, bundle: Path) -> Any:
     if info.kind == "texts":
         return ["A text to classify."]
     if info.kind == "images":
         Image.new("RGB", (8, 8), "grey").save(file := io.BytesIO(), "PNG")
         return [base64.b64encode(file.getvalue()).decode()]
     if info.from_table:
-        return [{column.name: _usual(column) for column in TableEncoding.read(bundle / TOKENIZER).columns}]
-    return [np.zeros(info.shape).tolist()]
-
-
-def _usual(column: Column) -> str | float:
-    if column.kind == "category":
-        return next(iter(column.categories), "")
-    return "2000-01-01" if column.kind == "date" else column.median
+        columns = TableEncoding.read(bundle / TOKENIZER).columns
+        return [{column.name: _CELLS.get(column.kind, 0.0) for column in columns}]
+    return np.zeros((1, *info.shape), np.float32)

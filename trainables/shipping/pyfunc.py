@@ -1,36 +1,94 @@
-"""The loader that ``mlflow.pyfunc`` calls for a logged bundle."""
+"""A bundle as an MLflow model. It may be served, so it reads only what it is sent."""
 
 import base64
+import inspect
 import io
-from contextlib import suppress
+import math
+import sys
+import threading
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from PIL import Image
 
+from trainables.errors import InputError
 from trainables.shipping.bundle import Bundle
+from trainables.shipping.examples import examples_in
 from trainables.shipping.loading import load_contents
+
+_FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "JPEG2000")
+"""Of the others that Pillow knows, some are programs, which could read files."""
 
 
 class _Model:
     def __init__(self, path: str) -> None:
         contents = load_contents(Path(path), "cpu", trust_plugins=True)  # an MLflow model is code already
         self._bundle = Bundle(contents)
-        self._reads_images = bool(contents.manifest.inputs and contents.manifest.inputs.kind == "images")
+        self._info = contents.manifest.inputs
+        self._lock = threading.Lock()  # a server calls from many threads, and drift is watched through one hook
 
-    def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> np.ndarray:
-        """Takes what ``Bundle.predict`` does. JSON has no bytes, so an image can also be its file in base64."""
-        if self._reads_images and isinstance(model_input, list):
-            model_input = [_decoded(item) for item in model_input]
-        return self._bundle.predict(model_input)
+    def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> np.ndarray | pd.DataFrame:
+        """``Bundle.predict``, or ``Bundle.decide`` if any of its keywords is among ``params``."""
+        asked = {name: value for name, value in (params or {}).items() if value is not None and value is not False}
+        inputs = self._sent([model_input] if isinstance(model_input, str) else model_input)
+        with self._lock:
+            return self._bundle.decide(inputs, **asked) if asked else self._bundle.predict(inputs)
+
+    def _sent(self, inputs: Any) -> Any:
+        """The examples, with no string left that could be taken for a path."""
+        info = self._info
+        if info is None or info.from_table:
+            return inputs
+        if info.kind == "features" and isinstance(inputs, pd.DataFrame) and len(info.shape) > 1:
+            is_flattened = inputs.shape[1] == math.prod(info.shape)  # as MLflow puts a tensor in a table
+            inputs = inputs.to_numpy().reshape(-1, *info.shape) if is_flattened else inputs.squeeze(axis=1)
+        examples = examples_in(inputs, info)
+        if info.kind != "images" or isinstance(examples, np.ndarray):
+            return examples
+        return [_image_file(item, row) if isinstance(item, str) else item for row, item in enumerate(examples)]
 
 
-def _decoded(item: Any) -> Any:
-    if isinstance(item, str):
-        with suppress(ValueError, OSError):  # then it is a path
-            return Image.open(io.BytesIO(base64.b64decode(item)))
-    return item
+def _image_file(text: str, row: int) -> io.BytesIO | Path:
+    """JSON has no bytes, so an image can be its file in base64. The answer never depends on what is on the disk."""
+    try:
+        content = base64.b64decode(text.partition(";base64,")[2] or text)
+        with Image.open(io.BytesIO(content), formats=_FORMATS):
+            return io.BytesIO(content)
+    except Image.DecompressionBombError:
+        raise InputError(f"Input {row} has too many pixels. Send a smaller image.") from None
+    except (ValueError, OSError):
+        if _is_called_by_a_script():
+            return Path(text)
+        raise InputError(
+            f"Input {row} is not an image file in base64 ({', '.join(_FORMATS)}). A model that may be served opens no "
+            "path that it is sent: send the file's content or, from Python, a pathlib.Path."
+        ) from None
+
+
+def _is_called_by_a_script() -> bool:
+    """Whether only the user's own functions lie between the top of a script or a notebook's cell and the model.
+
+    A request always comes through a library: a server, a queue's worker, an event loop or a thread.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        return False
+    frame = inspect.currentframe()
+    while frame and frame.f_globals.get("__name__") in (__name__, "mlflow.pyfunc"):
+        frame = frame.f_back
+    while frame and not _is_in_a_library(frame):
+        if frame.f_code.co_name == "<module>":
+            return True
+        frame = frame.f_back
+    return False
+
+
+def _is_in_a_library(frame: FrameType) -> bool:
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(Path(frame.f_code.co_filename).parts)
+    return is_installed or package == "mlflow" or package in sys.stdlib_module_names
 
 
 def _load_pyfunc(path: str) -> _Model:
