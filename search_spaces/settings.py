@@ -23,6 +23,7 @@ from trainables.parts.options import Strict
 from trainables.parts.part import Part
 from trainables.parts.registry import Method
 from trainables.support.hashing import digest
+from trainables.support.hub import tokenizer_checksum
 from trainables.training.spec import EMA, Training
 from trainables.weighters.base import Weighter
 
@@ -87,6 +88,7 @@ class Finetune(Strict):
     enabled: bool = False
     epochs: PositiveInt = 3
     batch_size: int = Field(32, ge=2)
+    micro_batch: int | None = Field(None, ge=4)
     lr: PositiveFloat = 1e-5
 
     def after(self, head: Training) -> Training:
@@ -164,16 +166,9 @@ class Settings(Strict):
             Part.of(tunable[name], options)
         if settings.run.executor == "process" and settings.run.workers > 1:
             raise InputError("Several workers need Ray. Drop run.executor=process, or --workers.")
-        if settings.training.batch_size < 2 * settings.run.workers:
-            raise InputError(
-                f"training.batch_size is the global batch, and {settings.run.workers} workers need at least "
-                f"{2 * settings.run.workers}. Raise it, or lower --workers."
-            )
-        if (micro := settings.training.micro_batch) and micro < 4 * settings.run.workers:
-            raise InputError(
-                f"training.micro_batch is global too, and {settings.run.workers} workers need at least "
-                f"{4 * settings.run.workers}. Raise it, or lower --workers."
-            )
+        _check_batches("training", settings.training, settings.run.workers)
+        if settings.finetune.enabled:
+            _check_batches("finetune", settings.finetune, settings.run.workers)
         if settings.finetune.enabled and not settings.finalists:
             raise InputError("--finetune trains the finalists. Raise --finalists.")
         sections = {"data": settings.data_part, "model": settings.model_part}
@@ -191,8 +186,13 @@ class Settings(Strict):
             tokenizer = Network.named(self.model_part.name)(**self.model_part.options).tokenizer()
             section["tokenizer"] = tokenizer or section.get("tokenizer")
             if backbone := self.backbone:
-                revision = None if backbone.is_local else backbone.revision
-                section |= {"tokenizer": backbone.name, "tokenizer_revision": revision, "prefix": backbone.prefix}
+                section |= {
+                    "tokenizer": backbone.name,
+                    "tokenizer_revision": backbone.revision,
+                    "prefix": backbone.prefix,
+                }
+            if isinstance(name := section["tokenizer"], str) and Path(name).is_dir():  # its files may change
+                section |= {"tokenizer": _absolute(name), "tokenizer_revision": tokenizer_checksum(Path(name))}
         if self.finetune.enabled:  # it would have to be done for every fold
             section["cross_fit_below"] = 0
         return _named_part(DataSource, section, "data")
@@ -249,6 +249,19 @@ class Settings(Strict):
 
 
 M = TypeVar("M", bound=Method)
+
+
+def _check_batches(name: str, section: Training | Finetune, workers: int) -> None:
+    if section.batch_size < 2 * workers:
+        raise InputError(
+            f"{name}.batch_size is the global batch, and {workers} workers need at least {2 * workers}. "
+            "Raise it, or lower --workers."
+        )
+    if section.micro_batch and section.micro_batch < 4 * workers:
+        raise InputError(
+            f"{name}.micro_batch is global too, and {workers} workers need at least {4 * workers}. "
+            "Raise it, or lower --workers."
+        )
 
 
 def _named_part(kind: type[M], section: Mapping[str, Any], where: str) -> Part:

@@ -31,8 +31,7 @@ def lay_groundwork(launch: Launch, is_bound: bool) -> Launch:
         say = partial(print, file=terminal)
         with executor_for(launch.settings.run, log, say) as executor:
             launch = _encoded(launch, executor, is_bound, terminal)
-            if not is_bound:
-                launch = with_memory_plan(launch, executor, say)
+            launch = with_memory_plan(launch, executor, is_bound, say)
             launch = with_weight_decay(launch, say)
             references = _references(launch, terminal)
             if launch.settings.minutes and not launch.study.samples:

@@ -6,6 +6,8 @@ from typing import Any
 from orchestrator.analysis.adequacy import NO_BACKBONE
 from orchestrator.folder.sweep_folder import IDENTITY, SweepFolder, locate
 from orchestrator.output.streams import say
+from orchestrator.planning.settled import settled_values
+from search_spaces.documents import flattened, overlay
 from search_spaces.guessing import OWN_DATA_PRESETS, guess_preset
 from search_spaces.request import Request, default_preset
 from trainables.encoding.backbone import Backbone, full_name
@@ -66,10 +68,19 @@ def _with_preset(request: Request, folder: SweepFolder, preset: str) -> Choice:
     settled = folder.identity().settled if folder.store.exists(IDENTITY) else {}
     if settled and _recorded_preset(folder) != preset:
         settled = {}
-    values = request.values(preset, settled)
+    values = settled_values(request, preset, settled)
     if _has_results(folder):
         values.setdefault("rule", folder.config().get("rule", 1))
     if values.get("backbone"):
-        values["backbone"] = Backbone.parse(values["backbone"], "backbone").fetched(say).model_dump()
-        settled = {**settled, "backbone": values["backbone"]}
+        backbone = Backbone.parse(values["backbone"], "backbone").fetched(say)
+        chosen = {"backbone": backbone.model_dump(mode="json"), **_stored_size(request, values["data"], backbone)}
+        values, settled = overlay(values, chosen), overlay(settled, chosen)
     return Choice(folder, values, settled)
+
+
+def _stored_size(request: Request, data: dict[str, Any], backbone: Backbone) -> dict[str, Any]:
+    """Photos are not stored smaller than the backbone reads them, unless the user has limited their size."""
+    is_limited = "min_image_size" in data or "data.max_image_size" in flattened(request.overrides)
+    if data.get("name") != "files" or is_limited or not backbone.side:
+        return {}
+    return {"data": {"name": "files", "min_image_size": backbone.side}}

@@ -14,9 +14,13 @@ from orchestrator.execution.executor import Executor
 from orchestrator.execution.failures import classify
 from orchestrator.execution.job import Context
 from orchestrator.planning.launch import Launch
+from search_spaces.methods import Variant
 from trainables.data.base import Data
 from trainables.data.cache import load_data
+from trainables.encoding.end_to_end import EndToEnd
+from trainables.encoding.features import FeatureStage
 from trainables.errors import InputError
+from trainables.models.base import build_network
 from trainables.training.hardware import worker_device
 from trainables.training.spec import TrialSpec
 from trainables.training.trainer import Trainer
@@ -33,63 +37,102 @@ _STEPS = 2
 
 @dataclass(frozen=True)
 class Fit:
-    """A worker can take ``rows`` examples at once, which takes this ``share`` of its GPU's memory."""
+    """A worker takes this ``share`` of its GPU's memory."""
 
-    rows: int
     share: float
+    micro_batch: int | None
+    """Over all workers, if a whole batch does not fit."""
+
+    @property
+    def sharing(self) -> int:
+        return min(int(_USABLE / self.share), _MOST_SHARING)
 
 
-def with_memory_plan(launch: Launch, executor: Executor, say: Callable[[str], None]) -> Launch:
+def with_memory_plan(launch: Launch, executor: Executor, is_bound: bool, say: Callable[[str], None]) -> Launch:
+    """A folder that has results ``is_bound`` to their micro-batch. Fine-tuning can be asked for later."""
+    if not executor.allocation().gpus:
+        return launch
+    if not is_bound:
+        launch = _for_training(launch, executor, say)
+    return _for_finetuning(launch, executor, say) if launch.settings.finetune.enabled else launch
+
+
+def _for_training(launch: Launch, executor: Executor, say: Callable[[str], None]) -> Launch:
     """What it settles holds for every method, since a micro-batch changes batch norm and batch-level losses."""
     settings = launch.settings
-    allocation = executor.allocation()
-    if not allocation.gpus or (settings.training.micro_batch and settings.run.trials_per_gpu):
+    if settings.training.micro_batch and settings.run.trials_per_gpu:
         return launch
-    rows = math.ceil(settings.training.step_size / allocation.workers)
-    # Only mixing changes how many rows go through the network.
-    by_mixing = {str(variant.recipe.options.get("rankmixup")): variant for variant in launch.variants}
-    specs = [variant.spec(launch.setup, 0) for variant in by_mixing.values()]
-    fit = executor.call(measure, launch.context(""), specs, rows, allocation.cpus, allocation.gpus)
-    if fit is None:
+    if (fit := _fit(launch, launch.variants, executor)) is None:
         return launch
     changes: dict[str, Any] = {}
-    if fit.rows < rows and not settings.training.micro_batch:
-        changes["training"] = {"micro_batch": fit.rows * allocation.workers}
-        say(f"A whole batch does not fit, so gradients add up over micro-batches of {fit.rows * allocation.workers}.")
-    sharing = min(int(_USABLE / fit.share), _MOST_SHARING)
-    if sharing > 1 and settings.run.trials_per_gpu is None and not settings.finetune.enabled:
-        changes["run"] = {"trials_per_gpu": sharing}
-        say(f"A trial takes {fit.share:.0%} of a GPU's memory, so up to {sharing} share one.")
+    if fit.micro_batch and not settings.training.micro_batch:
+        changes["training"] = {"micro_batch": fit.micro_batch}
+        say(f"A whole batch does not fit, so gradients add up over micro-batches of {fit.micro_batch}.")
+    if fit.sharing > 1 and settings.run.trials_per_gpu is None and not settings.finetune.enabled:
+        changes["run"] = {"trials_per_gpu": fit.sharing}
+        say(f"A trial takes {fit.share:.0%} of a GPU's memory, so up to {fit.sharing} share one.")
     return launch.changed(changes, for_good=True)
 
 
-def measure(context: Context, specs: Sequence[TrialSpec], rows: int, cpus: int, gpus: float) -> Fit | None:
-    """Halves ``rows`` until they fit. ``None`` where the worker trains on its CPU after all."""
+def _for_finetuning(launch: Launch, executor: Executor, say: Callable[[str], None]) -> Launch:
+    """A whole backbone needs far more than the heads, for which an earlier launch may have shared the GPUs."""
+    settings = launch.settings
+    if (fit := _fit(launch, [variant.finetuned(settings.finetune) for variant in launch.variants], executor)) is None:
+        return launch
+    if fit.micro_batch and not settings.finetune.micro_batch and not _has_finetuned(launch):
+        launch = launch.changed({"finetune": {"micro_batch": fit.micro_batch}}, for_good=True)
+        say(f"A batch of fine-tuning does not fit, so its gradients add up over micro-batches of {fit.micro_batch}.")
+    if (settings.run.trials_per_gpu or 1) > fit.sharing:
+        launch = launch.changed({"run": {"trials_per_gpu": fit.sharing}}, for_good=False)
+        say(f"Fine-tuning takes {fit.share:.0%} of a GPU's memory, so run.trials_per_gpu is lowered to {fit.sharing}.")
+    return launch
+
+
+def _has_finetuned(launch: Launch) -> bool:
+    records = launch.folder.records().values()
+    return any(record.spec.head_training and record.status == "finished" for record in records)
+
+
+def _fit(launch: Launch, variants: Sequence[Variant], executor: Executor) -> Fit | None:
+    # Only mixing changes how many rows go through the network.
+    by_mixing = {str(variant.recipe.options.get("rankmixup")): variant for variant in variants}
+    specs = [variant.spec(launch.setup, 0) for variant in by_mixing.values()]
+    allocation = executor.allocation()
+    return executor.call(measure, launch.context(""), specs, allocation.workers, allocation.cpus, allocation.gpus)
+
+
+def measure(context: Context, specs: Sequence[TrialSpec], workers: int, cpus: int, gpus: float) -> Fit | None:
+    """Halves a worker's rows until they fit. ``None`` where the worker trains on its CPU after all."""
     context.load_code()
+    rows = asked = math.ceil(specs[0].training.step_size / workers)
     with warnings.catch_warnings(action="ignore"):  # the trials repeat them
         device = worker_device(cpus, gpus, context.needs_gpu)
         if not _has_own_memory(device):
             return None
         inputs = load_data(context.data)
-        data = (context.stage.stand_in(inputs) if context.stage else inputs).resident_on(device)
-        while (share := max(_share(spec, data, device, rows) for spec in specs)) > _USABLE:
+        tuned = context.stage if specs[0].head_training else None
+        data = (context.stage.stand_in(inputs) if context.stage and not tuned else inputs).resident_on(device)
+        while (share := max(_share(spec, data, device, rows, tuned) for spec in specs)) > _USABLE:
             if rows <= _SMALLEST:
                 raise InputError(
                     f"The network does not fit this GPU, even with {rows} examples at a time. Choose a smaller "
                     "network or input size, or training.precision=bfloat16."
                 )
             rows = max(_SMALLEST, math.ceil(rows / 2))
-    return Fit(rows, share)
+    return Fit(share, rows * workers if rows < asked else None)
 
 
-def _share(spec: TrialSpec, data: Data, device: torch.device, rows: int) -> float:
+def _share(spec: TrialSpec, data: Data, device: torch.device, rows: int, tuned: FeatureStage | None) -> float:
     """Infinite if it runs out of memory."""
     training = spec.training.model_copy(update={"batch_size": rows, "micro_batch": None})
     gc.collect()
     torch.cuda.empty_cache()
     try:
-        trainer = Trainer(spec.model_copy(update={"training": training}), data, device)
+        network = EndToEnd(tuned, data.info, build_network(spec.model, tuned.features)) if tuned else None
+        trainer = Trainer(spec.model_copy(update={"training": training}), data, device, network=network)
         for step in islice(trainer.steps(), _STEPS):
+            if tuned and data.info.kind == "texts":  # a backbone drops padding, and a later batch may have none
+                step.inputs.masked_fill_(step.inputs == data.info.padding_id, int(data.info.padding_id == 0))
             _reset_peak(device)  # cuDNN's first step tries algorithms that take all the memory there is
             trainer.step(step)
     except Exception as error:

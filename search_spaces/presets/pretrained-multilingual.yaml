@@ -1,3 +1,3 @@
 # Your own texts in other languages.
 extends: pretrained-texts
-backbone: {name: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2}
+backbone: {name: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2, pooling: plain}

@@ -10,8 +10,9 @@ from trainables.criterion.composition import compose
 from trainables.criterion.recipe import PEACOCK
 from trainables.data.base import Data
 from trainables.data.info import DataInfo
-from trainables.models.base import Network
+from trainables.models.base import Network, build_network
 from trainables.parts.part import Part
+from trainables.support.seeding import seeded
 from trainables.training.spec import Training, TrialSpec
 from trainables.training.trainer import Trainer
 
@@ -22,6 +23,8 @@ SCENARIOS = {
     "peacock": {"components": PEACOCK},
     "batch-level terms": {"components": ["mdca", "dca", "mmce"], "weighter": "cov"},
     "micro-batches": {"components": PEACOCK, "batch_size": 16, "micro_batch": 8},
+    "an unused weight": {"components": PEACOCK, "spare": True, "batch_size": 16, "micro_batch": 8},
+    "an unused weight with gradnorm": {"components": TERMS, "weighter": "gradnorm", "spare": True},
     "equal": {"components": TERMS, "weighter": "equal"},
     "dwa": {"components": TERMS, "weighter": "dwa"},
     "gradnorm": {"components": TERMS, "weighter": "gradnorm"},
@@ -31,11 +34,12 @@ SCENARIOS = {
 }
 WORKER_DEPENDENT = {
     "full mixup": {"components": PEACOCK, "options": {"rankmixup": {"mode": "full", "ranking": "mndcg"}}},
+    "an unused weight with mixup": {"components": PEACOCK, "options": {"rankmixup": {"mode": "full"}}, "spare": True},
     "batch norm": {"components": PEACOCK, "model": {"widths": [4]}, "options": {"rankmixup": {"mode": "full"}}},
 }
 
 
-def trainer(components, weighter="attention", options=None, model=None, size=45, seed=0, **training):
+def trainer(components, weighter="attention", options=None, model=None, size=45, seed=0, spare=False, **training):
     random = torch.Generator().manual_seed(0)
     sizes = {"train": size, "calib": 30, "val": 21}
     splits = {
@@ -58,7 +62,12 @@ def trainer(components, weighter="attention", options=None, model=None, size=45,
         recipe=compose(components, weighter, options or {}),
         seed=seed,
     )
-    return Trainer(spec, Data(info, splits), torch.device("cpu"))
+    network = None
+    if spare:  # as DINOv2's mask token is
+        with seeded(seed):
+            network = build_network(spec.model, info)
+        network.spare = torch.nn.Parameter(torch.zeros(3))
+    return Trainer(spec, Data(info, splits), torch.device("cpu"), network=network)
 
 
 def finish(trainer):

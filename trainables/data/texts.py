@@ -13,9 +13,10 @@ from trainables.data.vocabulary import VOCABULARY, WORDS, Vocabulary, Words, val
 from trainables.errors import InputError
 from trainables.parts.options import Strict
 from trainables.support.extras import require
-from trainables.support.hub import snapshot
+from trainables.support.hub import local_copy
 
 _PREFIX = "prefix.txt"
+_FEWEST_WORDS = 3
 _CHUNK_TEXTS = 1024
 
 
@@ -72,6 +73,12 @@ class Pretrained:
             self._tokenizer = require("transformers").AutoTokenizer.from_pretrained(name)
         except (OSError, ValueError) as error:
             raise InputError(f"Cannot load the tokenizer '{name}': {error}") from None
+        # Without its files the library makes a tokenizer of only special tokens, to which every word is unknown.
+        if len(self._tokenizer.get_vocab().keys() - self._tokenizer.get_added_vocab().keys()) < _FEWEST_WORDS:
+            raise InputError(
+                f"The tokenizer of '{name}' is missing: there is no vocabulary. Save the tokenizer beside the model, "
+                "or run this with a network, so that it can be downloaded."
+            )
         if prefix is not None:
             self._tokenizer.padding_side = "right"
             self._tokenizer.pad_token = self._tokenizer.pad_token or self._tokenizer.eos_token
@@ -104,7 +111,8 @@ class Pretrained:
 def tokenizer_for(training: Sequence[str], options: TextOptions) -> Tokenizer:
     if options.tokenizer:
         revision = options.tokenizer_revision
-        name = str(snapshot(options.tokenizer, revision)) if revision else options.tokenizer
+        is_pinned = revision and not Path(options.tokenizer).is_dir()
+        name = str(local_copy(options.tokenizer, revision)) if is_pinned else options.tokenizer
         return Pretrained(name, options.max_tokens, options.prefix)
     return Vocabulary.learn(training, options.vocabulary, options.max_tokens)
 

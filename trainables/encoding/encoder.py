@@ -1,6 +1,4 @@
-"""Runs a backbone over stored rows, in the faster of two precisions."""
-
-import time
+"""Runs a backbone over stored rows."""
 
 import torch
 from cachetools import LRUCache, cached
@@ -12,61 +10,42 @@ from trainables.encoding.networks import load_encoder
 from trainables.errors import InputError
 
 _BATCH_SIZES = {"cpu": 16, "cuda": 128}
-_TIMED_ROWS = {"cpu": 4, "cuda": 64}
-_LEAST_SPEED_UP = 1.25
-_MOST_ERROR = 0.03
-"""Of bfloat16's features, relative to their length."""
 
 
 class Encoder:
     def __init__(self, backbone: Backbone, inputs: DataInfo, device: torch.device) -> None:
         self._backbone = backbone
         self._device = device
+        self._batch_size = _BATCH_SIZES[device.type]
         self.network = load_encoder(backbone, inputs).to(device)
-        self._in_bfloat16 = {"auto": None, "float32": False, "bfloat16": True}[backbone.precision]
 
     def __call__(self, rows: Tensor) -> Tensor:
         """Texts of like length should come together, since a batch costs as much as its longest."""
-        if self._in_bfloat16 is None:
-            self._in_bfloat16 = self._bfloat16_pays(rows[: _TIMED_ROWS[self._device.type]])
-        batches = rows.split(_BATCH_SIZES[self._device.type])
-        features = torch.cat([self._encode(batch, self._in_bfloat16) for batch in batches])
+        while True:
+            try:
+                features = torch.cat([self._encode(batch) for batch in rows.split(self._batch_size)])
+                break
+            except torch.OutOfMemoryError:
+                if self._batch_size == 1:
+                    raise
+                self._batch_size //= 2
         if not features.isfinite().all():
-            raise InputError(f"The features of {self._backbone.name} are not finite. Set backbone.precision=float32.")
+            fix = "Check its weights" if self._backbone.precision == "float32" else "Set backbone.precision=float32"
+            raise InputError(f"The features of {self._backbone.name} are not finite. {fix}.")
         return features
 
-    def _bfloat16_pays(self, rows: Tensor) -> bool:
-        """Only a timing can tell: some processors that have the instructions are slower with them."""
-        seconds = {}
-        features = {}
-        for in_bfloat16 in (False, True):
-            self._encode(rows[:1], in_bfloat16)
-            times = []
-            for _ in range(2):
-                started = time.perf_counter()
-                features[in_bfloat16] = self._encode(rows, in_bfloat16)
-                times.append(time.perf_counter() - started)
-            seconds[in_bfloat16] = min(times)
-        is_close = (features[True] - features[False]).norm() <= _MOST_ERROR * features[False].norm()
-        return bool(is_close) and seconds[False] > _LEAST_SPEED_UP * seconds[True]
-
     @torch.no_grad()
-    def _encode(self, rows: Tensor, in_bfloat16: bool) -> Tensor:
+    def _encode(self, rows: Tensor) -> Tensor:
         rows = rows.to(self._device)
         inputs = rows.permute(0, 3, 1, 2) / 255 if rows.dtype == torch.uint8 else rows
-        try:
-            with torch.autocast(self._device.type, torch.bfloat16, in_bfloat16):
-                return self.network(inputs).float().cpu()
-        except torch.OutOfMemoryError:
-            raise
-        except (RuntimeError, ValueError, AssertionError, IndexError) as error:
-            raise InputError(
-                f"The backbone {self._backbone.name} cannot read these inputs ({str(error)[:200]}). "
-                "Change backbone.image_size or backbone.max_tokens."
-            ) from None
+        with (
+            torch.autocast(self._device.type, torch.bfloat16, self._backbone.precision == "bfloat16"),
+            torch.backends.cudnn.flags(enabled=True, allow_tf32=False),  # or convolutions keep 10 bits of 23
+        ):
+            return self.network(inputs).float().cpu()
 
 
-@cached(LRUCache(1), key=lambda backbone, inputs, device: (backbone.key(), device))
+@cached(LRUCache(1), key=lambda backbone, inputs, device: (backbone.key(), inputs.fingerprint, device))
 def encoder_for(backbone: Backbone, inputs: DataInfo, device: torch.device) -> Encoder:
-    """A process that encodes many chunks loads and times the network once."""
+    """A process that encodes many chunks loads the network once."""
     return Encoder(backbone, inputs, device)

@@ -15,6 +15,8 @@ from trainables.support.locations import cache_home
 from trainables.support.tensor_files import to_bytes
 
 _KEY_BYTES = 16
+_REVISION = 2
+"""Raise it when the same backbone and input would give other features."""
 
 
 def content_keys(rows: Tensor) -> list[bytes]:
@@ -26,7 +28,8 @@ class FeatureCache:
     """A file for each chunk, written whole or not at all, so that a killed run loses at most the chunks in hand."""
 
     def __init__(self, backbone: Backbone) -> None:
-        self._folder = cache_home() / "features" / backbone.key()
+        """``backbone`` is one that ``Backbone.encoding`` gave, so each precision has a folder of its own."""
+        self._folder = cache_home() / "features" / f"{backbone.key()}-{_REVISION}"
 
     def find(self, wanted: Collection[bytes]) -> dict[bytes, Tensor]:
         found: dict[bytes, Tensor] = {}

@@ -9,14 +9,19 @@ from torch import Tensor
 
 from trainables.data.base import Data, Split
 from trainables.data.info import DataInfo
+from trainables.data.truncation import cut_note, cut_note_in
 from trainables.encoding.adapter import Adapter
 from trainables.encoding.backbone import Backbone
 from trainables.encoding.encoder import Encoder
+from trainables.encoding.networks import TextEncoder, text_lengths
+from trainables.errors import InputError
 from trainables.parts.options import Strict
 from trainables.support.hashing import digest
 
 _CROPPED_COPIES = 3
 _CHUNK_ROWS = 256
+_MOST_VARIATION = 1e-3
+"""Of one input's features between two batches, relative to their length. Rounding gives about 1e-6."""
 
 
 class FeatureStage(Strict):
@@ -29,23 +34,24 @@ class FeatureStage(Strict):
 
     @classmethod
     def checked(cls, backbone: Backbone, inputs: Data, flip: bool, crop_padding: int) -> Self:
-        """Runs the backbone on two inputs."""
-        exact = backbone.model_copy(update={"precision": "float32"})
-        width = Encoder(exact, inputs.info, torch.device("cpu"))(inputs.splits["train"].read(torch.arange(2))).shape[1]
-        return cls.of(backbone, inputs.info, width, flip, crop_padding)
-
-    @classmethod
-    def of(cls, backbone: Backbone, inputs: DataInfo, width: int, flip: bool, crop_padding: int) -> Self:
-        """``width`` is the backbone's own."""
-        topics = backbone.topics if inputs.kind == "texts" else 0
+        """Tries the backbone on the CPU, where an error can only come from the network and its inputs."""
+        info = inputs.info
+        encoder = Encoder(backbone.encoding(is_held_out=True), info, torch.device("cpu"))
+        rows = inputs.splits["train"].read(torch.arange(2))
+        notes = info.notes
+        if isinstance(encoder.network, TextEncoder):
+            lengths = {name: _lengths(split, info) for name, split in inputs.splits.items()}
+            name = max(lengths, key=lambda name: int(lengths[name].max()))
+            rows = torch.cat([rows[:1], inputs.splits[name].read(lengths[name].argmax()[None])])
+            notes = _with_cut_note(info, lengths, encoder.network.length)
+        topics = backbone.topics if info.kind == "texts" else 0
         features = DataInfo(
-            fingerprint=digest([inputs.fingerprint, backbone.key(), topics, flip, crop_padding]),
+            fingerprint=digest([info.fingerprint, backbone.key(), topics, flip, crop_padding]),
             kind="features",
-            shape=(width + topics,),
-            encoded=f"{inputs.summary}, encoded by {backbone.name}",
-            **inputs.model_dump(
-                include={"classes", "class_counts", "sizes", "folds", "notes", "official", "subgroups"}
-            ),
+            shape=(_checked_width(encoder, rows, backbone.name) + topics,),
+            encoded=f"{info.summary}, encoded by {backbone.name}",
+            notes=notes,
+            **info.model_dump(include={"classes", "class_counts", "sizes", "folds", "official", "subgroups"}),
         )
         return cls(backbone=backbone, features=features, copies=_CROPPED_COPIES if crop_padding else int(flip))
 
@@ -95,3 +101,40 @@ class Features:
 
     def section(self, name: str) -> dict[str, Tensor]:
         return {key.partition(":")[2]: value for key, value in self.tensors.items() if key.startswith(f"{name}:")}
+
+
+def _checked_width(encoder: Encoder, rows: Tensor, name: str) -> int:
+    try:
+        alone, together = encoder(rows[:1])[0], encoder(rows)[0]
+    except InputError:
+        raise
+    except (RuntimeError, ValueError, TypeError, AssertionError, IndexError) as error:
+        setting = "image_size" if rows.dtype == torch.uint8 else "max_tokens"
+        raise InputError(
+            f"The backbone {name} cannot read these inputs ({str(error)[:200]}). Change backbone.{setting}."
+        ) from None
+    if (alone - together).norm() > _MOST_VARIATION * alone.norm():
+        raise InputError(
+            f"The backbone {name} gives one input other features in each call or batch, so a prediction could not be "
+            "repeated. Change backbone.name."
+        )
+    return len(alone)
+
+
+def _lengths(split: Split, info: DataInfo) -> Tensor:
+    chunks = torch.arange(len(split)).split(_CHUNK_ROWS)
+    return torch.cat([text_lengths(split.read(rows), info.padding_id) for rows in chunks])
+
+
+def _with_cut_note(info: DataInfo, by_split: Mapping[str, Tensor], limit: int) -> tuple[str, ...]:
+    """A backbone may read fewer tokens than are stored. Its note then takes the place of the tokenizer's."""
+    repeated = ("calib", "val") if info.folds else ()
+    lengths = torch.cat([own for name, own in by_split.items() if name not in repeated])
+    if not (cut := int((lengths > limit).sum())):
+        return info.notes
+    earlier = cut_note_in(info.notes)
+    if earlier:
+        remedy = f"Raise backbone.max_tokens, and beyond {info.shape[0]:,} data.max_tokens too, if the network allows."
+    else:
+        remedy = f"Raise backbone.max_tokens (the longest has {int(lengths.max()):,})."
+    return *(note for note in info.notes if note != earlier), cut_note(cut, len(lengths), limit, remedy)

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from trainables.data.info import DataInfo
 from trainables.errors import InputError, Unavailable
 from trainables.models.base import Network
+from trainables.support.wording import counted
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -71,14 +72,28 @@ def read_weights(path: Path) -> dict[str, Tensor]:
         return torch.load(path, "cpu", weights_only=True)  # it reads .safetensors files too
 
 
-def load_matching(model: nn.Module, weights: dict[str, Tensor], origin: str) -> None:
-    """Tensors of another shape, such as the head of another task, keep their fresh values."""
+def check_whole(origin: str, missing: Sequence[str]) -> None:
+    """The libraries fill in random numbers for tensors that they do not find."""
+    if missing := [name for name in missing if not name.endswith("num_batches_tracked")]:
+        raise InputError(
+            f"{origin} does not fit this architecture: its weights are missing {counted(len(missing), 'tensor')}, such "
+            f"as {missing[0]}, which would be random. Check that it is whole, and that it was saved from the network "
+            "itself rather than from a wrapper that puts a prefix before each name."
+        )
+
+
+def load_matching(model: nn.Module, weights: dict[str, Tensor], origin: str, new: Sequence[str] = ()) -> None:
+    """Only the layers that make the output, and the ``new`` tensors, may keep their fresh values."""
     own = model.state_dict()
     matching = {name: value for name, value in weights.items() if name in own and own[name].shape == value.shape}
-    lost = [name for name, _ in model.named_parameters() if name not in matching]
-    if len(lost) > 4:
-        raise InputError(
-            f"{origin} does not fit this architecture: {len(lost)} tensors are missing, such as {lost[0]}."
-        )
+    lost = [name for name in own if name not in matching and name not in new]
+    check_whole(origin, [name for name in lost if not is_output(model, name)])
     own.update(matching)  # ``own`` carries the layers' versions, without which some refuse to load
     model.load_state_dict(own)
+
+
+def is_output(model: nn.Module, tensor: str) -> bool:
+    """Whether it is of the last layer, or of one before that is as wide: distilled networks have two heads."""
+    *earlier, last = (layer for layer in model.modules() if isinstance(layer, nn.Linear | nn.Conv2d))
+    heads = [last, *(layer for layer in earlier[-1:] if len(layer.weight) == len(last.weight))]
+    return model.get_submodule(tensor.rpartition(".")[0]) in heads

@@ -46,10 +46,11 @@ class Torchvision(ZooNetwork):
         if is_resnet and is_new and max(data.shape[:2]) <= 64 if options.small_stem is None else options.small_stem:
             model.conv1 = nn.Conv2d(3, 64, 3, padding=1, bias=False)
             model.maxpool = nn.Identity()
+        new = ["conv1.weight"] if options.small_stem else []
         if options.weights:
-            load_matching(model, read_weights(options.weights), str(options.weights))
+            load_matching(model, read_weights(options.weights), str(options.weights), new)
         elif options.pretrained:
             with loading(f"torchvision's weights for {name}"):
                 # Through the builder, which renames the tensors of old files.
-                load_matching(model, models.get_model(name, weights="DEFAULT", progress=False).state_dict(), name)
+                load_matching(model, models.get_model(name, weights="DEFAULT", progress=False).state_dict(), name, new)
         return for_images(model, data, _HALVES if name in _INCEPTIONS else IMAGENET)

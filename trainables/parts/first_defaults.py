@@ -41,7 +41,7 @@ FIRST_DEFAULTS: dict[str, dict[str, Any]] = {
     "flsd": {"gamma": 3.0},
     "focal": {"gamma": 1.0},
     "gradnorm": {"lr": 0.025, "alpha": 1.5, "total": None},
-    "huggingface": {"pretrained": True},
+    "huggingface": {"pretrained": True, "processor": "plain"},
     "ls": {"alpha": 0.1},
     "maxent": {"scale": 1.0, "form": "mean", "abs_multipliers": False, "symmetric": True},
     "mdca": {"scale": 1.0},

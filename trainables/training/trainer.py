@@ -20,7 +20,9 @@ from trainables.metrics.names import History
 from trainables.models.anatomy import examine
 from trainables.models.base import build_network
 from trainables.models.classifier import Classifier, Normaliser
+from trainables.models.output_layer import evaluating
 from trainables.support import distributed
+from trainables.support.autograd import unused_parameters
 from trainables.support.seeding import derive, seeded
 from trainables.training.averaging import WeightAverage
 from trainables.training.batch_norm import synchronised
@@ -49,17 +51,22 @@ class Trainer:
         self._loaders = loaders
         with seeded(spec.seed, "model"):
             model = build_network(spec.model, data.info) if network is None else network
-            anatomy = examine(model, data.info, data.splits["train"].read(torch.arange(2)).cpu())
+            anatomy = examine(model, data.info, rows := data.splits["train"].read(torch.arange(2)).cpu())
         if spec.training.layers == "last":
             assert anatomy.head is not None
             model.requires_grad_(False).get_submodule(anatomy.head).requires_grad_()
         if distributed.world_size() > 1 and device.type == "cuda":
             model = synchronised(model)
         self.model = model.to(device)
+        self._normalise = Normaliser(data.info, anatomy.channels_last).to(device)
         self._replica: nn.Module = self.model
         if distributed.world_size() > 1:
             device_ids = [device] if device.type == "cuda" else None
-            self._replica = DistributedDataParallel(self.model, device_ids, forward_sync_buffers=False)
+            with evaluating(self.model):  # DDP would wait for the gradient of a weight such as DINOv2's mask token
+                unused = unused_parameters(self.model, self.model(self._normalise(rows.to(device))))
+            self._replica = DistributedDataParallel(
+                self.model, device_ids, forward_sync_buffers=False, find_unused_parameters=bool(unused)
+            )
         # PyTorch caches compiled code by the network's structure, so a process compiles only for its first trial.
         self._compiled = torch.compile(self._replica, dynamic=False) if compiled else self._replica
         self.criterion, self._trunk_criterion = (
@@ -69,7 +76,6 @@ class Trainer:
         self._optimizer = _optimizer(self.model, spec.training)
         steps = spec.training.epochs * math.ceil(len(data.splits["train"]) / spec.training.batch_size)
         self._average = WeightAverage(self.model, steps) if spec.training.ema else None
-        self._normalise = Normaliser(data.info, anatomy.channels_last).to(device)
         self._classifier = Classifier(self._normalise, self.model, anatomy.head)
         self.history: History = []
         self._best: dict[str, Tensor] = {}
@@ -199,8 +205,9 @@ class Trainer:
         features: list[Tensor] = []
         self.model.eval()
         for batch, inputs in zip(batches, read_ahead(split, batches, self._loaders), strict=True):
-            # Never in bfloat16: the scores are those of the model that ships.
-            outputs, hidden = self._classifier(upload(inputs, self.device), with_features)
+            # Never in bfloat16, nor in cuDNN's shorter float32: the scores are those of the model that ships.
+            with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+                outputs, hidden = self._classifier(upload(inputs, self.device), with_features)
             if hidden is not None:
                 features.append(hidden.float().cpu())
             if split.labels.ndim > 1:

@@ -1,6 +1,8 @@
 """Sweeps whose trials train a head on a frozen backbone's features."""
 
+import re
 import shutil
+from functools import wraps
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,11 @@ import torch
 import yaml
 
 from orchestrator.planning import encoding
+from orchestrator.planning.launch import prepare
 from peacock import load_bundle
+from search_spaces.documents import assignments
+from search_spaces.request import Request
+from tests.helpers import checkpoints
 from tests.helpers import miniatures as mini
 from tests.helpers.commands import records, results, scored_probabilities, stamps, summary
 
@@ -34,6 +40,11 @@ def encoded(monkeypatch):
     encode = encoding._encode
     monkeypatch.setattr(encoding, "_encode", lambda *arguments: sizes.append(len(arguments[2])) or encode(*arguments))
     return sizes
+
+
+def prepared(*settings):
+    backbone = [] if "preset=texts" in settings else ["backbone.name=model"]
+    return prepare(Request.gather("components", None, assignments([*backbone, *settings]), "s", False))
 
 
 def nll(folder):
@@ -78,9 +89,71 @@ def test_encoding_resumes_after_an_interruption(run, images, encoded, monkeypatc
     assert sum(encoded) == 270
 
 
-def test_in_bfloat16_the_bundle_gives_nearly_the_scores(run, images):
-    run(*SWEEP, "--data=d.npz", *EXACT, "--set=backbone.precision=bfloat16")
-    assert 0 < np.abs(load_bundle(OUT / "best").predict(images) - scored_probabilities(OUT)).max() < 0.05
+def test_in_bfloat16_the_held_out_rows_are_still_those_that_the_bundle_computes(run, images, encoded):
+    single = [*SWEEP, "--data=d.npz", *EXACT, "--set=data.cross_fit_below=0", "--set=data.generated_shift=false"]
+    run(*single, "--set=backbone.precision=bfloat16")
+    assert np.abs(load_bundle(OUT / "best").predict(images) - scored_probabilities(OUT)).max() < 1e-5
+    encoded.clear()
+    run(*single, "--out=exact")
+    assert sum(encoded) == 48  # bfloat16's do not serve float32
+
+
+def test_a_fault_of_the_gpu_is_not_blamed_on_a_setting(run, images, monkeypatch):
+    from transformers import Dinov2Model
+
+    forward = Dinov2Model.forward
+
+    @wraps(forward)
+    def failing(model, pixel_values):
+        if len(pixel_values) > 8:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        if len(pixel_values) > 2:
+            raise RuntimeError("CUDA error: unspecified launch failure")
+        return forward(model, pixel_values)
+
+    monkeypatch.setattr(Dinov2Model, "forward", failing)
+    err = run(*SWEEP, "--data=d.npz", *EXACT, status=1)[1]
+    assert "a fault of the GPU (CUDA error: unspecified launch failure)" in err and "image_size" not in err
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("flags, shape", [([], "224 x 299"), (["data.max_image_size=80"], "60 x 80")])
+def test_photos_are_stored_as_large_as_the_backbone_reads_them(tmp_path, monkeypatch, flags, shape):
+    monkeypatch.chdir(tmp_path)
+    checkpoints.save("swin", Path("model"))
+    Path("model/preprocessor_config.json").write_text('{"size": 224}')
+    for number in range(20):
+        mini.picture(Path("photos", "ab"[number % 2], f"{number}.jpg"), (300, 400))
+    assert prepared("data.path=photos", *flags).inputs.info.summary == f"{shape} x 3 images"
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    "settings, note",
+    [
+        (["backbone.max_tokens=8"], "40 of 60 texts are cut: .* first 8 tokens.* Raise backbone.max_tokens"),
+        (["data.max_tokens=12"], "20 of 60 texts are cut: .* first 12 tokens.* Raise data.max_tokens .*has 14"),
+        (["preset=texts", "data.max_tokens=8"], "40 of 60 texts are cut: .* Raise data.max_tokens"),
+        ([], None),
+    ],
+)
+def test_texts_that_are_cut_are_counted_before_training(tmp_path, monkeypatch, capfd, settings, note):
+    monkeypatch.chdir(tmp_path)
+    mini.roberta(Path("model"))
+    texts = [" ".join(mini.RANDOM.choice(mini.WORDS, (8, 12, 14)[n % 3])) for n in range(60)]
+    pd.DataFrame({"text": texts, "label": np.arange(60) % 2}).to_csv("d.csv", index=False)
+    prepared("data.path=d.csv", *settings)
+    notes = [line for line in capfd.readouterr().err.splitlines() if "are cut" in line]
+    assert len(notes) == bool(note) and all(re.search(note, line) for line in notes)
+
+
+def test_a_model_that_misses_the_deciding_words_is_not_blamed_on_the_labels(run):
+    texts = [" ".join([*mini.RANDOM.choice(mini.WORDS[2:], 12), mini.WORDS[n % 2]]) for n in range(300)]
+    pd.DataFrame({"text": texts, "label": np.arange(300) % 2}).to_csv("d.csv", index=False)
+    flags = ["--preset=texts", "--set=data.max_tokens=8", "--epochs=1"]
+    out, _ = run(*SWEEP, "--data=d.csv", *flags, deliver=True)
+    out = " ".join(out.split())
+    assert "little better than guessing" in out and "300 of 300 texts are cut" in out and "Check the labels" not in out
 
 
 def test_augmented_copies_are_encoded_and_trained_on(run, images, encoded):

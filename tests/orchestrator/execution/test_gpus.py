@@ -11,6 +11,7 @@ import torch
 from orchestrator.execution import capacity, node_checks
 from orchestrator.execution.failures import classify
 from orchestrator.planning import memory
+from tests.helpers import miniatures as mini
 from tests.helpers.commands import PLUGINS, QUICK, records, stamps
 from trainables import InputError
 from trainables.data.published import Download
@@ -101,6 +102,33 @@ def test_the_micro_batch_is_chosen_to_fit_the_largest_method_and_then_kept(run, 
     monkeypatch.setattr(memory, "measure", None)
     run(*SWEEP, "--methods=rankmixup")
     assert stamps(OUT) == trained
+
+
+def test_fine_tuning_is_measured_also_in_a_folder_whose_heads_share_a_gpu(run, counted_gpu, monkeypatch):
+    step = Trainer.step
+    peak = []
+
+    def in_little_memory(trainer, batch):
+        is_whole = trainer.data.info.kind == "images"
+        if is_whole and len(batch.labels) > 8:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        peak.append(6e9 if is_whole else 0)
+        step(trainer, batch)
+
+    monkeypatch.setattr(Trainer, "step", in_little_memory)
+    monkeypatch.setattr(torch.cuda, "reset_peak_memory_stats", lambda device: None)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (0, 10e9))
+    monkeypatch.setattr(torch.cuda, "max_memory_allocated", lambda device: peak[-1])
+    monkeypatch.setattr(memory, "_has_own_memory", lambda device: True)
+    mini.dinov2(Path("model"))
+    mini.tinted("d.npz")
+    sweep = [*SWEEP, "--methods=ce", "--data=d.npz", "--set=backbone.name=model", "--set=tune.weight_decays=[]"]
+    sweep += ["--set=data={cross_fit_below: 0, generated_shift: false}", "--out=s"]
+    assert "up to 4 share one" in run(*sweep)[1]
+    flags = ["--finetune", "--finalists=1", "--set=final_seeds=1", "--set=final_calibrators=[]"]
+    assert "takes 67% of a GPU's memory, so run.trials_per_gpu is lowered to 1" in run(*sweep, *flags)[1]
+    (tuned,) = [record for record in records(Path("s")) if record["method"] == "ce+finetune"]
+    assert (tuned["status"], tuned["spec"]["training"]["micro_batch"]) == ("finished", 8)
 
 
 def test_compiling_needs_pythons_headers(monkeypatch, tmp_path):
