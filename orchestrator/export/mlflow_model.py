@@ -11,6 +11,7 @@ import trainables
 from orchestrator.export.bundles import bundle_files
 from orchestrator.folder.store import LocalStore, Store
 from orchestrator.folder.sweep_folder import BEST
+from trainables.models.source import libraries_of
 from trainables.shipping.manifest import ARCHITECTURE, MANIFEST, TOKENIZER, Manifest
 from trainables.support.hashing import digest
 
@@ -87,4 +88,4 @@ def _libraries(manifest: Manifest, bundle: Path) -> list[str]:
     names = [*_ALWAYS, *(library for family in families for library in _BY_FAMILY.get(family, ()))]
     if manifest.inputs and manifest.inputs.kind == "texts":
         names.append("tokenizers")
-    return list(dict.fromkeys(names))
+    return list(dict.fromkeys([*names, *libraries_of(bundle / ARCHITECTURE)]))

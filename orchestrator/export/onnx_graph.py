@@ -17,6 +17,7 @@ from orchestrator.folder.store import LocalStore
 from trainables.data.tabular.encoding import Column, TableEncoding
 from trainables.data.texts import load_tokenizer
 from trainables.errors import InputError
+from trainables.models.habits import obstacle_to_export
 from trainables.shipping.loading import Contents
 from trainables.shipping.manifest import TOKENIZER
 from trainables.support.extras import require
@@ -53,6 +54,8 @@ def export_onnx(contents: Contents, folder: Path, path: Path) -> list[Path]:
     graph = _Graph(contents, columns).eval()
     if (size := sum(tensor.nbytes for tensor in chain(graph.parameters(), graph.buffers()))) >= _LARGEST_BYTES:
         raise InputError(f"One ONNX file holds 2 GB, and this model has {size / 1e9:.1f}. Serve its MLflow model.")
+    if reason := obstacle_to_export(graph, tuple(inputs.values())):
+        raise InputError(f"This network has no ONNX form. {reason} Change that, or serve its MLflow model.")
     model = _exported(graph, inputs)
     model.producer_name = _PRODUCER
     metadata = _metadata(contents, columns) | ({"prefix": tokenizer.prefix} if tokenizer else {})

@@ -11,8 +11,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from orchestrator.folder.outputs import replace_files
+from orchestrator.folder.sweep_folder import open_store
 from peacock import load_bundle
 from tests.helpers import ROOT
+from tests.helpers.s3 import s3_server
 
 pytestmark = pytest.mark.quick
 
@@ -152,3 +155,19 @@ def test_a_fetch_brings_all_or_nothing_and_mixes_no_bundles(run, sweep):
     run(*fetch)
     assert before.keys() - held("home").keys() == {"home/best/plugins/earlier.py"}
     assert Path("home/best/calibrator.safetensors").read_text() == "later" and "home/tables/.written" in before
+
+
+def test_files_on_s3_are_replaced_together(monkeypatch):
+    def cut_short():
+        yield "best/a", b"new"
+        raise KeyboardInterrupt
+
+    with s3_server() as server:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", server.url)
+        store = open_store("s3://bucket/sweep")
+        replace_files(store, [("best/a", b"a"), ("best/sub/b", b"b")])
+        with pytest.raises(KeyboardInterrupt):
+            replace_files(store, cut_short())
+        assert store.sizes() == {"best/a": 1, "best/sub/b": 1}
+        replace_files(store, [("best/sub/b", None), ("best/a", b"new")])
+        assert store.sizes() == {"best/a": 3}
