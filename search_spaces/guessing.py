@@ -9,7 +9,7 @@ from typing import Any
 from torch import Tensor
 
 from trainables.data.layouts.listing import LayoutOptions
-from trainables.data.layouts.paths import read_listing, stem
+from trainables.data.layouts.paths import read_training_listing, stem
 from trainables.data.sources.masks import mask_folders
 
 OWN_DATA_PRESETS = ("pretrained-images", "pretrained-texts", "pretrained-multilingual", "table")
@@ -56,8 +56,7 @@ def guess_preset(data: Mapping[str, Any]) -> Guess:
     path = Path(str(data["path"])).expanduser().resolve()
     if "train" in mask_folders(path):
         return Guess(stem(path), "segmentation", "segmentation")
-    options = LayoutOptions.parse({key: data[key] for key in data if key in LayoutOptions.model_fields}, "data")
-    listing = read_listing(path, options)
+    listing = read_training_listing(path, LayoutOptions.among(data))
     if listing.kind == "table":
         return Guess(stem(path), "features", "table")
     if isinstance(listing.items, Tensor) and listing.items.is_floating_point():

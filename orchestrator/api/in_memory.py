@@ -17,8 +17,10 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from orchestrator.folder.store import LocalStore
-from trainables.data.containers import as_array, dataset_items
+from trainables.data.containers import as_array, as_pandas, dataset_items
 from trainables.data.image_files import is_file, is_image_name
+from trainables.data.layouts.labels import SEVERAL_TAGS
+from trainables.data.layouts.parquet import as_parquet
 from trainables.errors import InputError
 from trainables.support.locations import cache_home
 
@@ -30,7 +32,7 @@ def as_path(data: Any, name: str, raw: bool) -> Path:
     """``raw`` keeps arrays of numbers as they are, where they would otherwise be taken for pixels."""
     if isinstance(data, str | os.PathLike):
         return Path(data).expanduser()
-    if isinstance(data, pd.DataFrame):
+    if isinstance(data := as_pandas(data), pd.DataFrame):
         return _table(data, name)
     inputs, labels = _pair(data)
     if isinstance(inputs, pd.DataFrame) and _is_array(inputs):
@@ -38,9 +40,7 @@ def as_path(data: Any, name: str, raw: bool) -> Path:
         np.savez(content := io.BytesIO(), x=inputs.to_numpy(np.float32, na_value=np.nan), y=labels, columns=columns)
         return _stored(f"{name}.npz", content)
     if isinstance(inputs, pd.DataFrame):
-        if "label" in inputs:
-            raise InputError("X has a column called label. Drop it, or pass the DataFrame alone as the data.")
-        return _table(inputs.assign(label=labels), name)
+        return _table(inputs, name, labels)
     first = next(iter(inputs))
     if isinstance(first, Image.Image):
         return _table(pd.DataFrame({"path": [str(_picture(image)) for image in inputs], "label": labels}), name)
@@ -83,7 +83,7 @@ def _is_array(frame: pd.DataFrame) -> bool:
 
 
 def _is_data(value: Any) -> bool:
-    return isinstance(value, str | os.PathLike | pd.DataFrame | Dataset | tuple)
+    return isinstance(as_pandas(value), str | os.PathLike | pd.DataFrame | Dataset | tuple)
 
 
 def _pair(data: Any) -> tuple[Any, np.ndarray]:
@@ -93,9 +93,17 @@ def _pair(data: Any) -> tuple[Any, np.ndarray]:
             raise InputError("Each item of the Dataset must be a pair of an input and its label.")
         names = getattr(data, "classes", None)  # as torchvision's data sets have them
         data = [item[0] for item in items], [names[int(item[1])] if names else item[1] for item in items]
+    if isinstance(data, tuple | list) and len(data) == 2:
+        data = list(map(as_pandas, data))
     if not isinstance(data, tuple | list) or len(data) != 2 or not all(hasattr(part, "__len__") for part in data):
         raise InputError(f"The data must be {_FORMS}, not a {type(data).__name__}.")
     inputs = data[0].toarray() if hasattr(data[0], "toarray") else data[0]
+    if isinstance(inputs, list) and inputs and all(isinstance(row, Mapping) for row in inputs):
+        inputs = pd.DataFrame(inputs)
+    if isinstance(data[1], list | pd.Series) and any(
+        isinstance(y, list | set | tuple) and len(y) != 1 for y in data[1]
+    ):
+        raise InputError(f"y must hold one class for each example, but has lists. {SEVERAL_TAGS}")
     labels = as_array(data[1], "y")
     if len(inputs) != len(labels) or not len(labels):
         raise InputError(f"X has {len(inputs):,} examples and y has {len(labels):,}. Give one label for each example.")
@@ -107,21 +115,18 @@ def _pair(data: Any) -> tuple[Any, np.ndarray]:
     return inputs, labels.astype(str) if labels.dtype == object else labels
 
 
-def _table(frame: pd.DataFrame, name: str) -> Path:
+def _table(frame: pd.DataFrame, name: str, labels: np.ndarray | None = None) -> Path:
     """Paths in a table start at its folder, and in memory at the working directory."""
 
     def located(cell: Any) -> Any:
         is_path = isinstance(cell, os.PathLike) or (isinstance(cell, str) and is_image_name(cell) and is_file(cell))
         return str(Path(cell).absolute()) if is_path else cell
 
-    frame = frame.rename(columns=str).apply(
-        lambda column: column if column.dtype.kind in "biuf" else column.map(located)
-    )
-    try:
-        frame.to_parquet(content := io.BytesIO(), index=False)
-    except (ValueError, TypeError) as error:
-        raise InputError(f"The DataFrame needs distinct column names, and one type in each column: {error}") from None
-    return _stored(f"{name}.parquet", content)
+    frame = frame.copy(deep=False)
+    for at, dtype in enumerate(frame.dtypes):
+        if pd.api.types.is_string_dtype(dtype):
+            frame.isetitem(at, frame.iloc[:, at].map(located))
+    return _stored(f"{name}.parquet", as_parquet(frame, labels))
 
 
 def _picture(image: Image.Image) -> Path:

@@ -15,8 +15,8 @@ from torch.nn.functional import adaptive_avg_pool2d
 from orchestrator.folder.records import Reference
 from orchestrator.planning.budget import seconds_left
 from orchestrator.planning.launch import Launch
-from trainables.data.assembly import assemble
-from trainables.data.base import Data, DataSource
+from trainables.data.base import Data
+from trainables.data.cache import load_assembly
 from trainables.data.splitting import sample
 from trainables.metrics.evaluation import evaluate
 from trainables.support.seeding import generator
@@ -59,15 +59,14 @@ def _models(launch: Launch) -> Iterator[tuple[str, Any, Rows, int]]:
     inputs = launch.inputs.info
     data = launch.data
     if inputs.kind == "texts" or inputs.from_table:
-        part = launch.settings.data_part
-        assembly = assemble(DataSource.named(part.name)(**part.options))
+        assembly = load_assembly(launch.settings.data_part)
         if encoding := assembly.encoding:
             is_category = [column.kind == "category" for column in encoding.columns]
             trees = HistGradientBoostingClassifier(categorical_features=is_category, random_state=0)
             yield (
                 "gradient boosting",
                 trees,
-                lambda name, rows: encoding.values(assembly.tables[name].iloc[rows.numpy()]),
+                lambda name, rows: assembly.values[name][rows.numpy()],
                 len(is_category),
             )
             return

@@ -1,11 +1,11 @@
 """From a source to the named splits that every method and seed shares. Nothing is decoded yet."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import torch
-from pandas import DataFrame
 from torch import Tensor
 
 from trainables.data.base import Corpus, DataSource, Split
@@ -16,7 +16,7 @@ from trainables.data.layouts.paths import read_listing, stem
 from trainables.data.splitting import FOLDS, can_cross_fit, carve, cross_fitted, divide, sample
 from trainables.data.tabular.encoding import Cells, TableEncoding
 from trainables.data.tabular.fitting import fit_encoding
-from trainables.data.texts import TextOptions, Texts, Tokenizer, tokenizer_for
+from trainables.data.texts import TextOptions, Texts, Tokenizer, cut_notes, tokenizer_for
 from trainables.errors import InputError
 from trainables.support.seeding import derive, generator
 
@@ -28,8 +28,10 @@ class Assembly:
     tokenizer: Tokenizer | None
     texts: dict[str, list[str]]
     """Those of each split, if the inputs are texts."""
-    tables: dict[str, DataFrame]
-    """Likewise, if they are a table's rows."""
+    values: dict[str, np.ndarray]
+    """Likewise a number for each cell, if they are a table's rows."""
+    files: list[str]
+    """The image files that are read."""
     encoding: TableEncoding | None
     folds: int
     notes: list[str]
@@ -46,11 +48,12 @@ def assemble(source: DataSource) -> Assembly:
     if folds:
         parts = cross_fitted(parts, options.split_seed)
     shifts = dict(corpus.shifts)
-    notes = list(corpus.notes)
+    encoding, told = _encoding(*parts["train"], options)
+    notes = [*corpus.notes, *told]
     for path in options.shift:
         if stem(path) in shifts:
             raise InputError(f"Two shifted splits would be called shift/{stem(path)}. Rename {path}.")
-        shifts[stem(path)], remarks = _site(path, corpus, options)
+        shifts[stem(path)], remarks = _site(path, corpus, options, encoding)
         notes += remarks
     for name, split in shifts.items():
         limit = options.test_size if corpus.test or isinstance(options.test_size, int) else None
@@ -59,7 +62,7 @@ def assemble(source: DataSource) -> Assembly:
 
     found = sum(len(split) for split in (corpus.train, corpus.val, corpus.test, *shifts.values()) if split)
     if options.val_shift:
-        halves, remarks = _validation_site(options.val_shift, corpus, options)
+        halves, remarks = _validation_site(options.val_shift, corpus, options, encoding)
         parts |= halves
         notes += remarks
     if unused := found - sum(used.values()):
@@ -72,28 +75,50 @@ def assemble(source: DataSource) -> Assembly:
         for name, (split, rows) in parts.items()
         if isinstance(split.inputs, Texts)
     }
-    tokenizer = (
-        tokenizer_for(texts["train"], options if isinstance(options, TextOptions) else TextOptions()) if texts else None
-    )
+    tokenizer = None
+    if texts:
+        text_options = options if isinstance(options, TextOptions) else TextOptions()
+        tokenizer = tokenizer_for(texts["train"], text_options)
+        notes += cut_notes(tokenizer, texts, text_options, folds)
+    files: set[str] = set()
     for split, _ in parts.values():
         if isinstance(split.inputs, Texts):
             split.inputs.tokenizer = tokenizer
-    tables = {
-        name: split.inputs.table.iloc[rows.numpy()]
+        elif isinstance(split.inputs, Cells):
+            split.inputs.encoding = encoding
+        elif isinstance(split.inputs, Images) and split.inputs.opener is None:
+            files.update(map(str, split.inputs.names))
+    values = {
+        name: split.inputs.reading.values[rows.numpy()]
         for name, (split, rows) in parts.items()
         if isinstance(split.inputs, Cells)
     }
-    encoding = None
-    if tables:
-        labels = corpus.train.labels[parts["train"][1]].numpy()
-        encoding, remarks = fit_encoding(tables["train"], labels, getattr(options, "embed_numbers", False))
-        notes += remarks
-        notes += [note for name, table in tables.items() for note in encoding.strays(table, f"The {name} split")]
-    for split, _ in parts.values():
-        if isinstance(split.inputs, Cells):
-            split.inputs.encoding = encoding
+    notes += _column_notes(parts)
     splits = {name: _grouped(split.subset(rows), name) for name, (split, rows) in parts.items()}
-    return Assembly(corpus, splits, tokenizer, texts, tables, encoding, folds, notes)
+    return Assembly(corpus, splits, tokenizer, texts, values, sorted(files), encoding, folds, notes)
+
+
+def _encoding(split: Split, rows: Tensor, options: DataSource.Options) -> tuple[TableEncoding | None, list[str]]:
+    """Fitted on the training rows, if they are a table's."""
+    if not isinstance(cells := split.inputs, Cells):
+        return None, []
+    kinds, embed_numbers = getattr(options, "kinds", {}), getattr(options, "embed_numbers", False)
+    return fit_encoding(
+        cells.table.iloc[rows.numpy()], cells.notation, kinds, split.labels[rows].numpy(), embed_numbers
+    )
+
+
+def _column_notes(parts: Mapping[str, tuple[Split, Tensor]]) -> list[str]:
+    """Once for each table, whichever splits it is divided into."""
+    tables: dict[Cells, list[str]] = {}
+    for name, (split, _) in parts.items():
+        if isinstance(split.inputs, Cells):
+            tables.setdefault(split.inputs, []).append(name)
+    return [
+        note
+        for cells, names in tables.items()
+        for note in cells.reading.notes("The data" if "train" in names else f"The {names[0]} split")
+    ]
 
 
 def _grouped(split: Split, name: str) -> Split:
@@ -102,14 +127,14 @@ def _grouped(split: Split, name: str) -> Split:
 
 
 def _validation_site(
-    path: Path, corpus: Corpus, options: DataSource.Options
+    path: Path, corpus: Corpus, options: DataSource.Options, encoding: TableEncoding | None
 ) -> tuple[dict[str, tuple[Split, Tensor]], Sequence[str]]:
     """One half fits calibrators, and the other chooses."""
     if any(path.is_relative_to(other) or other.is_relative_to(path) for other in options.shift):
         raise InputError(f"{path} cannot both choose the model and test it. Give --shift other examples of that site.")
     if corpus.train.labels.ndim > 1:
         raise InputError("Segmentation does not support --val-shift. Drop it.")
-    site, notes = _site(path, corpus, options)
+    site, notes = _site(path, corpus, options, encoding)
     # A rare class would go to one half alone, so the classes play no part.
     unlabelled = replace(site, labels=torch.zeros_like(site.labels))
     halves = carve(unlabelled, {"calib_shift": 0.5, "val_shift": None}, generator(options.split_seed, "site"))
@@ -118,13 +143,16 @@ def _validation_site(
     return {name: (site, rows) for name, rows in halves.items()}, notes
 
 
-def _site(path: Path, corpus: Corpus, options: DataSource.Options) -> tuple[Split, Sequence[str]]:
+def _site(
+    path: Path, corpus: Corpus, options: DataSource.Options, encoding: TableEncoding | None
+) -> tuple[Split, Sequence[str]]:
     """All of another site's examples, read as the training data is and labelled by class name."""
     if corpus.train.labels.ndim > 1:
         raise InputError(
             "For segmentation, put each other site in a folder beside train/ and test/ instead of --shift."
         )
-    listing = read_listing(path, options if isinstance(options, LayoutOptions) else LayoutOptions())
+    layout = options if isinstance(options, LayoutOptions) else LayoutOptions()
+    listing = read_listing(path, layout.for_table(encoding) if encoding else layout)
     is_text = isinstance(corpus.train.inputs, Texts)
     is_table = isinstance(corpus.train.inputs, Cells)
     if (listing.kind == "texts", listing.kind == "table") != (is_text, is_table):

@@ -1,40 +1,48 @@
 """Prepares data once on each machine, under a lock, for every process that needs it."""
 
 import hashlib
+import json
 import os
 import shutil
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from filelock import FileLock
 from safetensors.torch import load_file
 
-from trainables.data.assembly import assemble
+from trainables.data.assembly import Assembly, assemble
 from trainables.data.base import Data, DataSource, Split
 from trainables.data.image_files import files_below
 from trainables.data.info import DataInfo
-from trainables.data.layouts.listing import LayoutOptions
-from trainables.data.layouts.paths import referenced_files
 from trainables.data.preparation import COLUMNS, DTYPES, INFO, MARKS, TOKENIZER, Preparation, rows_path
 from trainables.data.rows import RowFile
 from trainables.parts.part import Part
 from trainables.support.hashing import digest
 from trainables.support.locations import cache_home
 
-_LAYOUT_VERSION = 7
+_LAYOUT_VERSION = 8
+_REFERENCED = "referenced.json"
+_latest: dict[Path, Assembly] = {}
+"""The texts or the table that this process prepared last, by their folder."""
 
 
 def load_data(part: Part) -> Data:
     source = DataSource.named(part.name)(**part.options)
-    home = cache_home() / "data" / digest(part.model_dump(mode="json"))
+    home = _home(part)
     with FileLock(home.with_suffix(".lock")):
         folder = home / _files_digest(source)
         assembly = None
-        if not folder.exists():
+        if not _is_current(folder):
             assembly = assemble(source)
             shutil.rmtree(home, ignore_errors=True)
             (partial := home / "partial").mkdir(parents=True)
+            _note_referenced(assembly.files, source, partial)
             Preparation(assembly, source.options, partial).write()
             folder = partial.rename(home / _files_digest(source))  # a download has changed the files
+            _latest.clear()
+            if assembly.texts or assembly.values:
+                _latest[folder] = assembly
         info = DataInfo.model_validate_json((folder / INFO).read_text())
         columns = {column: load_file(folder / name) for column, name in COLUMNS.items()}
         marks = load_file(folder / MARKS)
@@ -49,14 +57,43 @@ def load_data(part: Part) -> Data:
     return Data(info, splits, folder / TOKENIZER if info.kind == "texts" or info.from_table else None, marks=marks)
 
 
+def load_assembly(part: Part) -> Assembly:
+    """The texts or cells behind the rows. They are read again only if another process prepared them."""
+    source = DataSource.named(part.name)(**part.options)
+    return _latest.pop(_home(part) / _files_digest(source), None) or assemble(source)
+
+
+def _home(part: Part) -> Path:
+    return cache_home() / "data" / digest(part.model_dump(mode="json"))
+
+
+def _roots(source: DataSource) -> list[Path]:
+    return list(filter(None, (source.location(), *source.options.shift, source.options.val_shift)))
+
+
 def _files_digest(source: DataSource) -> str:
-    """Of the name, size and age of every file that the data comes from."""
+    return _stamp(file for root in _roots(source) for file in sorted(files_below(root)))
+
+
+def _note_referenced(images: Sequence[str], source: DataSource, folder: Path) -> None:
+    """The images that a table points to, so that they can be checked without reading the table."""
+    roots = tuple(f"{root}/" for root in _roots(source))
+    files = [file for file in images if not file.startswith(roots)]
+    (folder / _REFERENCED).write_text(json.dumps({"files": files, "stamp": _stamp(files)}))
+
+
+def _is_current(folder: Path) -> bool:
+    if not folder.exists():
+        return False
+    referenced = json.loads((folder / _REFERENCED).read_text())
+    return bool(referenced["stamp"] == _stamp(referenced["files"]))
+
+
+def _stamp(files: Iterable[str]) -> str:
+    """A hash of the name, size and age of each."""
     listing = hashlib.sha256(str(_LAYOUT_VERSION).encode())
-    options = source.options
-    layout = options if isinstance(options, LayoutOptions) else LayoutOptions()
-    for root in filter(None, (source.location(), *options.shift, options.val_shift)):
-        for file in sorted([*files_below(root), *referenced_files(root, layout)]):
-            with suppress(OSError):  # whoever reads a missing file says so
-                status = os.stat(file)  # noqa: PTH116 (pathlib is several times slower over 100,000 files)
-                listing.update(os.fsencode(f"{file}:{status.st_size}:{status.st_mtime_ns}"))
+    for file in files:
+        with suppress(OSError):  # whoever reads a missing file says so
+            status = os.stat(file)  # noqa: PTH116 (pathlib is several times slower over 100,000 files)
+            listing.update(os.fsencode(f"{file}:{status.st_size}:{status.st_mtime_ns}"))
     return listing.hexdigest()[:16]

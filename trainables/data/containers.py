@@ -3,11 +3,19 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 from torch.utils.data import Dataset, IterableDataset
 
 from trainables.errors import InputError
+
+
+def as_pandas(values: Any) -> Any:
+    """A frame or a column of Polars or Arrow as that of pandas. Anything else passes unchanged."""
+    if hasattr(values, "collect_schema"):  # it may be lazy
+        values = values.lazy().collect()
+    return values.to_pandas() if hasattr(values, "to_pandas") and not isinstance(values, pd.DataFrame) else values
 
 
 def as_array(values: Any, what: str) -> np.ndarray:

@@ -12,7 +12,7 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from trainables.data.containers import as_array, dataset_items
+from trainables.data.containers import as_array, as_pandas, dataset_items
 from trainables.data.image_files import is_file
 from trainables.data.info import DataInfo
 from trainables.data.layouts import columns
@@ -44,12 +44,12 @@ def _unpacked(inputs: Any, info: DataInfo) -> Any:
         raise InputError(f"Cannot predict from a {type(inputs).__name__}. Pass a list, an array or a Dataset.")
     if isinstance(inputs, Dataset):
         inputs = [item[0] if isinstance(item, tuple) else item for item in dataset_items(inputs)]
-    if hasattr(inputs, "to_pandas"):
-        inputs = inputs.to_pandas()
+    inputs = as_pandas(inputs)
     if hasattr(inputs, "toarray"):
         inputs = inputs.toarray()
     if isinstance(inputs, pd.Series):
-        is_a_row = bool(info.columns) and set(info.columns) <= set(inputs.index)
+        names = set(map(columns.column_name, info.columns))
+        is_a_row = bool(names) and names <= {columns.column_name(str(name)) for name in inputs.index}
         inputs = inputs.to_dict() if is_a_row else inputs.tolist()
     if isinstance(inputs, Mapping):
         if len(inputs) == 1 and not info.columns:
@@ -60,7 +60,7 @@ def _unpacked(inputs: Any, info: DataInfo) -> Any:
     if isinstance(inputs, Iterable) and not isinstance(inputs, str | np.ndarray | pd.DataFrame):
         inputs = list(inputs)
         if inputs and all(isinstance(item, Mapping) for item in inputs):
-            inputs = _frame(inputs)
+            inputs = _records(inputs, info.columns)
     if isinstance(inputs, pd.DataFrame):
         return _columns(inputs, info)
     if isinstance(inputs, np.ndarray) and inputs.dtype.kind in "OU":
@@ -70,9 +70,21 @@ def _unpacked(inputs: Any, info: DataInfo) -> Any:
 
 def _frame(content: Any) -> pd.DataFrame:
     try:
-        return pd.DataFrame(content)
+        return pd.DataFrame(content, dtype=object)
     except (ValueError, TypeError) as error:
         raise InputError(f"A dict must hold columns of one length, or one value for each column: {error}") from None
+
+
+def _records(rows: Sequence[Mapping[Any, Any]], names: Sequence[str]) -> pd.DataFrame:
+    """Each row's keys are matched on their own, so that how another row spells them changes nothing."""
+    if not names:
+        return _frame(rows)
+    own = {columns.column_name(name): name for name in names} | {name: name for name in names}
+    titles = {key: own.get(str(key)) or own.get(columns.column_name(str(key)), key) for key in set().union(*rows)}
+    renamed = [{titles[key]: cell for key, cell in row.items()} for row in rows]
+    for row in (row for row, mended in zip(rows, renamed, strict=True) if len(mended) < len(row)):
+        raise InputError(f"A row names one column twice: {listed(list(map(str, row)))}. Keep one.")
+    return _frame(renamed)
 
 
 def _columns(frame: pd.DataFrame, info: DataInfo) -> Any:

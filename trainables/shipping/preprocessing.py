@@ -2,6 +2,7 @@
 
 import io
 import os
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,7 +12,8 @@ from torch import Tensor
 
 from trainables.data.images import Images, UnreadableImages
 from trainables.data.info import DataInfo
-from trainables.data.tabular.encoding import TableEncoding
+from trainables.data.layouts.listing import LayoutOptions
+from trainables.data.tabular.encoding import COLUMNS, TableEncoding
 from trainables.data.texts import load_tokenizer
 from trainables.shipping.examples import examples_in
 from trainables.shipping.files import BundleFiles
@@ -25,14 +27,22 @@ class Preprocessing:
         folder = files.folder
         self._info = info
         self._tokenizer = load_tokenizer(folder / TOKENIZER, info.shape[0]) if info.kind == "texts" else None
-        self._encoding = TableEncoding.read(folder / TOKENIZER) if info.from_table else None
+        self.encoding = _encoding(files) if info.from_table else None
+
+    def layout(self, options: LayoutOptions) -> LayoutOptions:
+        """So that a file is read as the model's own data was."""
+        return options.for_model(self._info, self.encoding)
 
     def batches(self, inputs: Any, batch_size: int) -> Iterator[Tensor]:
         """Goes on past unreadable images, so that one error can list them all."""
         items = examples_in(inputs, self._info)
-        if self._encoding:
-            self._encoding.warn_of_strays(items)
-            yield from self._encoding(items).split(batch_size) if len(items) else ()
+        if self.encoding:
+            reading = self.encoding.reading(items)
+            for note in reading.notes("The input"):
+                warnings.warn(note, stacklevel=2)
+            yield from map(
+                self.encoding.features, torch.from_numpy(reading.values).split(batch_size) if len(items) else ()
+            )
             return
         faults: list[str] = []
         for start in range(0, len(items), batch_size):
@@ -56,6 +66,14 @@ class Preprocessing:
         ]
         images = Images(names, self._info.shape, lambda index: _opened(items[index]), self._info.stretched)
         return images[torch.arange(len(items))]
+
+
+def _encoding(files: BundleFiles) -> TableEncoding:
+    name = f"{TOKENIZER}/{COLUMNS}"
+    try:
+        return TableEncoding.model_validate_json(files.read(name) or b"")
+    except (OSError, ValueError):
+        raise files.damaged(name) from None
 
 
 def _opened(item: Any) -> Image.Image:

@@ -1,48 +1,39 @@
-"""A table of another model's scores. The columns' names say what they hold, and their values never do."""
+"""A table of another model's scores. The columns' names say whether they are logits, and their values never do."""
 
 import math
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from trainables.data.layouts.columns import USUAL_NAMES, assign_roles, column_name, matches
-from trainables.data.layouts.labels import class_indices
-from trainables.data.layouts.sheet import Sheet, read_sheet
+from trainables.data.containers import as_pandas
+from trainables.data.layouts.columns import column_name
+from trainables.data.layouts.grid import Sheet
+from trainables.data.layouts.labels import class_indices, class_names, fold, side_of, without_full_stops
+from trainables.data.layouts.sheet import read_sheet
+from trainables.data.layouts.table import as_names
+from trainables.data.tabular.cells import Percentage, as_number, is_bound, mapped, numbers_in, written
 from trainables.errors import InputError
-from trainables.parts.options import Strict
+from trainables.shipping.score_columns import (
+    Kind,
+    ScoreOptions,
+    header_tests,
+    label_names,
+    names_scores,
+    score_columns,
+    unclear_score,
+)
+from trainables.shipping.score_reading import ScoreReading
 from trainables.support.wording import listed
 
-Kind = Literal["logits", "probabilities"]
-_OF_A_CLASS = re.compile(r"\s*(p|logit)\s*\(\s*(.*?)\s*\)\s*", re.IGNORECASE | re.DOTALL)
-_USUAL_NAMES = {
-    "label": ("label", "target", "y", "y true", "outcome"),
-    "split": USUAL_NAMES["split"],
-    "group": USUAL_NAMES["group"],
-    "site": (*USUAL_NAMES["domain"], "subgroup"),
-    "probability": ("probability", "probability (%)", "probability %", "prob", "proba", "p"),
-    "logit": ("logit", "log odds"),
-}
-
-
-class ScoreOptions(Strict):
-    label_column: str | None = None
-    split_column: str | None = None
-    group_column: str | None = None
-    site_column: str | None = None
-    probability_column: str | None = None
-    logit_column: str | None = None
-    encoding: str | None = None
-
-    def wanted(self) -> dict[str, Sequence[str]]:
-        named = {role: getattr(self, f"{role}_column") for role in _USUAL_NAMES}
-        if self.probability_column or self.logit_column:
-            named |= {role: named[role] or "" for role in ("probability", "logit")}
-        return {r: _USUAL_NAMES[r] if name is None else [column_name(name)] for r, name in named.items() if name != ""}
+_LEAST_CONFIDENCE = 0.495
+"""Of two classes, the predicted one has half or more, but for rounding."""
+_TELLING_ROWS = 20
+"""So many scores that are all on one side are no accident."""
+_PERCENT_ADVICE = "Say which with --set data.percent=true or false, or write percentages with their sign, as 35%."
 
 
 @dataclass(frozen=True)
@@ -52,10 +43,11 @@ class ScoreTable:
     values: np.ndarray
     classes: list[str]
     """Of the columns of ``values``; empty if there is one column, for the positive class."""
-    lines: list[int]
+    lines: Sequence[int]
     columns: dict[str, list[str]] = field(default_factory=dict)
     """The cells of the other roles."""
     notes: Sequence[str] = ()
+    reading: ScoreReading = field(default_factory=ScoreReading)
 
     def filled(self, role: str) -> list[str]:
         if role not in self.columns:
@@ -73,99 +65,165 @@ class ScoreTable:
         return self.values[:, np.array(positions)]
 
 
-def read_score_table(source: Path | pd.DataFrame, options: ScoreOptions) -> ScoreTable:
-    wanted = options.wanted()
+def holds_scores(frame: Any, fitted: ScoreReading) -> bool:
+    """Whether a DataFrame's columns are named as those of a table of scores are."""
+    return names_scores(list(map(str, frame.columns)), ScoreOptions(), fitted)
+
+
+def read_score_table(
+    source: Any, options: ScoreOptions, fitted: ScoreReading | None = None, classes: Sequence[str] = ()
+) -> ScoreTable:
+    """From a path or a DataFrame. To predict, give the calibrator's ``fitted`` reading and its ``classes``."""
     origin = str(source) if isinstance(source, Path) else "The DataFrame"
-    sheet = _sheet(source, options)
+    if isinstance(source, Path):
+        sheet = read_sheet(source, options.encoding, header_tests(options, fitted), label_names(options))
+    else:
+        sheet = Sheet.of(as_pandas(source))
     header = sheet.header
-    if "label" in wanted and not matches(header, [*wanted["label"], "confidence"]):  # predict's `class` is its answer
-        wanted["label"] = (*wanted["label"], *(USUAL_NAMES["label"] if options.label_column is None else ()))
-    roles = assign_roles(header, wanted, origin)
-    for role in (role for role in wanted if getattr(options, f"{role}_column") and role not in roles):
-        raise InputError(f"{origin} has no column '{getattr(options, f'{role}_column')}'. It has: {listed(header)}.")
-    kind, positions, classes = _score_columns(header, roles, options, origin)
-    if not sheet.rows:
+    found = score_columns(header, options, fitted, origin)
+    if not sheet.lines:
         raise InputError(f"{origin} has a header but no rows. Add them.")
-    values = np.array([[_number(row[at], kind) for at in positions] for _, row in sheet.rows])
-    for row, column in np.argwhere(np.isnan(values))[:1]:
-        line, cells = sheet.rows[row]
-        at = positions[column]
-        raise InputError(f"{origin}, line {line}: '{cells[at][:40]}' in {header[at]} is no number. Mend or drop it.")
+    values = np.stack([_numbers(sheet, at, found.kind, origin) for at in found.positions], 1)
     notes = [*sheet.notes, f"{origin} has {sheet.tally()}."] if sheet.skipped.total() else list(sheet.notes)
-    if ignored := [name for at, name in enumerate(header) if at not in (*positions, *roles.values()) and name.strip()]:
-        notes.append(f"These columns are not used: {listed(ignored)}.")
-    if kind == "probabilities" and not classes:
-        values = _fractions(values, header[positions[0]], origin, notes)
-    columns = {role: [row[at] for _, row in sheet.rows] for role, at in roles.items() if at not in positions}
-    return ScoreTable(origin, kind, values, classes, [line for line, _ in sheet.rows], columns, notes)
+    columns = {
+        "site" if role == "domain" else role: as_names(mapped(written, sheet.columns[at], object))
+        for role, at in found.roles.items()
+        if at not in found.positions
+    }
+    if "label" in columns:
+        columns["label"], remarks = without_full_stops(columns["label"])
+        notes += remarks
+    table = ScoreTable(origin, found.kind, values, found.classes, sheet.lines, columns, notes)
+    if not found.classes:
+        at = found.positions[0]
+        role: Any = next(role for role, position in found.roles.items() if position == at)
+        table = replace(table, reading=ScoreReading(column=header[at], role=role))
+        if role != "logit":
+            table = _as_fractions(table, mapped(_is_percentage, sheet.columns[at], bool), options.percent, fitted)
+        if role == "confidence" or (role == "probability" and not fitted and _follows_prediction(table)):
+            table = _for_both_classes(table, header[found.roles["prediction"]], classes)
+    used = {
+        *found.positions,
+        *(at for role, at in found.roles.items() if role != "prediction" or table.reading.prediction),
+    }
+    ignored = [name for at, name in enumerate(header) if at not in used and name.strip()]
+    return replace(table, notes=[*table.notes, *[f"These columns are not used: {listed(ignored)}."] * bool(ignored)])
 
 
-def _sheet(source: Path | pd.DataFrame, options: ScoreOptions) -> Sheet:
-    if isinstance(source, pd.DataFrame):
-        cells = source.astype(object).map(lambda cell: "" if pd.isna(cell) else str(cell).strip())
-        return Sheet(list(map(str, source.columns)), list(enumerate(cells.to_numpy().tolist(), 1)))
-    wanted = options.wanted()
-    labels = [*wanted.get("label", ()), *USUAL_NAMES["label"]]
-
-    def has_scores(cells: Sequence[str]) -> bool:
-        names = [*wanted.get("probability", ()), *wanted.get("logit", ())]
-        return bool(matches(cells, names)) or any(map(_OF_A_CLASS.fullmatch, cells))
-
-    def has_label(cells: Sequence[str]) -> bool:
-        return len(cells) > 1 and bool(matches(cells, labels))
-
-    def has_both(cells: Sequence[str]) -> bool:
-        return has_label(cells) and has_scores(cells)
-
-    def has_several(cells: Sequence[str]) -> bool:
-        return len(cells) > 1 and has_scores(cells)
-
-    return read_sheet(source, options.encoding, [has_both, has_label, has_several, has_scores], labels)
-
-
-def _score_columns(
-    header: Sequence[str], roles: dict[str, int], options: ScoreOptions, origin: str
-) -> tuple[Kind, list[int], list[str]]:
-    found: list[tuple[Kind, list[int], list[str]]] = []
-    is_named = options.probability_column or options.logit_column
-    each = {} if is_named else {at: match for at, cell in enumerate(header) if (match := _OF_A_CLASS.fullmatch(cell))}
-    forms: dict[Kind, tuple[str, str]] = {"probabilities": ("probability", "p"), "logits": ("logit", "logit")}
-    for kind, (role, prefix) in forms.items():
-        if role in roles:
-            found.append((kind, [roles[role]], []))
-        if own := {at: match[2] for at, match in each.items() if match[1].lower() == prefix}:
-            found.append((kind, list(own), list(own.values())))
-    if len(found) != 1:
-        fault = "has several kinds of scores" if found else "has no column that says what kind of score it holds"
+def _numbers(sheet: Sheet, at: int, kind: Kind, origin: str) -> np.ndarray:
+    cells = sheet.columns[at]
+    if cells.dtype.kind in "iuf":
+        values = cells.to_numpy(np.float64, na_value=np.nan)
+    else:
+        values = mapped(lambda cell: _number(cell, kind), cells, np.float64)
+    for row in np.flatnonzero(np.isnan(values))[:1]:
+        cell = written(cells.iloc[row])[:40]
         raise InputError(
-            f"{origin} {fault}: {listed(header)}. Keep one of probability, logit, p(<class>) and logit(<class>), or "
-            "name a column with --set data.probability_column=NAME or data.logit_column=NAME."
+            f"{origin}, line {sheet.lines[row]}: '{cell}' in {sheet.header[at]} is no number. Mend or drop it."
         )
-    classes = found[0][2]
-    if len(classes) == 1 or len(set(classes)) < len(classes):
-        raise InputError(
-            f"{origin} needs one column of scores for each class. For two, one called probability will do."
-        )
-    return found[0]
+    return values
 
 
-def _number(cell: str, kind: Kind) -> float:
-    """No score reaches a thousand, so a comma is a decimal mark."""
-    bare = cell.replace(",", ".").replace("\N{MINUS SIGN}", "-").replace("_", "?")
+def _number(cell: Any, kind: Kind) -> float:
+    """No score reaches a thousand, so a lone point or comma is a decimal mark. A logit may be infinite."""
+    if not isinstance(cell, str):
+        return float(cell) if isinstance(cell, float) else math.nan if isinstance(cell, bool) else as_number(cell)
     try:
-        return float(bare[:-1]) / 100 if bare.endswith("%") and kind == "probabilities" else float(bare)
+        return float(cell.replace("_", "?").replace("\N{MINUS SIGN}", "-"))
     except ValueError:
+        readings = [number for number in numbers_in(cell) if number is not None]
+    if not readings or is_bound(cell) or ("%" in cell and kind == "logits"):
         return math.nan
+    return min(readings, key=abs) / (100 if "%" in cell else 1)
 
 
-def _fractions(values: np.ndarray, name: str, origin: str, notes: list[str]) -> np.ndarray:
-    """One stray value above 1 must not turn a column of fractions into percentages."""
-    is_percent = (values > 1).mean() > 0.1 or ("%" in name and values.max() > 1)
-    if values.min() < 0 or values.max() > (100 if is_percent else 1):
+def _is_percentage(cell: Any) -> bool:
+    return isinstance(cell, Percentage) or (isinstance(cell, str) and "%" in cell)
+
+
+def _as_fractions(
+    table: ScoreTable, have_sign: np.ndarray, stated: bool | None, fitted: ScoreReading | None
+) -> ScoreTable:
+    """Cells that have a percent sign are fractions already. The others have one scale."""
+    title = str(table.reading.column)
+    bare = table.values[~have_sign, 0]
+    if not len(bare):
+        return table
+    if stated is not None:
+        is_percent = stated
+    elif fitted:
+        is_percent = _is_percent_again(bare, title, fitted, table.origin)
+    else:  # one stray value above 1 must not turn a column of fractions into percentages
+        is_percent = bool((bare > 1).mean() > 0.1 or ("%" in title and bare.max() > 1))
+    values = np.where(have_sign[:, None], table.values, table.values / (100 if is_percent else 1))
+    if values.min() < 0 or values.max() > 1:
         raise InputError(
-            f"In {origin}, '{name}' runs from {values.min():g} to {values.max():g}, which neither fractions nor "
-            "percentages do. Mend it; or, if these are logits, call the column logit."
+            f"In {table.origin}, '{title}' runs from {table.values.min():g} to {table.values.max():g}, which neither "
+            "fractions nor percentages do. Mend it; or, if these are logits, call the column logit; or, if they are "
+            "small percentages, add --set data.percent=true."
         )
-    if is_percent:
-        notes.append(f"'{name}' is read as percentages.")
-    return values / 100 if is_percent else values
+    scale = "percentages" if is_percent else "fractions"
+    notes = [*table.notes, *[f"'{title}' is read as {scale}."] * (is_percent or "%" in title)]
+    return replace(table, values=values, notes=notes, reading=table.reading.model_copy(update={"percent": is_percent}))
+
+
+def _is_percent_again(bare: np.ndarray, title: str, fitted: ScoreReading, origin: str) -> bool:
+    """A value up to 1 could be either. Its title and the fit decide it, and the other rows can only contradict that."""
+    has_sign = "%" in title
+    is_percent = fitted.percent if has_sign == ("%" in (fitted.column or "")) else has_sign
+    are_small = bare <= 1
+    if is_percent and len(bare) >= _TELLING_ROWS and are_small.all():
+        raise InputError(f"In {origin}, '{title}' would be read as percentages, but none is above 1. {_PERCENT_ADVICE}")
+    if not is_percent and not are_small.all() and bare[are_small].any():
+        raise InputError(
+            f"In {origin}, '{title}' has {bare.max():g}, but the calibrator was fitted on fractions, so "
+            f"{bare[are_small].max():g} could be either. {_PERCENT_ADVICE}"
+        )
+    return is_percent or not are_small.all()
+
+
+def _follows_prediction(table: ScoreTable) -> bool:
+    """Whether the scores are high whichever class is predicted, as one class's probability cannot be."""
+    scores = table.values[:, 0]
+    if scores.min() < _LEAST_CONFIDENCE or "prediction" not in table.columns:
+        return False
+    ranges = pd.Series(scores).groupby(list(map(fold, table.columns["prediction"]))).agg(["min", "max"])
+    return len(ranges) > 1 and bool(ranges["min"].max() < ranges["max"].min())
+
+
+def _for_both_classes(table: ScoreTable, title: str, classes: Sequence[str]) -> ScoreTable:
+    """From the predicted class and its probability."""
+    column = str(table.reading.column)
+    classes = list(classes) or sorted(class_names(table.filled("label"), False), key=lambda name: side_of(name) or 0)
+    if len(classes) != 2:
+        raise InputError(
+            f"{table.origin} has only the predicted class's probability, which is enough for two classes, and there "
+            f"are {len(classes)}. Give a column p(<class>) for each; from a Hugging Face pipeline with top_k=None, or "
+            "from PyCaret with raw_score=True."
+        )
+    scores = table.values[:, 0]
+    if scores.min() < _LEAST_CONFIDENCE:
+        cause = f"it goes down to {scores.min():g}, and the likelier of two classes has at least a half"
+        raise unclear_score(column, table.origin, cause)
+    cells = table.filled("prediction")
+    indices = _predicted(set(cells), classes)
+    if strangers := sorted(name for name, index in indices.items() if index is None):
+        raise InputError(
+            f"In {table.origin}, '{title}' predicts {listed(strangers)}, but the classes are {listed(classes)}. "
+            "Write them alike."
+        )
+    second = np.where([indices[cell] for cell in cells], scores, 1 - scores)
+    note = f"'{column}' is read as the probability of the class in '{title}'."
+    reading = table.reading.model_copy(update={"role": "confidence", "prediction": title})
+    values = np.stack([1 - second, second], 1)
+    return replace(table, values=values, classes=classes, notes=[*table.notes, note], reading=reading)
+
+
+def _predicted(names: set[str], classes: Sequence[str]) -> dict[str, int | None]:
+    """By name; or else as POSITIVE, LABEL_1 and yes all are the second of 0 and 1."""
+    indices = class_indices(names, classes, False)
+    sides = [side_of(name) for name in classes]
+    for name in (name for name, index in indices.items() if index is None and set(sides) == {0, 1}):
+        side = side_of(column_name(name).removeprefix("label ") if name[0] != "-" else name)
+        indices[name] = None if side is None else sides.index(side)
+    return indices

@@ -11,8 +11,9 @@ import numpy as np
 from trainables.data.image_files import Survey, is_image_name
 from trainables.data.info import DataInfo
 from trainables.data.layouts.arrays import load_arrays
+from trainables.data.layouts.delimited import read_text
 from trainables.data.layouts.listing import LayoutOptions
-from trainables.data.layouts.sheet import TABLE_SUFFIXES, read_text
+from trainables.data.layouts.sheet import TABLE_SUFFIXES
 from trainables.data.layouts.table import Unlabelled, read_inputs
 from trainables.errors import InputError
 from trainables.shipping.examples import examples_in
@@ -54,7 +55,7 @@ def read_unlabelled(argument: str, info: DataInfo, options: LayoutOptions) -> Un
         notes = survey.notes
     elif info.kind == "texts" and name.endswith(".txt"):
         text, notes = read_text(path, options.encoding)
-        lines = re.split(r"\r\n?|\n", text.rstrip("\r\n"))
+        lines = text.rstrip("\n").split("\n")
         items = [line for line in (line.strip().removeprefix("\ufeff") for line in lines) if line]
         if blank := len(lines) - len(items):
             notes.append(f"{path.name} has {counted(len(lines), 'line')}: {len(items):,} used and {blank:,} blank.")

@@ -1,12 +1,43 @@
 """What format 1 stored about tables."""
 
+import json
+import re
+
 from trainables.upgrade.stored import Document, Read
+
+_COLUMNS = "tokenizer/columns.json"
+_KINDS = {"as numbers": "number", "as dates": "date", "as categories": "category"}
+_USE = re.compile(r"((?:'.*?'(?:, )?)+)(?: and [\d,]+ more)? (as (?:numbers|dates|categories)|left out as [a-z ]+)[;.]")
 
 
 def upgrade_bundle(manifest: Document, read: Read) -> dict[str, bytes]:
     """The files that take the place of stored ones."""
-    return {}
+    if not (content := read(_COLUMNS)):
+        return {}
+    encoding = json.loads(content)
+    encoding["notation"] = {"decimal": _decimal(encoding["columns"])}
+    for column in encoding["columns"]:
+        column.pop("decimal_comma", None)
+    return {_COLUMNS: json.dumps(encoding).encode()}
 
 
 def upgrade_folder(identity: Document, config: Document, read: Read) -> None:
-    """Adds to ``identity["settled"]``."""
+    """Adds to ``identity["settled"]`` how each column was read."""
+    data = identity["data"]
+    if not data.get("from_table") or config.get("data", {}).get("name") != "files":
+        return
+    kinds = {}
+    for note in (note for note in data["notes"] if note.startswith("Features: ")):
+        for names, use in _USE.findall(note):
+            kinds |= dict.fromkeys(names[1:-1].split("', '"), _KINDS.get(use, "ignore"))
+    settled = identity["settled"]["data"]
+    if content := read(f"best/{_COLUMNS}"):
+        columns = json.loads(content)["columns"]
+        kinds |= {column["name"]: column["kind"] for column in columns}
+        settled.setdefault("decimal", _decimal(columns))
+    settled.setdefault("kinds", kinds)
+
+
+def _decimal(columns: list[Document]) -> str:
+    """Each column had a mark of its own."""
+    return "comma" if any(column.get("decimal_comma") for column in columns) else "point"

@@ -1,6 +1,5 @@
 """Tables of features, as people save them."""
 
-import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -10,11 +9,17 @@ from hypothesis import strategies as st
 from tests.helpers import miniatures as mini
 from tests.helpers.reading import load, rows
 from trainables import InputError
-from trainables.data.tabular.cells import as_numbers, has_decimal_comma, tidied
+from trainables.data.tabular.cells import as_number
+from trainables.data.tabular.notation import Notation, typed
 
 
 def read(path, **options):
     return load(path=path, label_column="ill", embed_numbers=True, **options)
+
+
+def numbers_of(cells):
+    table = typed(pd.DataFrame({"x": cells}), "t.csv", Notation(delimiter=","), {}).table
+    return list(map(as_number, table["x"]))
 
 
 def shouted(table):
@@ -45,18 +50,17 @@ def test_every_form_reads_as_the_plain_one_does(tmp_path, name):
         (["1,234", "2,5", "1.000,5"], [1.234, 2.5, 1000.5]),
         (["1.000", "2,5"], [1000, 2.5]),
         (["1 200", "15%", "TRUE", "-1e3"], [1200, 15, 1, -1000]),
+        (["(3.5)", "12-", "\N{MINUS SIGN}2", "1'234.5", "1,23,456", "-$4"], [-3.5, -12, -2, 1234.5, 123456, -4]),
     ],
 )
 def test_numbers_as_people_type_them(cells, numbers):
-    column = tidied(pd.Series(cells))
-    assert as_numbers(column, has_decimal_comma(column)).tolist() == numbers
+    assert numbers_of(cells) == numbers
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=50)
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=8))
 def test_any_written_number_reads_back(numbers):
-    column = tidied(pd.Series(numbers))
-    assert np.allclose(as_numbers(column, has_decimal_comma(column)), numbers, rtol=1e-12, atol=1e-300)
+    assert numbers_of(list(map(str, numbers))) == numbers
 
 
 def test_it_says_how_each_column_is_used_and_which_gives_the_label_away(tmp_path):

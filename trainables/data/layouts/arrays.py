@@ -1,11 +1,14 @@
 """An ``.npz`` file of ``x`` and ``y``, or of ``x_train``, ``y_train``, ``x_test`` and so on."""
 
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 import torch
 
+from trainables.data.layouts import limits
+from trainables.data.layouts.labels import refuse_non_classes
 from trainables.data.layouts.listing import SPLIT_NAMES, LayoutOptions, Listing
 from trainables.data.pixels import as_pixels
 from trainables.errors import InputError
@@ -17,12 +20,15 @@ _PAIRS = (("x", "y"), ("images", "labels"), ("features", "labels"))
 def load_arrays(path: Path) -> dict[str, np.ndarray]:
     """Those of an ``.npz`` file by their names in lower case, or that of an ``.npy`` file as ``x``."""
     try:
+        _check_size(path)
         if isinstance(content := np.load(path, allow_pickle=False), np.ndarray):
             return {"x": content}
         with content:
             arrays = {name.lower(): np.asarray(content[name]) for name in content.files}
-    except MemoryError:
+    except InputError:
         raise
+    except MemoryError as error:
+        raise InputError(f"{path} does not fit in memory: {error}. Give a sample of it.") from None
     except Exception as error:  # a damaged archive fails in many ways
         # NumPy takes any other file for a pickle and advises loading it, which would run whatever code it holds.
         reason = "it is no NumPy file, or it holds Python objects" if "pickle" in str(error) else error
@@ -50,6 +56,8 @@ def read_arrays(path: Path, options: LayoutOptions) -> Listing:
             raise InputError(f"In {path}, {x} has shape {arrays[x].shape}, which does not go with {y} and the rest.")
         labels += names
         splits += [role] * len(names)
+    if not classes:
+        refuse_non_classes(labels, str(path))
     inputs = torch.from_numpy(np.concatenate(parts))
     columns = columns if (len(columns),) == inputs.shape[1:] else []
     used = [name for pair in found.values() for name in pair]
@@ -65,6 +73,16 @@ def as_inputs(values: np.ndarray, where: str, raw: bool) -> np.ndarray:
     if values.dtype.kind not in "biuf" or values.ndim < 2 or (values.ndim > 4 and not raw) or not values.size:
         raise InputError(f"{where} must be numbers: N x D features, or N x H x W (x C) images.")
     return values.astype(np.float32) if values.ndim == 2 or raw else as_pixels(values, where)
+
+
+def _check_size(path: Path) -> None:
+    size = unpacked = path.stat().st_size
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            unpacked = sum(entry.file_size for entry in archive.infolist())
+    limits.ARRAY_BYTES.check(unpacked, path)
+    if unpacked > limits.TABLE_BYTES.most:
+        limits.ARRAY_PACKING.check(unpacked / size, path)
 
 
 def _pairs(arrays: Mapping[str, np.ndarray], path: Path) -> dict[str, tuple[str, str]]:
@@ -89,8 +107,15 @@ def _labels(values: np.ndarray, classes: list[str], where: str) -> list[str]:
     if values.ndim == 1 and values.dtype.kind in "US":
         return [name.decode(errors="replace") if isinstance(name, bytes) else name for name in values.tolist()]
     is_numeric = values.ndim == 1 and values.dtype.kind in "biuf" and np.isfinite(values).all()
-    if not is_numeric or (values != values.astype(np.int64)).any():
-        raise InputError(f"{where} must hold one whole number or name for each example, not one-hot rows or fractions.")
+    if is_numeric and (values != values.astype(np.int64)).any():
+        raise InputError(
+            f"{where} is a continuous number, not one whole number or name for each example. Peacock predicts classes, "
+            "and does no regression. Divide the values into ranges."
+        )
+    if not is_numeric:
+        raise InputError(
+            f"{where} must hold one whole number or name for each example, not one-hot rows or several tags."
+        )
     numbers = values.astype(np.int64).tolist()
     if classes and not set(numbers) <= set(range(len(classes))):
         raise InputError(f"{where} has labels outside 0 to {len(classes) - 1}, the indices of `classes`.")

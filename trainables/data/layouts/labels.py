@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from unicodedata import normalize
 
 from trainables.errors import InputError, unknown
@@ -13,6 +13,14 @@ _NUMBER = re.compile(r"[+-]?\d+([.,]\d*)?([eE][+-]?\d{1,2})?")
 _PAIRS = {("0", "1"), ("0.0", "1.0"), ("-1", "1"), ("false", "true"), ("no", "yes"), ("negative", "positive")}
 """Labels whose second is the positive class by custom."""
 MISSING = {"na", "n/a", "#n/a", "nan", "null", "<na>", "?", "-"}
+SEVERAL_TAGS = (
+    "That is multi-label data, and Peacock predicts one class for each example. Run a sweep for each tag, with yes and "
+    "no as its labels."
+)
+_BETWEEN_TAGS = re.compile(r"""[\s'"]*[#|,;+&/][\s'"]*""")
+_RARE = 3
+"""A class with no more examples cannot be in every split."""
+_MANY_VALUES = 20
 
 
 def fold(name: str) -> str:
@@ -33,15 +41,52 @@ def class_indices(names: set[str], classes: Sequence[str], are_exact: bool) -> d
     """By its exact spelling, or else by the only class that it resembles. ``None`` if there is no such class."""
     exact = {name: index for index, name in enumerate(classes)}
     alike = _grouped(classes, fold)
+    bare = {} if are_exact else _grouped(classes, _bare)
 
     def index(name: str) -> int | None:
         if name in exact:
             return exact[name]
-        matches = alike.get(fold(name), [])
+        matches = alike.get(fold(name)) or bare.get(_bare(name), [])
         is_another_class = are_exact and bool(names.intersection(matches))
         return exact[matches[0]] if len(matches) == 1 and not is_another_class else None
 
     return {name: index(name) for name in names}
+
+
+def without_full_stops(labels: Sequence[str]) -> tuple[list[str], list[str]]:
+    """A label that is another with a full stop after it becomes that other. Also a note, if any does."""
+    distinct = set(labels)
+    known = set(map(fold, distinct))
+    mended = {name: name[:-1] for name in sorted(distinct) if name.endswith(".") and fold(name[:-1]) in known}
+    pairs = listed([f"'{bare}' and '{name}'" for name, bare in mended.items()], separator="; ")
+    note = f"Labels that differ only by a full stop are read as one class: {pairs}. If that is wrong, rename them."
+    return [mended.get(name, name) for name in labels], [note] if mended else []
+
+
+def refuse_non_classes(labels: Sequence[str], where: str) -> None:
+    """Measurements and lists of tags, which would otherwise be refused as classes that are too rare."""
+    counts = Counter(labels)
+    rare = {name for name, count in counts.items() if count <= _RARE}
+    numbers = [name for name in counts if _NUMBER.fullmatch(name)]
+    are_whole = all(name.lstrip("+-").isdigit() for name in numbers)
+    if len(numbers) >= max(_MANY_VALUES, 0.9 * len(counts)) and len(rare) > (len(counts) / 2 if are_whole else 0):
+        raise InputError(
+            f"In {where}, the label is a continuous number: it has {len(counts):,} different values, such as "
+            f"{listed(numbers[:3])}. Peacock predicts classes, and does no regression. Divide the values into ranges, "
+            "or name the column of classes with --set data.label_column=NAME."
+        )
+    if rare and (example := has_tags(labels, among=rare)):
+        raise InputError(f"In {where}, a row has several labels, as in '{example}'. {SEVERAL_TAGS}")
+
+
+def has_tags(labels: Iterable[str], among: Collection[str] | None = None) -> str | None:
+    """A label that lists several tags which other labels have too, if there is one."""
+    distinct = sorted(set(labels))
+    tags = {name: set(_BETWEEN_TAGS.split(fold(name).strip("[]()'\" "))) for name in distinct}
+    uses = Counter(tag for own in tags.values() for tag in own)
+    shared = [name for name, own in tags.items() if len(own) > 1 and all(uses[tag] > 1 for tag in own)]
+    lists = [name for name in [*shared, *_combinations(distinct)] if not _NUMBER.fullmatch(name)]
+    return next((name for name in lists if among is None or name in among), None)
 
 
 def label_notes(labels: Iterable[str], classes: Sequence[str], are_exact: bool) -> list[str]:
@@ -73,6 +118,10 @@ def _combinations(classes: Sequence[str]) -> list[str]:
     return [name for name in several if parts[name] <= singles or repeats[parts[name]] > 1]
 
 
+def _bare(name: str) -> str:
+    return fold(name).removesuffix(".")
+
+
 def _grouped(names: Iterable[str], key: Callable[[str], str]) -> dict[str, list[str]]:
     groups: dict[str, list[str]] = {}
     for name in names:
@@ -94,6 +143,11 @@ def positive_index(name: str | None, classes: Sequence[str]) -> int:
     if (index := class_indices({name}, classes, False)[name]) is None:
         raise unknown("positive class", name, classes)
     return index
+
+
+def side_of(name: str) -> int | None:
+    """1 for a label that is positive by custom, and 0 for its opposite."""
+    return next((pair.index(fold(name)) for pair in _PAIRS if fold(name) in pair), None)
 
 
 def positive_last(labels: Iterable[str], positive: str | None) -> list[str]:

@@ -1,23 +1,24 @@
 """Labelled examples as a file or folder lists them, and the corpus that they make."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from pandas import DataFrame
+from pydantic import Field
 from torch import Tensor
 
 from trainables.data.base import Corpus, Inputs, Split
 from trainables.data.images import Images
 from trainables.data.info import DataInfo
-from trainables.data.layouts.columns import locate
-from trainables.data.layouts.labels import class_indices, class_names, fold, label_notes
-from trainables.data.tabular.encoding import Cells
+from trainables.data.layouts.columns import RoleOptions, locate
+from trainables.data.layouts.labels import class_indices, class_names, fold, label_notes, refuse_non_classes
+from trainables.data.tabular.encoding import Cells, TableEncoding
+from trainables.data.tabular.notation import DateOrder, DecimalMark, Kind, Notation
 from trainables.data.texts import Texts
 from trainables.errors import InputError, unknown
-from trainables.parts.options import Strict
 from trainables.support.seeding import derive
 
 SPLIT_NAMES = {
@@ -27,21 +28,41 @@ SPLIT_NAMES = {
 }
 
 
-class LayoutOptions(Strict):
+class LayoutOptions(RoleOptions):
     input_column: str | None = None
-    label_column: str | None = None
-    split_column: str | None = None
-    group_column: str | None = None
-    domain_column: str | None = None
     train_domains: tuple[str, ...] = ()
-    ignore_columns: tuple[str, ...] = ()
-    encoding: str | None = None
+    kinds: dict[str, Kind] = Field(default_factory=dict)
+    decimal: DecimalMark | None = None
+    date_order: DateOrder | None = None
     raw_arrays: bool = False
     """Arrays of more than two dimensions reach the network unchanged, rather than as images."""
 
-    def for_model(self, info: DataInfo) -> "LayoutOptions":
+    @staticmethod
+    def among(settings: Mapping[str, Any]) -> "LayoutOptions":
+        """Those of a ``data`` section that has others too."""
+        known = {*LayoutOptions.model_fields, "site_column"}
+        return LayoutOptions.parse({key: settings[key] for key in settings if key in known}, "data")
+
+    def for_model(self, info: DataInfo, encoding: TableEncoding | None = None) -> "ModelLayout":
         """So that new data is read as the model's own was."""
-        return self.model_copy(update={"raw_arrays": info.kind == "features"})
+        reads_numbers = info.kind == "features"
+        layout = self.for_table(encoding) if encoding else ModelLayout(**self._own(), features=info.columns)
+        return layout.model_copy(update={"raw_arrays": reads_numbers, "reads_numbers": reads_numbers})
+
+    def for_table(self, encoding: TableEncoding) -> "ModelLayout":
+        own = self._own() | {"kinds": encoding.kinds}
+        return ModelLayout(**own, features=tuple(encoding.names), trained=encoding.notation)
+
+    def _own(self) -> dict[str, Any]:
+        return self.model_dump(include=set(LayoutOptions.model_fields))
+
+
+class ModelLayout(LayoutOptions):
+    """With what a trained model has settled."""
+
+    reads_numbers: bool = False
+    features: tuple[str, ...] = ()
+    trained: Notation | None = None
 
 
 @dataclass(frozen=True)
@@ -61,12 +82,16 @@ class Listing:
     """Whether labels that differ only in case or spacing are different classes. Typed ones are not."""
     columns: Sequence[str] = ()
     """The names of the features."""
+    notation: Notation = field(default_factory=Notation)
+    """How a table writes its numbers and dates."""
 
     def corpus(self, train_domains: Sequence[str], shape: tuple[int, ...]) -> Corpus:
         rows = self._rows_by_role(train_domains)
         if "train" not in rows:
             raise InputError(f"{self.origin} has no training examples. Mark some as train, or drop the split names.")
         self._check_groups(rows)
+        if not self.exact_names:
+            refuse_non_classes(self.labels, str(self.origin))
         classes = class_names((self.labels[row] for row in rows["train"]), self.exact_names)
         ordered = [name for name in self.class_order if name in classes]
         classes = ordered + [name for name in classes if name not in ordered]
@@ -106,7 +131,7 @@ class Listing:
         if isinstance(self.items, Tensor):
             return self.items[list(rows)]
         if isinstance(self.items, DataFrame):
-            return Cells(self.items.iloc[list(rows)])
+            return Cells(self.items.iloc[list(rows)], self.notation)
         if self.kind == "images" and len(shape) != 3:
             raise InputError(f"{self.origin} holds images, which the training data does not. Check --shift.")
         items = [self.items[row] for row in rows]

@@ -1,6 +1,6 @@
 """Recognises a layout from its path."""
 
-from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from trainables.data.layouts.arrays import read_arrays
@@ -11,7 +11,7 @@ from trainables.data.layouts.table import read_table
 from trainables.errors import InputError
 
 LAYOUTS = f"image folders ({LAYOUT}), a .csv, .tsv, .xlsx or .parquet table, or an .npz file"
-_TABLES = (*TABLE_SUFFIXES, ".txt")
+_TABLES = (*TABLE_SUFFIXES, ".txt", ".data", ".dat", ".tab", ".test")
 
 
 def read_listing(path: Path, options: LayoutOptions) -> Listing:
@@ -24,17 +24,24 @@ def read_listing(path: Path, options: LayoutOptions) -> Listing:
     if path.name.lower().endswith(_TABLES):
         return read_table(path, options)
     raise InputError(
-        f"Cannot read {path}. Unpack an archive or save a spreadsheet as .xlsx first; Peacock reads {LAYOUTS}."
+        f"Cannot read {path}: Peacock reads {LAYOUTS}. Give a text table a header and the ending .csv, save a "
+        "spreadsheet as .xlsx, or unpack an archive first."
     )
 
 
-def referenced_files(path: Path, options: LayoutOptions) -> list[str]:
-    """The images that a table points to."""
-    with suppress(InputError):  # another source's file, or a fault that reading it will report
-        if path.name.lower().endswith(_TABLES) and (listing := read_table(path, options)).kind == "images":
-            return list(map(str, listing.items))
-    return []
+def read_training_listing(path: Path, options: LayoutOptions) -> Listing:
+    """Both the choice of a preset and the preparation of the data ask for it, and a table is parsed only once."""
+    if not (path.is_file() and path.name.lower().endswith(_TABLES)):
+        return read_listing(path, options)
+    status = path.stat()
+    settings = options.model_dump_json(include=set(LayoutOptions.model_fields))
+    return _latest_table(path, settings, status.st_size, status.st_mtime_ns)
 
 
 def stem(path: Path) -> str:
     return path.name if path.is_dir() else Path(path.name.removesuffix(".gz")).stem
+
+
+@lru_cache(1)
+def _latest_table(path: Path, settings: str, *version: int) -> Listing:
+    return read_table(path, LayoutOptions.model_validate_json(settings))

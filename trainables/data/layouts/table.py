@@ -1,28 +1,30 @@
 """A table of texts, image paths or features, with labels and optional split, group and domain columns."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from pandas import DataFrame
+from pandas import DataFrame, Series
 
 from trainables.data.image_files import is_file, is_image_name
 from trainables.data.info import DataInfo
 from trainables.data.layouts import columns
-from trainables.data.layouts.labels import fold
-from trainables.data.layouts.listing import SPLIT_NAMES, LayoutOptions, Listing
+from trainables.data.layouts.columns import Names, column_name, flat, matches
+from trainables.data.layouts.grid import IsHeader, Sheet
+from trainables.data.layouts.labels import SEVERAL_TAGS, fold, has_tags, without_full_stops
+from trainables.data.layouts.listing import SPLIT_NAMES, LayoutOptions, Listing, ModelLayout
 from trainables.data.layouts.sheet import read_sheet
-from trainables.data.tabular.cells import as_numbers, has_decimal_comma, tidied
+from trainables.data.tabular.cells import as_number, mapped, numbers_in, written
+from trainables.data.tabular.notation import Kind, Notation, Typed, typed
 from trainables.errors import InputError
 from trainables.support.wording import listed
 
 _NAMES_FILES = re.compile(r"\b(path|image|img|file|filename|photo|picture|id)\b")
+_SPLITS = SPLIT_NAMES | dict.fromkeys(["cal", "calib", "calibration"], "val")
 _SAMPLE = 50
-
-Kind = Literal["images", "texts", "table"]
 
 
 @dataclass(frozen=True)
@@ -35,40 +37,34 @@ class Unlabelled:
 
 
 def read_table(path: Path, options: LayoutOptions) -> Listing:
-    wanted = {role: _names(options, role, usual) for role, usual in columns.USUAL_NAMES.items()}
-    table = _Table(path, options, wanted)
-    for name in options.ignore_columns:
-        if not columns.matches(table.header, [columns.column_name(name)]):
-            raise InputError(
-                f"{path} has no column '{name}' for data.ignore_columns. It has: {listed(table.header, 50)}."
-            )
+    table = _Table(path, options, columns.USUAL_NAMES)
+    if not isinstance(options, ModelLayout):  # the settings may name columns that only the training table has
+        table.check_settings()
     if "label" not in table.roles:
         raise table.lacks("a 'label' column", "label")
-    features = [] if "input" in table.roles else table.spare_columns()
-    kind: Kind = "table"
+    labels, splits, groups, domains = (table.names(role) for role in ("label", "split", "group", "domain"))
+    labels, remarks = without_full_stops(labels)
     if "input" in table.roles:
         kind, items = table.inputs()
-    else:
-        items = table.frame(features)
-    labels, splits, groups, domains = (table.names(role) for role in ("label", "split", "group", "domain"))
-    return Listing(path, kind, items, labels, splits, groups, domains, notes=table.notes(features))
+        return Listing(path, kind, items, labels, splits, groups, domains, notes=[*table.notes(), *remarks])
+    features = table.features()
+    cells = table.frame(features)
+    notes = [*table.notes(features), *remarks]
+    return Listing(path, "table", cells.table, labels, splits, groups, domains, notes=notes, notation=cells.notation)
 
 
 def read_inputs(path: Path, options: LayoutOptions, info: DataInfo) -> Unlabelled:
     """Only what the model reads. Other columns may be missing or empty."""
     if info.kind == "features":
-        table = _Table(path, options, {}, info.columns)
-        spare = [
-            at for at in table.spare_columns() if at not in columns.matches(table.header, columns.USUAL_NAMES["label"])
-        ]
-        features = columns.locate(info.columns, table.header, str(path)) if info.columns else spare
-        if not info.columns and all(map(_is_number, table.header)):
+        table = _Table(path, options if isinstance(options, ModelLayout) else options.for_model(info), {})
+        if not info.columns and all(any(numbers_in(title)) or title == "0" for title in table.header):
             raise table.lacks("a header that names its columns", "input")
-        cells = table.frame(features)
+        features = table.features()
+        cells = table.frame(features).table
         rows = cells.to_dict("records") if info.from_table else list(table.numbers(cells))
         return Unlabelled([f"{path}[{row}]" for row in range(len(rows))], rows, table.notes(features))
     usual = columns.TEXT_NAMES if info.kind == "texts" else columns.PATH_NAMES
-    table = _Table(path, options, {"input": _names(options, "input", usual)})
+    table = _Table(path, options, {"input": [usual]})
     if "input" not in table.roles:
         raise table.lacks(f"a '{usual[0]}' column", "input")
     kind, items = table.inputs()
@@ -78,43 +74,72 @@ def read_inputs(path: Path, options: LayoutOptions, info: DataInfo) -> Unlabelle
 
 
 class _Table:
-    def __init__(
-        self, path: Path, options: LayoutOptions, wanted: columns.Wanted, features: Sequence[str] = ()
-    ) -> None:
+    def __init__(self, path: Path, options: LayoutOptions, usual: Mapping[str, Names]) -> None:
         self._path = path
-        needed = [wanted[role] for role in ("input", "label") if role in wanted]
-        needed += [[columns.column_name(name)] for name in features[:1]]
-        tests = [lambda header: all(columns.matches(header, names) for names in needed)] if needed else []
-        if "label" in wanted:  # a table of features has no input column
-            tests.append(lambda header: len(header) > 1 and bool(columns.matches(header, wanted["label"])))
-        self._sheet = read_sheet(path, options.encoding, tests, wanted.get("label", ()))
+        self._options = options
+        self._model = options if isinstance(options, ModelLayout) else ModelLayout()
+        wanted = options.wanted(usual)
+        tests = _header_tests(wanted, self._model.features)
+        self._sheet = read_sheet(path, options.encoding, tests, flat(wanted.get("label", ())))
         self.header = [cell.strip() for cell in self._sheet.header]
-        self._ignored = columns.matches(self.header, [columns.column_name(name) for name in options.ignore_columns])
-        usable = ["" if position in self._ignored else title for position, title in enumerate(self.header)]
-        self.roles = columns.assign_roles(usable, wanted, str(path))
-        for role in wanted.keys() - self.roles.keys():
-            if chosen := getattr(options, f"{role}_column"):
-                raise InputError(f"{path} has no column '{chosen}' for data.{role}_column. It has: {self._titles()}.")
+        if not any(self.header) and not self._sheet.lines:
+            raise InputError(f"{path} is empty. Save the table again.")
+        # A title says nothing of a column that is known to be a feature.
+        features = {*map(column_name, (*self._model.features, *options.kinds))}
+        if "input" in usual and "label" in usual:
+            features |= {column_name(self.header[at]) for at in self._numbers_among(flat(usual["input"]))}
+        if self._sheet.label is not None:
+            features |= self._features_of_x()
+        usual = {role: [[n for n in rank if n not in features] for rank in usual[role]] for role in usual}
+        if self._model.features or self._model.reads_numbers:
+            usual.pop("input", None)
+        if self._sheet.label is not None:
+            usual.pop("label", None)
+        self.roles = options.roles(self.header, usual, str(path))
+        if self._sheet.label is not None:
+            self.roles["label"] = self._sheet.label
+
+    def check_settings(self) -> None:
+        titles = set(map(column_name, self.header))
+        for setting in ("ignore_columns", "kinds"):
+            for name in (name for name in getattr(self._options, setting) if column_name(name) not in titles):
+                raise columns.no_column(str(self._path), name, setting, self.header)
 
     def lacks(self, what: str, role: str) -> InputError:
+        beginning = ", ".join(self.header)[:200]
+        if _has_no_header(self._sheet):
+            return InputError(
+                f"{self._path} has no header: its first line, '{beginning}', is a row of data. Add a line above it "
+                f"that names the columns{', and call that of the classes label' if role == 'label' else ''}."
+            )
         return InputError(
-            f"{self._path} needs {what}, but begins '{self._titles()[:200]}'. "
+            f"{self._path} needs {what}, but begins '{beginning}'. "
             f"Rename a column, or add --set data.{role}_column=NAME."
         )
 
-    def spare_columns(self) -> list[int]:
-        unused = set(range(len(self.header))) - {*self.roles.values(), *self._ignored}
-        return sorted(unused - {*columns.matches(self.header, columns.ROW_NUMBERS)})
+    def features(self) -> list[int]:
+        if names := self._model.features:
+            if not matches(self.header, list(map(column_name, names))) and _has_no_header(self._sheet):
+                raise self.lacks("a header", "input")
+            return columns.locate(names, self.header, str(self._path))
+        ignored = [*self._options.ignore_columns, *(n for n, kind in self._options.kinds.items() if kind == "ignore")]
+        unwanted = set(map(column_name, ignored))
+        if self._sheet.label is None:
+            unwanted |= set(columns.ROW_NUMBERS) - set(map(column_name, self._options.kinds))
+        if "label" not in self.roles:
+            unwanted |= set(flat(columns.USUAL_NAMES["label"][:2]))
+        taken = set(self.roles.values())
+        return [at for at, title in enumerate(self.header) if at not in taken and column_name(title) not in unwanted]
 
-    def inputs(self) -> tuple[Kind, list[str]]:
+    def inputs(self) -> tuple[Literal["images", "texts"], list[str]]:
         """Names of files are never taken for texts."""
         title = self.header[self.roles["input"]]
-        cells = self._cells(self.roles["input"], "input")
+        cells = self._filled("input")
         paths = [str(self._path.parent / cell.replace("\\", "/")) for cell in cells]
         sample = paths[:: max(1, len(paths) // _SAMPLE)]
         if 2 * sum(map(is_image_name, cells)) > len(cells) or 2 * sum(map(is_file, sample)) > len(sample):
             return "images", paths
-        if _NAMES_FILES.search(columns.column_name(title)) and 2 * sum(" " in cell for cell in cells) < len(cells):
+        if _NAMES_FILES.search(column_name(title)) and 2 * sum(" " in cell for cell in cells) < len(cells):
             raise InputError(
                 f"In {self._path}, the column '{title}' holds names such as '{cells[0][:80]}', which are not image "
                 "files. Give each image's path from the table's folder, with its ending. If they are texts, call the "
@@ -122,32 +147,40 @@ class _Table:
             )
         return "texts", cells
 
-    def frame(self, positions: Sequence[int]) -> DataFrame:
-        """The cells of these columns, which may be empty."""
+    def frame(self, positions: Sequence[int]) -> Typed:
+        """The cells of these columns, under the model's names for them if there is a model. They may be empty."""
         if not positions:
             raise self.lacks("a 'text' or 'path' column, or columns of features", "input")
-        titles = [self.header[position] for position in positions]
+        options = self._options
+        titles = self._model.features or [self.header[position] for position in positions]
         columns.locate(titles, self.header, str(self._path))  # refuses a repeated title
-        return DataFrame({title: self._column(at) for title, at in zip(titles, positions, strict=True)}, dtype=str)
+        table = DataFrame({title: self._column(at) for title, at in zip(titles, positions, strict=True)})
+        stated = {column_name(name): kind for name, kind in options.kinds.items()}
+        kinds: dict[str, Kind] = {title: stated[column_name(title)] for title in titles if column_name(title) in stated}
+        own = Notation(delimiter=self._sheet.delimiter, decimal=options.decimal, date_order=options.date_order)
+        found = typed(table, str(self._path), own, kinds, self._model.trained)
+        for conflict in found.conflicts:
+            raise InputError(conflict)
+        return found
 
     def numbers(self, cells: DataFrame) -> np.ndarray:
         """For a model that was trained on arrays, and so has no way to fill a gap."""
-        values = np.stack([as_numbers(tidied(cells[title]), has_decimal_comma(cells[title])) for title in cells], 1)
+        values = np.stack([mapped(as_number, own, np.float64) for _, own in cells.items()], 1)
         for row, at in np.argwhere(np.isnan(values)):
             raise InputError(
-                f"{self._where(row)}: '{cells.iloc[row, at][:80]}' in the column '{cells.columns[at]}' is not a "
-                "number, and this model reads only numbers. Correct it, or remove the row."
+                f"{self._where(row)}: '{written(cells.iloc[row, at])[:80]}' in the column '{cells.columns[at]}' is not "
+                "a number, and this model reads only numbers. Correct it, or remove the row."
             )
         return values
 
     def names(self, role: str) -> list[str]:
-        cells = self._cells(self.roles[role], role) if role in self.roles else []
+        cells = self._filled(role) if role in self.roles else []
         if role != "split":
-            return [re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", cell) for cell in cells]  # spreadsheets write 1 as 1.0
+            return as_names(cells)
         for at, cell in enumerate(cells):
-            if fold(cell) not in SPLIT_NAMES:
+            if fold(cell) not in _SPLITS:
                 raise InputError(f"{self._where(at)}: the split is '{cell}'. Use train, val or test.")
-        return [SPLIT_NAMES[fold(cell)] for cell in cells]
+        return [_SPLITS[fold(cell)] for cell in cells]
 
     def notes(self, features: Sequence[int] = ()) -> list[str]:
         used = [
@@ -160,40 +193,65 @@ class _Table:
         account = f"{self._path.name} has {self._sheet.tally()}. Columns used: {', '.join(used)}."
         return [f"{account} Ignored: {listed(ignored, 50) or 'none'}.", *self._sheet.notes]
 
-    def _cells(self, position: int, what: str) -> list[str]:
-        cells = self._column(position)
-        if "" in cells:
-            raise InputError(f"{self._where(cells.index(''))}: the {what} is empty. Fill it in, or remove the row.")
-        return cells
+    def _numbers_among(self, names: Sequence[str]) -> list[int]:
+        """The columns with such a name that hold numbers, as a `review` of 1 to 5 does."""
+        samples = {at: self._sheet.columns[at].dropna()[:_SAMPLE] for at in matches(self.header, names)}
+        return [
+            at
+            for at, cells in samples.items()
+            if len(cells) and column_name(self.header[at]) in columns.TEXT_NAMES
+            if all(cell == "" or not np.isnan(as_number(cell)) for cell in cells) and any(cells != "")
+        ]
 
-    def _column(self, position: int) -> list[str]:
+    def _features_of_x(self) -> set[str]:
+        """All its columns, unless it has only one, which may then hold texts or paths."""
+        titles = set(map(column_name, self.header))
+        return titles if len(self.header) > 2 else titles - set(flat(columns.USUAL_NAMES["input"]))
+
+    def _filled(self, role: str) -> list[str]:
+        if role == "label" and self.roles[role] in self._sheet.nested:
+            raise InputError(f"In {self._path}, each label is a list. {SEVERAL_TAGS}")
+        cells = mapped(written, self._column(self.roles[role]), object).tolist()
+        if "" not in cells:
+            return cells
+        if role == "label" and (example := has_tags(cells)):
+            raise InputError(f"In {self._path}, a row has no label, or several as in '{example}'. {SEVERAL_TAGS}")
+        raise InputError(f"{self._where(cells.index(''))}: the {role} is empty. Fill it in, or remove the row.")
+
+    def _column(self, position: int) -> Series:
         if position in self._sheet.nested:
             raise InputError(
                 f"In {self._path}, the column '{self.header[position]}' holds bytes, lists or records, not one value "
                 "in each row. If they are images, save them as files and give their paths."
             )
-        cells = [row[position] for _, row in self._sheet.rows]
-        if not cells:
+        if not self._sheet.lines:
             raise InputError(f"{self._path} has a header but no rows.")
-        return cells
+        return self._sheet.columns[position]
 
     def _where(self, row: int) -> str:
-        return f"{self._path}, line {self._sheet.rows[row][0]}"
-
-    def _titles(self) -> str:
-        return ", ".join(self.header)
+        return f"{self._path}, line {self._sheet.lines[row]}"
 
 
-def _names(options: LayoutOptions, role: str, usual: Sequence[str]) -> Sequence[str]:
-    chosen = getattr(options, f"{role}_column")
-    if chosen is None:
-        return usual
-    return [columns.column_name(chosen)] if chosen else []
+def as_names(cells: Sequence[str]) -> list[str]:
+    """Spreadsheets write 1 as 1.0."""
+    names = {cell: re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", cell) for cell in set(cells)}
+    return [names[cell] for cell in cells]
 
 
-def _is_number(cell: str) -> bool:
-    try:
-        float(cell)
-    except ValueError:
-        return False
-    return True
+def _header_tests(wanted: Mapping[str, Names], features: Sequence[str]) -> list[IsHeader]:
+    needed = [flat(wanted[role]) for role in ("input", "label") if role in wanted]
+    names = list(map(column_name, features))
+    tests: list[IsHeader] = [lambda header: 2 * len(matches(header, names)) >= len(names)] if names else []
+    if needed:
+        tests.append(lambda header: all(matches(header, own) for own in needed))
+    # A table of features has no input column. A cell `y` is more often an answer than a title.
+    for rank in wanted.get("label", ()):
+        tests.append(lambda header, rank=rank: len(header) > 1 and bool(matches(header, rank)))  # type: ignore[misc]
+    return tests
+
+
+def _has_no_header(sheet: Sheet) -> bool:
+    """Whether most titles are numbers, or come again in their own columns."""
+    pairs = list(zip(sheet.header, sheet.columns, strict=True))[:_SAMPLE]
+    are_data = (numbers_in(title) != (None, None) or (title and title in set(cells[:1000])) for title, cells in pairs)
+    return 2 * sum(map(bool, are_data)) >= len(pairs) > 0

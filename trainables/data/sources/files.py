@@ -7,7 +7,7 @@ from pydantic import NonNegativeInt
 from trainables.data.base import Corpus, DataSource
 from trainables.data.images import ImageSize, Side, natural_size, rgb_shape
 from trainables.data.layouts.listing import LayoutOptions
-from trainables.data.layouts.paths import LAYOUTS, read_listing
+from trainables.data.layouts.paths import LAYOUTS, read_training_listing
 from trainables.data.texts import TextOptions
 from trainables.parts.registry import register
 
@@ -28,7 +28,7 @@ class Files(DataSource):
 
     def read(self) -> Corpus:
         options = self.options
-        listing = read_listing(self.root(LAYOUTS), options)
+        listing = read_training_listing(self.root(LAYOUTS), options)
         shape: tuple[int, ...] = ()
         if listing.kind == "images" and isinstance(listing.items, Sequence):
             size = options.image_size or natural_size(listing.items, options.max_image_size, options.min_image_size)

@@ -1,10 +1,11 @@
-"""What a column of typed cells holds."""
+"""What one cell holds. It is a typed value, such as a float or a date, or text as somebody wrote it."""
 
 import math
 import re
-from collections.abc import Callable, Iterable
-from datetime import UTC, datetime
-from functools import partial
+from collections.abc import Callable
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,67 +13,133 @@ import pandas as pd
 
 from trainables.data.layouts.labels import MISSING, fold
 
-_UNITS = re.compile(r"[\s'$€£¥%]")
-_DECIMAL_COMMA = re.compile(r"[+-]?(\d*,(\d{1,2}|\d{4,})|0?,\d+|\d{4,},\d+|\d{1,3}(\.\d{3})+,\d+)(e[+-]?\d+)?")
-"""Those that cannot be read with a comma between thousands."""
-_POINTS_BETWEEN_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+")
+LONGEST_VALUE = 48
+"""Longer text is neither a number nor a date."""
+GAPS = {"", "none", *MISSING}
+"""``None`` is among them because pandas reads it as a gap, and a file must give what its DataFrame does."""
+
 _TRUTH = {"true": 1.0, "false": 0.0}
-_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_UNITS = re.compile(r"\s*[$€£¥₹₩₽%]\s*")
+_BOUND = re.compile(r"^([<>]=?|[≤≥])\s*|(?<=\d)\s*\+$")
+_NEGATIVE = re.compile(r"\((.+)\)|(.+?) ?-|- ?(.+)")
+_NUMBERS = [
+    re.compile(rf"\+?((\d+{mark}?\d*|{mark}\d+)(e[+-]?\d+)?|(?!0)\d{{1,3}}{groups}({mark}\d*)?)", re.ASCII)
+    for mark, groups in ((r"\.", r"((,\d\d)+,\d{3}|([, ']\d{3})+)"), (",", r"([. ']\d{3})+"))
+]
+_PUNCTUATION = str.maketrans({"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"})
+_DATE = re.compile(
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    r"(?P<first>\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(?P<mark>[-/. ]) ?(?P<second>\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?"
+    r",?(?P=mark) ?(?P<third>\d{1,4})(?:(?:t|,? )(?P<clock>\d\d?:\d\d.*))?",
+    re.ASCII,
+)
+_CLOCK = re.compile(r"(\d\d?)(:.*?) ?([ap]m)?")
+_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_FIRST_SHORT_YEAR = 1950
 _SECONDS_A_DAY = 86_400
 
 
-def tidied(cells: pd.Series) -> np.ndarray:
-    """As text in one letter case and spacing. A missing value is empty."""
-    return _mapped(_tidy, cells.to_numpy(object), object)
+class Percentage(float):
+    """A fraction that a workbook shows as a percentage."""
 
 
-def has_decimal_comma(cells: Iterable[str]) -> bool:
-    return any("," in cell and _DECIMAL_COMMA.fullmatch(_UNITS.sub("", cell)) for cell in cells)
-
-
-def as_numbers(cells: np.ndarray, decimal_comma: bool) -> np.ndarray:
-    """NaN where a tidied cell is no finite number. ``decimal_comma`` decides ``1,234`` and ``1.234``, unless other
-    cells plainly have a decimal point."""
-    if decimal_comma:
-        plain = (_UNITS.sub("", cell) for cell in cells if "." in cell and "," not in cell)
-        decimal_comma = all(map(_POINTS_BETWEEN_THOUSANDS.fullmatch, plain))
-    return _mapped(partial(_number, decimal_comma=decimal_comma), cells, np.float64)
-
-
-def as_days(cells: np.ndarray) -> np.ndarray:
-    """Since 1970, or NaN. Only dates that start with the year can be read without a guess."""
-    return _mapped(_days, cells, np.float64)
-
-
-def _mapped(function: Callable[[Any], Any], cells: np.ndarray, dtype: type) -> np.ndarray:
+def mapped(function: Callable[[Any], Any], cells: pd.Series, dtype: type) -> np.ndarray:
     """Each distinct cell is read once."""
     codes, distinct = pd.factorize(cells, use_na_sentinel=False)
-    return np.array([function(cell) for cell in distinct], dtype)[codes]
+    values = distinct.to_numpy() if cells.dtype.kind == "f" else distinct.tolist()  # a float32 stays one
+    return np.fromiter(map(function, values), dtype, len(values))[codes]
 
 
-def _tidy(cell: Any) -> str:
+def written(cell: Any) -> str:
+    """As a clean CSV file would hold it. A spreadsheet's 1.0 is 1."""
+    if isinstance(cell, str):
+        return cell.strip()
     if pd.isna(cell):
         return ""
-    text = fold(str(cell))
-    if isinstance(cell, float) and _POINTS_BETWEEN_THOUSANDS.fullmatch(text):
-        return f"{text}0"  # so that it cannot be read as thousands
+    return str(cell).removesuffix(".0").removesuffix(" 00:00:00")
+
+
+def spelling(cell: Any) -> str:
+    """In one letter case and spacing. It is empty for a sign of a missing value."""
+    text = fold(written(cell))
     return "" if text in MISSING else text
 
 
-def _number(cell: str, decimal_comma: bool) -> float:
-    bare = _UNITS.sub("", cell).replace("\N{MINUS SIGN}", "-")
-    if decimal_comma or _DECIMAL_COMMA.fullmatch(bare):
-        bare = bare.replace(".", "").replace(",", ".")
-    try:
-        value = float(bare.replace(",", "").replace("_", "?"))
-    except ValueError:
-        return _TRUTH.get(cell, math.nan)
-    return value if math.isfinite(value) else math.nan
+def is_gap(cell: Any) -> bool:
+    return spelling(cell) in GAPS
 
 
-def _days(cell: str) -> float:
-    try:
-        moment = datetime.fromisoformat(cell.upper() if _DATE.match(cell) else "")
-    except ValueError:
+def is_bound(cell: Any) -> bool:
+    """Whether it is written as ``<0.01`` or ``3+`` are."""
+    return isinstance(cell, str) and bool(_BOUND.search(fold(cell)))
+
+
+def numbers_in(text: str) -> tuple[float | None, float | None]:
+    """What it is with a decimal point, and with a decimal comma. A bound is its number."""
+    if len(text) > LONGEST_VALUE:
+        return None, None
+    bare = _UNITS.sub("", _BOUND.sub("", fold(text).translate(_PUNCTUATION), count=1))
+    sign = 1
+    if negative := _NEGATIVE.fullmatch(bare):
+        sign, bare = -1, "".join(filter(None, negative.groups()))
+    point, comma = (
+        sign * float(re.sub(others, "", bare).replace(",", ".")) if pattern.fullmatch(bare) else None
+        for pattern, others in zip(_NUMBERS, ("[, ']", "[. ']"), strict=True)
+    )
+    return point, comma
+
+
+def dates_in(text: str) -> tuple[datetime | None, datetime | None]:
+    """What it is with the month first, and with the day first."""
+    found = _DATE.fullmatch(fold(text)) if len(text) <= LONGEST_VALUE else None
+    if not found:
+        return None, None
+    first, second, third, clock = found.group("first", "second", "third", "clock")
+    if first.isdigit() and len(first) == 4:
+        return (_moment(first, second, third, clock),) * 2
+    month_first, day_first = _moment(third, first, second, clock), _moment(third, second, first, clock)
+    return (month_first, day_first) if (first + second).isdigit() else (month_first or day_first,) * 2
+
+
+def as_number(cell: Any) -> float:
+    """NaN if it is no finite number. Text that can be read in two ways is for ``notation.typed`` to decide first."""
+    value: Any = None
+    if isinstance(cell, str):
+        value = _either(_either(*numbers_in(cell)), _TRUTH.get(fold(cell)))
+    elif isinstance(cell, Real | Decimal | np.bool_):
+        value = cell
+    return float(value) if value is not None and abs(float(value)) < math.inf else math.nan
+
+
+def as_days(cell: Any) -> float:
+    """Since 1970, or NaN. A time that names no zone is in UTC."""
+    if isinstance(cell, str):
+        cell = _either(*dates_in(cell))
+    elif isinstance(cell, np.datetime64):
+        cell = pd.Timestamp(cell)
+    if not isinstance(cell, date) or cell is pd.NaT:
         return math.nan
+    moment = cell if isinstance(cell, datetime) else datetime.combine(cell, time())
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / _SECONDS_A_DAY
+
+
+def _either(first: Any, second: Any) -> Any:
+    return second if first is None else first
+
+
+def _moment(year: str, month: str, day: str, clock: str | None) -> datetime | None:
+    if len(year) not in (2, 4):
+        return None
+    month = next((str(number) for number, name in enumerate(_MONTHS, 1) if name.startswith(month)), month)
+    try:
+        full_year = int(year) if len(year) == 4 else _FIRST_SHORT_YEAR + (int(year) - _FIRST_SHORT_YEAR) % 100
+        return datetime.combine(date(full_year, int(month), int(day)), _time(clock or "0:00"))
+    except ValueError:
+        return None
+
+
+def _time(clock: str) -> time:
+    found = _CLOCK.fullmatch(clock.replace("utc", "z").replace("gmt", "z"))
+    assert found is not None
+    hour = int(found[1]) % 12 + 12 * (found[3] == "pm") if found[3] else int(found[1])
+    return time.fromisoformat(f"{hour:02}{found[2].replace(' ', '').upper()}")

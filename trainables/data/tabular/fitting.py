@@ -3,90 +3,162 @@
 import re
 import warnings
 from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from trainables.data.tabular.cells import as_days, as_numbers, has_decimal_comma, tidied
-from trainables.data.tabular.encoding import Column, TableEncoding
+from trainables.data.layouts.columns import column_name
+from trainables.data.tabular.categories import mark, named
+from trainables.data.tabular.cells import Percentage, as_days, as_number, is_bound, is_gap, mapped, spelling
+from trainables.data.tabular.column import Column
+from trainables.data.tabular.encoding import TableEncoding
+from trainables.data.tabular.notation import Kind, Notation
 from trainables.errors import InputError
 from trainables.support.wording import listed
 
 _READABLE_SHARE = 0.8
+_FEW_VALUES = 10
 _MOST_CATEGORIES = 100
 _LEAST_CATEGORY_ROWS = 3
 _LEAST_COMMON_ROWS = 10
 _ROWS_PER_BIN = 100
 _MOST_BINS = 16
 _IDENTIFIER = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|index|row|no|nr)\W*$|^id[\W_])|[a-z](Id|ID)$")
+_POSTAL_CODE = re.compile(r"(.* )?((zip|postal|post) ?code|zip5?|plz)")
+_PADDED_CODE = re.compile(r"0\d{3,}")
+_UNREAD_FORMS = {
+    "numbers with words or units": re.compile(r"[^\W\d]{0,3} ?-?[\d.,]+ ?[^\d\s.,-]\D*|\D+ -?\d+[.,]\d+"),
+    "times, or dates in a form that is not read": re.compile(r".*\d:\d\d.*|\d\d?\W+\w+\W+\d{4}|\d{4}\W\w?\d\d?"),
+}
 _LEAK_ROWS = 5000
 _LEAK_ERROR = 0.02
 """Of the error of always naming the commonest class."""
-_PLURALS = {"number": "as numbers", "date": "as dates", "category": "as categories"}
+_USES = {
+    "number": "as numbers",
+    "measurement": "as numbers, with a bound such as <0.01 or 3+ read as its number",
+    "date": "as dates",
+    "category": "as categories",
+}
 
 
-def fit_encoding(table: pd.DataFrame, labels: np.ndarray, embed_numbers: bool) -> tuple[TableEncoding, list[str]]:
-    """Only the warning about a column that gives the label away reads ``labels``."""
+def fit_encoding(
+    table: pd.DataFrame, notation: Notation, kinds: Mapping[str, Kind], labels: np.ndarray, embed_numbers: bool
+) -> tuple[TableEncoding, list[str]]:
+    """``kinds`` are the user's word. Only the warning about a column that gives the label away reads ``labels``."""
+    stated = {column_name(name): kind for name, kind in kinds.items()}
     columns = []
     uses = defaultdict(list)
     leaks = []
-    for name in table.columns:
-        cells = tidied(table[name])
-        column = _typed(name, cells)
-        if reason := _reason_to_leave_out(column, cells):
+    for name, cells in table.rename(columns=str).items():
+        given = cells.dropna() if cells.dtype.kind in "biuf" else cells[~mapped(is_gap, cells, bool)]
+        kind = stated.get(column_name(name)) or _kind(name, given)
+        column = _fitted(name, kind, cells, embed_numbers)
+        values = column.values(cells)
+        if column_name(name) in stated and np.isnan(values).all():
+            raise InputError(f"No training cell in '{name}' is a {kind}, as data.kinds says. Change that, or them.")
+        is_stated = column_name(name) in stated or isinstance(cells.dtype, pd.CategoricalDtype)
+        if reason := _constant(column, values) or (not is_stated and _reason_to_leave_out(column, given)):
             uses[f"left out as {reason}"].append(f"'{name}'")
             continue
-        columns.append(column := _fitted(column, cells, embed_numbers))
-        uses[_PLURALS[column.kind]].append(f"'{name}'")
-        if _gives_away(column.values(cells), labels):
+        columns.append(column)
+        uses[_USES[kind]].append(f"'{name}'")
+        if _gives_away(values, labels):
             leaks.append(
                 f"The column '{name}' alone gives the label away. If it is not known when you predict, add it to "
                 "data.ignore_columns."
             )
     account = "; ".join(f"{listed(names, 50)} {use}" for use, names in sorted(uses.items()))
+    advice = "To read a column otherwise, add --set data.kinds.NAME=number, date or category."
     if not columns:
         raise InputError(
             f"No column can be a feature: {account}. To classify a column's texts or images, add "
-            "--set data.input_column=NAME."
+            f"--set data.input_column=NAME. {advice}"
         )
-    advice = " To classify a column's texts, set data.input_column." if "left out as free text" in uses else ""
-    return TableEncoding(columns=tuple(columns)), [f"Features: {account}.{advice}", *leaks]
+    advice += " To classify a column's texts, set data.input_column." if "left out as free text" in uses else ""
+    return TableEncoding(columns=tuple(columns), notation=notation), [f"Features: {account}. {advice}", *leaks]
 
 
-def _typed(name: str, cells: np.ndarray) -> Column:
-    given = cells[cells != ""]
-    decimal_comma = has_decimal_comma(given)
-    least = _READABLE_SHARE * len(given)
-    if np.isfinite(as_numbers(given, decimal_comma)).sum() > least:
-        return Column(name=name, kind="number", decimal_comma=decimal_comma)
-    return Column(name=name, kind="date" if np.isfinite(as_days(given)).sum() > least else "category")
+def _kind(name: str, given: pd.Series) -> Kind:
+    """From the cells that are no gaps."""
+    if isinstance(given.dtype, pd.CategoricalDtype) or _POSTAL_CODE.fullmatch(column_name(name)):
+        return "category"
+    if given.dtype.kind in "biuf":
+        return "number"
+    counts = given.value_counts()
+    cells, counts = counts.index.to_series(), counts.to_numpy()
+    texts = [cell for cell in cells if isinstance(cell, str)]
+    if any(map(_PADDED_CODE.fullmatch, texts)) and len(set(map(len, filter(str.isdigit, texts)))) == 1:
+        return "category"
+    are_numbers = np.isfinite(mapped(as_number, cells, np.float64))
+    are_bounds = are_numbers & mapped(is_bound, cells, bool)
+    if len(cells) <= _FEW_VALUES and (counts[~are_numbers | are_bounds] >= _LEAST_CATEGORY_ROWS).any():
+        are_numbers[:] = False  # such as 0, 1, 2 and 3+
+    if _is_mostly(are_numbers, counts):
+        return "measurement" if are_bounds.any() else "number"
+    return "date" if _is_mostly(np.isfinite(mapped(as_days, cells, np.float64)), counts) else "category"
 
 
-def _reason_to_leave_out(column: Column, cells: np.ndarray) -> str | None:
-    given = cells[cells != ""]
-    if len(set(cells)) < 2:
-        return "constant"
-    is_distinct = len(set(given)) > max(len(given) / 2, 10)
-    if column.kind == "category" and is_distinct:
-        return "free text" if np.median([cell.count(" ") for cell in given]) >= 3 else "identifiers"
-    if column.kind != "number" or not is_distinct:
+def _is_mostly(are_readable: np.ndarray, counts: np.ndarray) -> bool:
+    """Nearly every cell, or many values beside a few words such as "not measured"."""
+    is_common = counts[are_readable].sum() > _READABLE_SHARE * counts.sum()
+    values, words = are_readable.sum(), (~are_readable).sum()
+    return bool(is_common or (words <= _FEW_VALUES < values and 4 * words <= values))
+
+
+def _constant(column: Column, values: np.ndarray) -> str | None:
+    return "constant" if len(np.unique(values)) + len(column.rare) - bool(column.rare) < 2 else None
+
+
+def _reason_to_leave_out(column: Column, given: pd.Series) -> str | None:
+    distinct = len(column.categories) + len(column.rare) if column.kind == "category" else given.nunique()
+    if column.kind == "date" or distinct <= max(len(given) / 2, _FEW_VALUES):
         return None
-    values = column.values(given)
-    is_whole = bool((values == values.round()).all())
-    counts_rows = len(set(given)) == len(given) and np.ptp(values) < 2.5 * len(values)  # the other splits took the rest
-    return "identifiers" if is_whole and (counts_rows or _IDENTIFIER.search(column.name)) else None
+    is_named = bool(_IDENTIFIER.search(column.name))
+    if column.kind == "number":
+        values = column.values(given)
+        counts_rows = distinct == len(given) and np.ptp(values) < 2.5 * len(values)  # the other splits took the rest
+        return "identifiers" if (values == values.round()).all() and (counts_rows or is_named) else None
+    texts = mapped(spelling, given, object)
+    for reason, form in _UNREAD_FORMS.items():
+        if not is_named and 2 * sum(bool(form.fullmatch(text[:100])) for text in texts) > len(texts):
+            return reason
+    if _POSTAL_CODE.fullmatch(column_name(column.name)):
+        return "codes that seldom repeat"
+    return "free text" if np.median([text.count(" ") for text in texts]) >= 3 else "identifiers"
 
 
-def _fitted(column: Column, cells: np.ndarray, embed_numbers: bool) -> Column:
+def _fitted(name: str, kind: Kind, cells: pd.Series, embed_numbers: bool) -> Column:
+    if kind == "category":
+        names = named(cells)
+        categories: Any = _frequent(names, _LEAST_CATEGORY_ROWS)
+        rare = sorted(map(mark, set(names).difference(categories)))
+        return Column(name=name, kind=kind, categories=categories, rare=tuple(rare))
+    column = Column(
+        name=name,
+        kind="date" if kind == "date" else "number",
+        reads_bounds=kind == "measurement",
+        percentages=_percentages(cells),
+    )
+    values = column.values(cells)
+    if not len(known := values[~np.isnan(values)]):
+        return column
+    fitted: dict[str, Any] = {"median": float(np.median(known)), "has_gaps": len(known) < len(values)}
+    column = column.model_copy(update={**fitted, "is_flag": bool(np.isin(known, (0, 1)).all())})
+    return column.model_copy(update=_embedding(known)) if embed_numbers and np.ptp(known) else column
+
+
+def _percentages(cells: pd.Series) -> Any:
+    distinct = cells.unique().tolist() if cells.dtype.kind == "O" else []
+    if any(isinstance(cell, Percentage) for cell in distinct):
+        return "fractions"
+    return "points" if any(isinstance(cell, str) and "%" in cell for cell in distinct) else None
+
+
+def _embedding(known: np.ndarray) -> dict[str, Any]:
     from sklearn.preprocessing import KBinsDiscretizer
 
-    if column.kind == "category":
-        return column.model_copy(update={"categories": _frequent(cells, _LEAST_CATEGORY_ROWS)})
-    values = column.values(cells)
-    known = values[~np.isnan(values)]
-    fitted = {"median": float(np.median(known)), "has_gaps": len(known) < len(values)}
-    if not embed_numbers or not np.ptp(known):
-        return column.model_copy(update=fitted)
     bins = KBinsDiscretizer(int(np.clip(len(known) // _ROWS_PER_BIN, 2, _MOST_BINS)), encode="ordinal", subsample=None)
     with warnings.catch_warnings(action="ignore"):  # it drops empty bins, as it should
         # Bins of the distinct values too, for a column that is mostly one value.
@@ -94,7 +166,7 @@ def _fitted(column: Column, cells: np.ndarray, embed_numbers: bool) -> Column:
     chosen = edges[0] if len(edges[0]) > bins.n_bins / 2 + 1 else np.union1d(*edges)
     chosen = np.union1d(chosen, [known.min(), known.max()])
     common = _frequent(known, _LEAST_COMMON_ROWS) if len(edges[1]) > len(edges[0]) else ()
-    return column.model_copy(update={**fitted, "edges": tuple(chosen.tolist()), "common": common})
+    return {"edges": tuple(chosen.tolist()), "common": common}
 
 
 def _frequent(values: np.ndarray, least_rows: int) -> tuple[object, ...]:

@@ -1,0 +1,66 @@
+"""A table's cells under their header, with a count of the rows that are neither. Typed cells stay typed."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from trainables.data.layouts.columns import column_name
+from trainables.errors import InputError
+from trainables.support.wording import counted
+
+HEADER_SEARCH = 50
+"""The header is among this many first rows."""
+IsHeader = Callable[[Sequence[str]], bool]
+Row = tuple[int, list[Any]]
+"""Cells, with the number of the line on which they start."""
+
+
+@dataclass(frozen=True)
+class Sheet:
+    header: list[str]
+    columns: list[pd.Series]
+    lines: Sequence[int]
+    skipped: Counter[str] = field(default_factory=Counter)
+    notes: Sequence[str] = ()
+    delimiter: str | None = None
+    nested: frozenset[int] = frozenset()
+    """The columns that hold bytes, lists or records. Their cells are left empty."""
+    label: int | None = None
+    """If the table is an X and its y: the column of y. Every other is a feature, whatever it is called."""
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame) -> "Sheet":
+        columns = [cells for _, cells in frame.reset_index(drop=True).items()]
+        return cls(list(map(str, frame.columns)), columns, range(1, len(frame) + 1))
+
+    def tally(self) -> str:
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in self.skipped.items())
+        found = counted(len(self.lines) + self.skipped.total(), "row")
+        used = f"{len(self.lines):,} used and {self.skipped.total():,} skipped ({reasons})" if reasons else "all used"
+        return f"{found} besides its header, {used}"
+
+
+def without_filler(
+    rows: Iterable[Row], header: Sequence[str], is_title: Callable[[int], bool], skipped: Counter[str], path: Path
+) -> Iterator[Row]:
+    """The rows that hold data, each as wide as the header. The others are counted in ``skipped``."""
+    names = [column_name(cell) for cell in header]
+    own_names = set(names)
+    for number, row in rows:
+        cells = row + [""] * (len(header) - len(row))
+        if cells.count("") == len(cells):
+            skipped["blank"] += 1
+        elif column_name(str(cells[0])) in own_names and set(own := [column_name(str(c)) for c in cells]) == own_names:
+            if own != names:
+                raise InputError(f"{path}, line {number}: the header comes again in another order. Keep to one order.")
+            skipped["repeating the header"] += 1
+        elif is_title(number):
+            skipped["repeating the header"] += 1
+        elif any(cells[len(header) :]):
+            raise InputError(f"{path}, line {number}: more cells than the header has. Put quotes around its text.")
+        else:
+            yield number, cells[: len(header)]
