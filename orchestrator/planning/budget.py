@@ -11,6 +11,7 @@ from orchestrator.folder.records import Stage
 from orchestrator.planning.estimate import stage_seconds, trial_cost
 from orchestrator.planning.launch import Launch
 from orchestrator.planning.preflight import checked_stage
+from orchestrator.planning.settled import UNCUT_EPOCHS
 from search_spaces.documents import flattened
 
 _ENCODING_SHARE = 0.4
@@ -75,6 +76,7 @@ def with_fewer_trials(launch: Launch, executor: Executor, may_shorten: bool, say
         fewer = max(1, int(epochs * share))
         launch = launch.changed({"screen": {"enabled": False}}, for_good=False)
         launch = launch.changed({"training": {"epochs": fewer}}, for_good=True)
+        launch = replace(launch, settled={**launch.settled, UNCUT_EPOCHS: epochs})
         cost = replace(cost, training_seconds=cost.training_seconds * fewer / epochs)
         chosen.append(f"{fewer} of {epochs} epochs")
     planned = seconds()
@@ -95,6 +97,6 @@ def _economies(launch: Launch) -> Iterator[tuple[str, dict[str, Any]]]:
     yield "one seed for each method", {"seeds": 1}
     finalists, seeds = min(settings.finalists, 2), min(settings.final_seeds, 2)
     yield f"{finalists} finalists on {seeds} seeds", {"finalists": finalists, "final_seeds": seeds}
-    if launch.study.can_screen and settings.training.epochs > 1:
+    if launch.study.can_screen and settings.training.epochs > 1 and UNCUT_EPOCHS not in launch.settled:
         yield "screening", {"screen": {"enabled": True}}
     yield "no augmentation or weight averaging", {"extras": []}

@@ -45,3 +45,14 @@ def test_slow_encoding_gets_a_smaller_input_which_later_launches_keep(run, monke
     trained = stamps(Path("sweeps/d"))
     run(*sweep)
     assert stamps(Path("sweeps/d")) == trained
+
+
+def test_the_command_whose_epochs_were_cut_resumes(run):
+    sweep = ["sweep", "components", "--components=cpc", "--finalists=0", "--screen"]
+    assert "1 of 5 epochs" in run(*sweep, "--epochs=5", "--minutes=1e-6")[1]
+    trained = stamps(OUT)
+    run(*sweep, "--epochs=5", "--minutes=1e-6")
+    assert stamps(OUT) == trained
+    run(*sweep, "--epochs=5")
+    assert [record["spec"]["training"]["epochs"] for record in records(OUT)] == [1, 1]
+    assert "training.epochs: 1 -> 6" in run(*sweep, "--epochs=6", status=2)[1]
