@@ -15,11 +15,12 @@ from orchestrator.api.calibration_result import CalibrationResult
 from orchestrator.api.in_memory import as_path
 from orchestrator.api.priors import Priors, with_priors
 from orchestrator.export import calibrator as export
-from orchestrator.export.held_out import guarantees_from
+from orchestrator.export.held_out import guarantees_from, profile_of
 from orchestrator.output.streams import say
 from search_spaces.documents import assignments, merged
 from search_spaces.settings import split_names
 from trainables.calibrators.base import Calibrator
+from trainables.data.containers import as_pandas
 from trainables.data.layouts.labels import positive_index
 from trainables.data.layouts.listing import LayoutOptions
 from trainables.data.layouts.paths import read_listing
@@ -28,8 +29,9 @@ from trainables.errors import InputError
 from trainables.shipping.bundle import Bundle
 from trainables.shipping.calibrated import CalibratedModel
 from trainables.shipping.comparison import Entry, assess, assess_current, calibrator_parts, choose
-from trainables.shipping.evidence import Evidence, from_arrays, from_data, from_file, from_table
+from trainables.shipping.evidence import Evidence, from_arrays, from_file, from_table
 from trainables.shipping.loading import Contents, load_contents
+from trainables.shipping.new_site import NewSite, read_site
 from trainables.shipping.remarks import harm, remarks
 from trainables.shipping.score_table import ScoreOptions, read_score_table
 
@@ -78,14 +80,12 @@ def calibrate(
         if folder:
             export.save(contents, source, folder)
         return _announced(CalibrationResult(Bundle(contents), "priors", {}, tuple(notes), priors=_shares(contents)))
+    site = None
     if earlier:
-        with earlier.watching() as seen:
-            evidence = _predicted(earlier, data, LayoutOptions.parse(layout, "data"), names)
-        evidence = replace(evidence, positive=positive or evidence.positive)
-        if earlier.familiarity and seen:  # this site is now what it expects
-            earlier = replace(earlier, familiarity=earlier.familiarity.expecting(torch.cat(seen)))
+        site = _site(earlier, data, LayoutOptions.parse(layout, "data"), names)
+        evidence = replace(site.evidence, positive=positive or site.evidence.positive)
     elif (source and source.name.lower().endswith(TABLE_SUFFIXES)) or (
-        isinstance(labels, DataFrame) and not has_scores
+        isinstance(as_pandas(labels), DataFrame) and not has_scores
     ):
         evidence = from_table(read_score_table(source or labels, ScoreOptions.parse(layout, "data")), positive)
     elif source:
@@ -95,7 +95,7 @@ def calibrate(
     positive_index(evidence.positive, evidence.classes)
     entries, notes = _compare(evidence, earlier, names, options)
     chosen = choose(entries)
-    contents = _contents(chosen, evidence, earlier, source)
+    contents = _contents(chosen, evidence, earlier, source, site)
     result = CalibrationResult(
         bundle=Bundle(contents),
         chosen=chosen.name,
@@ -107,10 +107,10 @@ def calibrate(
         is_cross_fitted=evidence.is_cross_fitted,
     )
     if folder:
-        from orchestrator.report.calibrators import write_calibration_report  # slow to import
+        from orchestrator.report.calibrators import calibration_report  # slow to import
 
-        export.save(contents, source, folder)
-        write_calibration_report(folder, evidence, entries, chosen, [*filter(None, [result.warning]), *result.notes])
+        page = calibration_report(folder, evidence, entries, chosen, [*filter(None, [result.warning]), *result.notes])
+        export.save(contents, source, folder, page)
     return _announced(result)
 
 
@@ -124,11 +124,24 @@ def _shares(contents: Contents) -> dict[str, float]:
     return dict(zip(contents.manifest.classes, contents.manifest.priors, strict=False))
 
 
-def _contents(chosen: Entry, evidence: Evidence, earlier: Contents | None, source: Path | None) -> Contents:
+def _contents(
+    chosen: Entry, evidence: Evidence, earlier: Contents | None, source: Path | None, site: NewSite | None
+) -> Contents:
+    """The rows that certify it are from now on what it finds usual, with the others if they were drawn from those."""
     manifest = export.describe(chosen, evidence, earlier.manifest if earlier else None, source)
     module = CalibratedModel(earlier.module.classifier if earlier else None, chosen.calibrator, manifest).eval()
     guarantees = guarantees_from(chosen.applied(evidence.test)) if evidence.test else None
-    return replace(earlier or Contents(manifest, module), manifest=manifest, module=module, guarantees=guarantees)
+    if earlier is None or site is None:
+        return Contents(manifest, module, guarantees=guarantees, profile=profile_of(chosen.scored(evidence), {}))
+    return replace(
+        earlier,
+        manifest=manifest,
+        module=module,
+        guarantees=guarantees,
+        familiarity=earlier.familiarity and earlier.familiarity.expecting(site.measures),
+        profile=profile_of(chosen.applied(site.usual), site.measures),
+        seen=site.seen,
+    )
 
 
 def _check_source(source: Path | None, changes_bundle: bool, has_scores: bool) -> None:
@@ -143,14 +156,13 @@ def _check_source(source: Path | None, changes_bundle: bool, has_scores: bool) -
         raise InputError("Give a file of scores alone, or a bundle's folder with --data PATH or --priors.")
 
 
-def _predicted(bundle: Contents, data: Any, layout: LayoutOptions, names: Sequence[str]) -> Evidence:
-    info = bundle.manifest.inputs
-    if info is None:
+def _site(bundle: Contents, data: Any, layout: LayoutOptions, names: Sequence[str]) -> NewSite:
+    if bundle.preprocess is None:
         raise InputError("This bundle holds no network to run on --data. Give a file of the model's scores alone.")
-    layout = layout.for_model(info)
+    layout = bundle.preprocess.layout(layout)
     listing = read_listing(as_path(data, "data", layout.raw_arrays), layout)
     with_features = any(Calibrator.named(name).needs_features for name in (*names, bundle.manifest.calibrator.name))
-    return from_data(bundle, listing, with_features)
+    return read_site(bundle, listing, with_features)
 
 
 def _compare(

@@ -1,5 +1,6 @@
 """``calibrate --priors``: the same model, for other class frequencies."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -9,18 +10,21 @@ import numpy as np
 
 from orchestrator.export.calibrator import origin_after
 from trainables.data.layouts.labels import class_indices
-from trainables.decisions.adjustment import Adjustment, estimate_priors
+from trainables.decisions.adjustment import Adjustment, estimate_priors, frequencies_differ, separation
+from trainables.decisions.drift import of_probabilities
 from trainables.errors import InputError, unknown
-from trainables.shipping.bundle import Bundle
 from trainables.shipping.calibrated import CalibratedModel
+from trainables.shipping.deciding import what_drifted
 from trainables.shipping.from_files import predict_files
 from trainables.shipping.loading import Contents
 from trainables.shipping.manifest import Manifest
+from trainables.shipping.predicting import Predicted, from_inputs
 from trainables.support.wording import counted, listed
 
 Priors = str | Mapping[Any, float]
 _ESTIMATE = "estimate"
 _BATCH_SIZE = 64
+_LEAST_AUROC = 0.7
 
 
 def with_priors(
@@ -34,24 +38,49 @@ def with_priors(
     if data is None:
         new = _given(priors, manifest.classes)
     else:
-        if isinstance(data, str | Path):
-            probabilities = predict_files(earlier, [str(data)], options, _BATCH_SIZE, notes.append).probabilities
+        if isinstance(data, str | os.PathLike):
+            _, predicted = predict_files(earlier, [os.fspath(data)], options, _BATCH_SIZE, notes.append)
         else:
-            probabilities = Bundle(earlier).predict(data)
-        estimate = estimate_priors(probabilities.reshape(-1, len(old)), old)
-        if estimate is None:
-            notes.append(f"{counted(len(probabilities), 'input')} show no clear change, so the model stays as it was.")
+            predicted = from_inputs(earlier, data, _BATCH_SIZE)
+        if (estimate := _estimated(earlier, predicted, old)) is None:
+            inputs = counted(len(predicted.probabilities), "input")
+            notes.append(f"{inputs} show no clear change, so the model stays as it was.")
             origin = manifest.origin | origin_after(manifest, source)
             return replace(earlier, manifest=manifest.model_copy(update={"origin": origin})), notes
         new = estimate
-        notes.append("The estimate is right only if each class still looks as it did, and only their shares changed.")
     if earlier.guarantees:
         notes.append("The guarantees were for the old frequencies, and are gone. Labelled --data renews them.")
     adjustment = manifest.adjustment.then(Adjustment.between(old, new))
     changes = {"adjustment": adjustment, "priors": tuple(new), "origin": origin_after(manifest, source)}
     manifest = manifest.model_copy(update=changes)
     module = CalibratedModel(earlier.module.classifier, earlier.module.calibrator, manifest).eval()
-    return replace(earlier, manifest=manifest, module=module, guarantees=None), notes
+    profile = earlier.profile and earlier.profile.at_frequencies(new)
+    return replace(earlier, manifest=manifest, module=module, guarantees=None, profile=profile), notes
+
+
+def _estimated(bundle: Contents, predicted: Predicted, old: list[float]) -> list[float] | None:
+    """``None`` unless they have clearly changed. The estimate holds only if each class looks as it did, and the
+    weaker the model, the more it magnifies any other change."""
+    instead = "State them, as in --priors a=0.9,b=0.1; or label some inputs, and give them as --data alone."
+    probabilities = predicted.probabilities.reshape(-1, len(old))
+    if not len(probabilities):
+        raise InputError("There are no inputs to estimate the class frequencies from. Give some hundreds.")
+    rows = float(len(predicted.probabilities))
+    if bundle.profile:
+        measures = predicted.measures | of_probabilities(probabilities)
+        rows = bundle.profile.worth(measures)
+        if (change := bundle.profile.compare(measures)).kind == "drift":
+            raise InputError(
+                "The class frequencies cannot be estimated, because the inputs have drifted: they differ from the "
+                f"held-out examples in {what_drifted(bundle, change)}. {instead}"
+            )
+    if (auroc := separation(probabilities)) < _LEAST_AUROC:
+        raise InputError(
+            "The class frequencies cannot be estimated, because the model is too weak to tell the classes apart: its "
+            f"probabilities imply an AUROC of {auroc:.2f}, and it takes {_LEAST_AUROC}. {instead}"
+        )
+    is_changed = frequencies_differ(probabilities, old, rows, bundle.manifest.priors_from)
+    return estimate_priors(probabilities, old) if is_changed else None
 
 
 def _expected(manifest: Manifest) -> list[float]:

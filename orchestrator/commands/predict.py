@@ -2,85 +2,52 @@
 
 import argparse
 import csv
-import math
+import io
 import warnings
 import zipfile
-from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from orchestrator.errors import DONE
+from orchestrator.folder.outputs import check_writable, replace_file
 from orchestrator.output.spreadsheets import to_csv
 from orchestrator.output.streams import say
 from search_spaces.documents import assignments, merged
 from trainables.errors import InputError
-from trainables.shipping.bundle import Bundle
-from trainables.shipping.from_files import Predicted, predict_files
-from trainables.shipping.loading import Contents, load_contents
-
-_COLUMNS = ["input", "class", "confidence"]
-_DECISIONS = ("set", "accepted", "unfamiliar")
-_SET_SEPARATOR = "|"
+from trainables.shipping.deciding import COLUMNS, DECISIONS, Asked, Decisions, check, decide
+from trainables.shipping.from_files import predict_files
+from trainables.shipping.loading import load_contents
 
 
 def run(args: argparse.Namespace) -> int:
     contents = load_contents(args.bundle, args.device, args.trust_plugins)
-    bundle = Bundle(contents)
     info = contents.manifest.inputs
     _check_output(args.out, args.inputs, bool(info and info.pixels))
-    _decisions(args, contents, Predicted([], np.empty((0, len(bundle.classes))), torch.empty(0)))  # fails early
+    asked = Asked(args.max_error, args.coverage, args.by_class, args.unfamiliar)
+    check(contents, asked)
     values = merged(assignments(args.set))
-    predicted = predict_files(contents, args.inputs, values.pop("data", {}) | values, args.batch_size, _note)
-    decisions, notes = _decisions(args, contents, predicted)
-    for note in notes:
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+        names, predicted = predict_files(contents, args.inputs, values.pop("data", {}) | values, args.batch_size, _note)
+    decisions = decide(contents, asked, predicted.probabilities, predicted.measures)
+    for note in (*(str(warning.message) for warning in caught), *decisions.notes):
         _note(note)
-    if (
-        contents.familiarity
-        and predicted.distances is not None
-        and (drift := contents.familiarity.drift(predicted.distances))
-    ):
-        say(f"Warning: {drift}")
+    if decisions.warning:
+        say(f"Warning: {decisions.warning}")
     if args.out is None:
-        print(_table(predicted, bundle.classes, decisions), end="")
+        print(_table(names, decisions), end="")
         return DONE
-    args.out.parent.mkdir(parents=True, exist_ok=True)
-    with args.out.open("wb") as file:
-        if args.out.suffix.lower() == ".npz":
-            probabilities = predicted.probabilities.astype(np.float32)
-            np.savez(file, inputs=predicted.names, classes=bundle.classes, probabilities=probabilities, **decisions)
-        else:
-            file.write(_table(predicted, bundle.classes, decisions).encode(errors="backslashreplace"))
-    say(f"Wrote {len(predicted.names):,} predictions to {args.out}.")
+    if args.out.suffix.lower() == ".npz":
+        replace_file(args.out, _arrays(names, decisions))
+    else:
+        replace_file(args.out, _table(names, decisions).encode(errors="backslashreplace"))
+    say(f"Wrote {len(names):,} predictions to {args.out}.")
     return DONE
 
 
 def _note(text: str) -> None:
     say(f"Note: {text}")
-
-
-def _decisions(args: argparse.Namespace, contents: Contents, predicted: Predicted) -> tuple[dict[str, Any], list[str]]:
-    """The columns that were asked for, and notes."""
-    bundle = Bundle(contents)
-    columns: dict[str, Any] = {}
-    if args.by_class and args.coverage is None:
-        raise InputError("--by-class changes the sets of --coverage. Add that, as in --coverage 0.9.")
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        if args.coverage is not None:
-            columns["set"] = bundle.sets(predicted.probabilities, args.coverage, by_class=args.by_class)
-        if args.max_error is not None:
-            threshold = bundle.threshold(args.max_error)
-            columns["accepted"] = predicted.probabilities.max(1) >= (math.inf if threshold is None else threshold)
-    if args.unfamiliar:
-        if contents.familiarity is None or predicted.distances is None:
-            raise InputError(
-                "This bundle holds no features of its training data, so drop --unfamiliar. A sweep's bundle has them "
-                "if its network ends in an nn.Linear: run the sweep again to renew an older one."
-            )
-        columns["unfamiliar"] = contents.familiarity.is_unfamiliar(predicted.distances).numpy()
-    return columns, [str(warning.message) for warning in caught]
 
 
 def _check_output(out: Path | None, inputs: list[str], is_pixelwise: bool) -> None:
@@ -92,28 +59,33 @@ def _check_output(out: Path | None, inputs: list[str], is_pixelwise: bool) -> No
         raise InputError(f"{out} is also an input, and would be lost. Choose another --out.")
     if out and out.exists() and out.stat().st_size and not _holds_predictions(out):
         raise InputError(f"{out} holds something other than predictions, which would be lost. Choose another --out.")
+    if out:
+        check_writable(out)
 
 
 def _holds_predictions(path: Path) -> bool:
     """As this command wrote them. A column or an array that the user added makes the file theirs."""
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
-            return {Path(name).stem for name in archive.namelist()} - {*_DECISIONS} == {
+            return {Path(name).stem for name in archive.namelist()} - {*DECISIONS} == {
                 "inputs",
                 "classes",
                 "probabilities",
             }
     with path.open(errors="replace") as file:
         header = next(csv.reader([file.readline(1 << 16).rstrip("\n")]))
-    return header[:3] == _COLUMNS and all(name.startswith("p(") or name in _DECISIONS for name in header[3:])
+    return header[:3] == [*COLUMNS] and all(name.startswith("p(") or name in DECISIONS for name in header[3:])
 
 
-def _table(predicted: Predicted, classes: list[str], decisions: dict[str, Any]) -> str:
-    def shown(value: Any) -> str:
-        return _SET_SEPARATOR.join(compress(classes, value)) if np.ndim(value) else str(value).lower()
+def _arrays(names: list[str], decisions: Decisions) -> bytes:
+    arrays: dict[str, Any] = {"inputs": names, "classes": decisions.classes, **decisions.columns}
+    np.savez(file := io.BytesIO(), probabilities=decisions.probabilities.astype(np.float32), **arrays)
+    return file.getvalue()
 
-    rows = (
-        [name, classes[row.argmax()], *(f"{value:.8g}" for value in (row.max(), *row)), *map(shown, decided)]
-        for name, row, *decided in zip(predicted.names, predicted.probabilities, *decisions.values(), strict=True)
-    )
-    return to_csv([[*_COLUMNS, *(f"p({name})" for name in classes), *decisions], *rows])
+
+def _table(names: list[str], decisions: Decisions) -> str:
+    def shown(value: str | bool | float) -> str:
+        return value if isinstance(value, str) else str(value).lower() if isinstance(value, bool) else f"{value:.8g}"
+
+    frame = decisions.frame(names)
+    return to_csv([list(frame.columns), *(list(map(shown, row)) for row in frame.itertuples(index=False))])

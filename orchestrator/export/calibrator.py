@@ -5,8 +5,9 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
-from orchestrator.export.bundles import plugin_files, plugins_behind, write_bundle
-from orchestrator.export.held_out import mean_probabilities
+from orchestrator.export.bundles import is_vacant, plugin_files, plugins_behind, write_bundle
+from orchestrator.export.held_out import priors_of
+from orchestrator.folder.outputs import check_writable
 from orchestrator.folder.store import LocalStore
 from orchestrator.folder.sweep_folder import REPORT
 from trainables.calibrators.fitting import feature_width
@@ -17,7 +18,7 @@ from trainables.shipping import manifest as names
 from trainables.shipping.comparison import Entry
 from trainables.shipping.evidence import Evidence
 from trainables.shipping.files import BundleFiles
-from trainables.shipping.loading import Contents
+from trainables.shipping.loading import Contents, files_of
 from trainables.shipping.manifest import Manifest
 from trainables.support.tensor_files import to_bytes
 
@@ -26,13 +27,13 @@ _MADE_BY = "peacock calibrate"
 
 def check_output(out: Path, source: Path | None) -> None:
     """Only what ``calibrate`` saved before is ever replaced."""
-    is_free = not out.exists() or (out.is_dir() and not any(out.iterdir()))
     is_ours = (out / names.MANIFEST).is_file() and Manifest.read(out).origin.get("made_by") == _MADE_BY
     overlaps = source is not None and (
         source.resolve().is_relative_to(out.resolve()) or out.resolve().is_relative_to(source.resolve())
     )
-    if overlaps or not (is_free or is_ours):
+    if overlaps or not (is_vacant(out) or is_ours):
         raise InputError(f"Saving in {out} would change files that are already there. Choose another --out.")
+    check_writable(out)
 
 
 def origin_after(earlier: Manifest | None, source: Path | None, **facts: JsonValue) -> dict[str, JsonValue]:
@@ -43,25 +44,30 @@ def origin_after(earlier: Manifest | None, source: Path | None, **facts: JsonVal
 def describe(chosen: Entry, evidence: Evidence, earlier: Manifest | None, source: Path | None) -> Manifest:
     scores: JsonValue = {"held out": {name: value for name, value in chosen.scores.items() if math.isfinite(value)}}
     manifest = earlier or Manifest(
-        classes=evidence.classes, calibrator=chosen.part, takes=evidence.takes, zeros=evidence.zeros
+        classes=evidence.classes,
+        calibrator=chosen.part,
+        takes=evidence.takes,
+        zeros=evidence.zeros,
+        score_columns=evidence.score_columns,
+        reading=evidence.reading,
     )
     changes = {
         "calibrator": chosen.part,
         "features": feature_width(chosen.part, evidence.val),
         "adjustment": chosen.adjustment,
-        "priors": mean_probabilities(chosen.applied(evidence.val).logits),
+        **priors_of(chosen.applied(evidence.val)),
+        "guaranteed_for": "predictions",
         "positive": evidence.positive and evidence.classes[positive_index(evidence.positive, evidence.classes)],
         "origin": origin_after(earlier, source, fitted_on=len(evidence.val.labels), scores=scores),
     }
     return manifest.model_copy(update=changes)
 
 
-def save(contents: Contents, source: Path | None, out: Path) -> None:
+def save(contents: Contents, source: Path | None, out: Path, report: bytes | None = None) -> None:
     """Whatever did not change is copied from the bundle in ``source``."""
     manifest = contents.manifest
     files = {names.CALIBRATOR: to_bytes(contents.module.calibrator.state_dict())}
-    if contents.familiarity:
-        files[names.FAMILIARITY] = to_bytes(vars(contents.familiarity))
+    files |= files_of(contents.familiarity, contents.profile, contents.seen)
     if manifest.model and source:
         held = [Plugin.read(source / names.PLUGINS / name) for name in manifest.plugins]
         used = plugins_behind([manifest.model, manifest.calibrator], held)
@@ -70,6 +76,4 @@ def save(contents: Contents, source: Path | None, out: Path) -> None:
         files[names.WEIGHTS] = (source / names.WEIGHTS).read_bytes()
         for folder in (names.TOKENIZER, names.ARCHITECTURE):
             files |= BundleFiles.open(source).under(folder)
-    store = LocalStore(out)
-    store.delete(REPORT)
-    write_bundle(store, "", manifest, files, contents.guarantees)
+    write_bundle(LocalStore(out), "", manifest, {**files, REPORT: report}, contents.guarantees)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from orchestrator.output.markdown import escaped
+from trainables.decisions.guarantees import CONFIDENCE as CONFIDENCE
 from trainables.decisions.guarantees import Guarantees
 from trainables.metrics.names import FLOOR
 from trainables.shipping.manifest import Manifest
@@ -11,9 +12,10 @@ from trainables.support.wording import counted, listed
 
 ERRORS = (0.01, 0.05, 0.1)
 COVERAGES = (0.9, 0.95, 0.99)
-CONFIDENCE = 0.9
 _LIMITS = (
-    "Scores and guarantees hold for data like the held-out examples. Another site or time can break them.",
+    "Scores and guarantees hold for data like the held-out examples. peacock predict and Bundle.decide withhold the "
+    "guarantees from a batch whose inputs have drifted. A rule that is applied by hand has no such check, and no check "
+    "can see labels change while the inputs stay as they were.",
     "They are averages. A class or a subgroup can fare worse, and a set's coverage says nothing of any one example.",
     "The model names one of its classes for any input, even one that belongs to none.",
 )
@@ -23,7 +25,8 @@ def model_card(manifest: Manifest, guarantees: Guarantees | None) -> str:
     sections = {
         "Model and data": _model(manifest),
         "Scores": _scores(manifest.origin.get("scores")),
-        "Guarantees": _guarantees(guarantees, len(manifest.classes)),
+        "Guarantees": _guarantees(guarantees, manifest),
+        "What it reveals of its data": _revealed(manifest, guarantees),
         "Limits": _LIMITS,
     }
     blocks = (
@@ -59,21 +62,47 @@ def _scores(scores: Any) -> Iterator[str]:
             yield f"{split}: accuracy {row['accuracy']:.1%}, NLL {row['nll']:.3f}, {ece}."
 
 
-def _guarantees(guarantees: Guarantees | None, classes: int) -> Iterator[str]:
+def _guarantees(guarantees: Guarantees | None, manifest: Manifest) -> Iterator[str]:
+    """A cutoff has eight digits, which is finer than its slack, so the printed rule is the one that was certified."""
     if guarantees is None:
         yield "None. They need labelled examples that the model has not seen: see peacock calibrate."
         return
-    examples = counted(len(guarantees.labels), "independent example")
-    yield f"They rest on {examples} that did not train, calibrate or choose it."
+    classes = manifest.classes
+    yield f"They rest on {guarantees.basis} that did not train, calibrate or choose it, nor copy any that did."
+    if manifest.guaranteed_for == "groups":
+        yield "They count one prediction drawn from each group."
+    else:
+        yield "They count predictions, whatever the sizes of the groups that those come in."
     for coverage in COVERAGES:
-        cutoff = guarantees.cutoffs(coverage, classes)[0]
-        yield f"The classes with a probability of at least {cutoff:.4g} hold the true one {coverage:.0%} of the time."
+        cutoff = guarantees.cutoffs(coverage, len(classes))[0]
+        rule = f"The classes with a probability of at least {cutoff:.8g} hold the true one {coverage:.0%} of the time."
+        yield " ".join(filter(None, [rule, guarantees.left_out_of_sets(coverage, classes)]))
     for error in ERRORS:
-        if (threshold := guarantees.threshold(error, CONFIDENCE)) is None:
-            yield guarantees.shortfall(error, CONFIDENCE)
-        else:
-            share = (guarantees.confidence >= threshold).mean()
-            yield (
-                f"A confidence of at least {threshold:.6f} accepts {share:.0%} of the examples. With probability "
-                f"{CONFIDENCE:.0%}, at most {error:.0%} of those are wrong."
-            )
+        if (threshold := guarantees.threshold(error)) is None:
+            yield guarantees.shortfall(error)
+            continue
+        share = (guarantees.confidence >= threshold).mean()
+        rule = (
+            f"A confidence of at least {threshold:.8g} accepts {share:.0%} of the examples. With probability "
+            f"{CONFIDENCE:.0%}, at most {error:.0%} of those are wrong."
+        )
+        yield " ".join(filter(None, [rule, guarantees.wrongly_accepted(threshold, classes)]))
+
+
+def _revealed(manifest: Manifest, guarantees: Guarantees | None) -> Iterator[str]:
+    yield "The names and sizes of the classes, and how the held-out examples' probabilities are spread in each."
+    if guarantees:
+        yield "The label and two probabilities of each held-out example, and which of them share a group."
+    if (inputs := manifest.inputs) is None:
+        return
+    yield "The weights, from which something of the training data can be learnt, as from any model's."
+    if manifest.watched is not None:
+        yield "The features of up to 1,000 training examples. Behind a linear model, those are the rows themselves."
+    if not inputs.pixels:
+        yield "A short hash of each row and group that it has seen. Whoever has a row can tell whether it was used."
+    if inputs.kind == "features":
+        yield "Each column's name, its least and greatest values, and some between."
+    if inputs.from_table:
+        yield "Each category or number that several training rows share, and a checksum of each rarer category."
+    if inputs.kind == "texts":
+        yield "Which words, or a pretrained model's tokens, occur in the training texts."

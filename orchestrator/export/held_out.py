@@ -1,56 +1,110 @@
-"""What a sweep's bundle keeps of its data, to make decisions with."""
+"""What a bundle keeps of its data, to make decisions with."""
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from orchestrator.export.bundles import write_bundle
 from orchestrator.folder.store import LocalStore
-from orchestrator.planning.launch import Launch
 from trainables.calibrators.predictions import Predictions
-from trainables.data.base import Split
+from trainables.data.base import Data
 from trainables.data.splitting import sample
+from trainables.data.tabular.encoding import TableEncoding
+from trainables.decisions.drift import TRAITS, Measures, Profile, crowding_of, joined, of_probabilities
 from trainables.decisions.familiarity import Familiarity
 from trainables.decisions.guarantees import Guarantees
-from trainables.shipping.loading import load_contents
+from trainables.decisions.seen import Seen, certifying_test_rows
+from trainables.decisions.traits import Traits
+from trainables.shipping.loading import Contents, files_of, load_contents
 from trainables.shipping.manifest import Manifest
 from trainables.support.seeding import generator
 
 _SAMPLE = 1000
+_CHEAP_SAMPLE = 5000
+_COMPARED_ROWS = 32
 _BATCH_SIZE = 64
 
 
-def guarantees_from(held_out: Predictions) -> Guarantees:
-    return Guarantees.of(held_out.logits.softmax(1).double().numpy(), held_out.labels.numpy(), held_out.sources.numpy())
+def guarantees_from(certifying: Predictions) -> Guarantees:
+    return Guarantees.of(_probabilities(certifying), certifying.labels.numpy(), certifying.sources.numpy())
 
 
-def mean_probabilities(logits: Tensor) -> tuple[float, ...]:
-    return tuple(logits.softmax(1).mean(0, dtype=torch.float64).clamp(min=1e-12).tolist())
+def profile_of(held_out: Predictions, measures: Measures) -> Profile:
+    """``measures`` are those of the same rows' inputs and features."""
+    measures = measures | of_probabilities(_probabilities(held_out))
+    return Profile.of(measures, held_out.labels.numpy(), held_out.logits.shape[1], held_out.sources.numpy())
 
 
-def familiarity_of(launch: Launch, manifest: Manifest, files: Mapping[str, bytes], is_frozen: bool) -> Familiarity:
-    """A frozen backbone's features are known already. Any other network is run here, on a sample."""
-    if is_frozen:
-        return Familiarity.of(*(_sampled(launch.data.splits[name]).flatten(1) for name in ("train", "test")))
+def priors_of(held_out: Predictions) -> dict[str, Any]:
+    """The manifest's fields about class frequencies."""
+    priors = held_out.logits.softmax(1).mean(0, dtype=torch.float64).clamp(min=1e-12)
+    worth = len(held_out.labels) / crowding_of(held_out.sources.numpy())
+    return {"priors": tuple(priors.tolist()), "priors_from": worth}
+
+
+@torch.no_grad()
+def as_shipped(inputs: Data, manifest: Manifest, files: Mapping[str, bytes], scored: Predictions) -> Predictions:
+    """The bundle's own test predictions: ``scored`` itself, unless the stored features came from other arithmetic."""
+    module = _loaded(manifest, files).module
+    test = inputs.splits["test"]
+    rows = sample(len(test), _COMPARED_ROWS, generator("compared"))
+    if (module(test.read(rows)) - scored.logits[rows].softmax(1)).abs().max() < 1e-4:
+        return scored
+    probabilities = torch.cat([module(test.read(rows)) for rows in torch.arange(len(test)).split(_BATCH_SIZE)])
+    return replace(scored, logits=probabilities.log())
+
+
+def held_out_files(
+    inputs: Data, frozen: Data | None, manifest: Manifest, files: Mapping[str, bytes], test: Predictions
+) -> dict[str, bytes]:
+    """A ``frozen`` backbone's features are known already. Any other network is run here, on a sample."""
+    is_cheap = frozen is not None or inputs.info.kind == "features"
+    training = sample(len(inputs.splits["train"]), _SAMPLE, generator("familiar"))
+    certifying = certifying_test_rows(inputs).nonzero()[:, 0]
+    usual = certifying if len(certifying) else torch.arange(len(test.labels))
+    usual = usual[sample(len(usual), _CHEAP_SAMPLE if is_cheap else _SAMPLE, generator("familiar"))]
+    is_table = inputs.info.from_table
+    traits = Traits(inputs.info, TableEncoding.read(inputs.tokenizer) if inputs.tokenizer and is_table else None)
+    measures = joined({TRAITS: traits(inputs.splits["test"].read(rows))} for rows in usual.split(_BATCH_SIZE))
+    familiarity = None
+    if manifest.watched is not None:
+        read = _frozen_features(frozen) if frozen else _computed_features(inputs, manifest, files)
+        familiarity = Familiarity.of(read("train", training))
+        measures |= familiarity.measures(read("test", usual))
+        familiarity = familiarity.expecting(measures)
+    return files_of(familiarity, profile_of(test.rows(usual), measures), Seen.in_sweep(inputs))
+
+
+def _frozen_features(data: Data) -> Callable[[str, Tensor], Tensor]:
+    return lambda split, rows: data.splits[split].read(rows).flatten(1)
+
+
+def _computed_features(data: Data, manifest: Manifest, files: Mapping[str, bytes]) -> Callable[[str, Tensor], Tensor]:
+    contents = _loaded(manifest, files)
+
+    @torch.no_grad()
+    def read(split: str, rows: Tensor) -> Tensor:
+        assert contents.module.classifier is not None
+        with contents.watching() as watched:
+            for batch in rows.split(_BATCH_SIZE):
+                contents.module.classifier(data.splits[split].read(batch), False)
+        return watched.features(len(rows))
+
+    return read
+
+
+def _loaded(manifest: Manifest, files: Mapping[str, bytes]) -> Contents:
     with tempfile.TemporaryDirectory() as scratch:
         write_bundle(LocalStore(Path(scratch)), "", manifest, files, None)
-        contents = load_contents(Path(scratch), "cpu", trust_plugins=True)
-    assert contents.module.classifier is not None
-    features = []
-    for split in (launch.inputs.splits[name] for name in ("train", "test")):
-        with contents.watching() as seen, torch.no_grad():
-            for rows in _sample_of(split).split(_BATCH_SIZE):
-                contents.module.classifier(split.read(rows), False)
-        features.append(torch.cat(seen))
-    return Familiarity.of(*features)
+        return load_contents(Path(scratch), "cpu", trust_plugins=True)
 
 
-def _sample_of(split: Split) -> Tensor:
-    return sample(len(split), _SAMPLE, generator("familiar"))
-
-
-def _sampled(split: Split) -> Tensor:
-    return split.read(_sample_of(split))
+def _probabilities(predictions: Predictions) -> np.ndarray:
+    """In double precision, as a bundle gives them."""
+    return predictions.logits.double().softmax(1).numpy()

@@ -1,22 +1,21 @@
 """Writes a sweep's winner as the bundle ``best/``."""
 
-import tempfile
-from pathlib import Path
-
-import torch
+from collections.abc import Mapping
 
 from orchestrator.analysis.outcome import Outcome
 from orchestrator.analysis.predictions import SavedPredictions, calibrator_state
 from orchestrator.analysis.selection import Candidate, with_shift_mean
 from orchestrator.execution.worker_setup import trained_weights, with_backbone
 from orchestrator.export.bundles import files_in, plugin_files, plugins_behind, write_bundle
-from orchestrator.export.held_out import familiarity_of, guarantees_from, mean_probabilities
+from orchestrator.export.held_out import as_shipped, guarantees_from, held_out_files, priors_of
+from orchestrator.export.network import architecture_of, whole_network
+from orchestrator.folder.store import Store
 from orchestrator.folder.sweep_folder import BEST
 from orchestrator.planning.launch import Launch
 from trainables.calibrators.fitting import needs_features
 from trainables.data.layouts.labels import positive_index
+from trainables.decisions.seen import certifying_test_rows
 from trainables.encoding.networks import architecture_files
-from trainables.models.base import Network
 from trainables.shipping import manifest as names
 from trainables.shipping.manifest import Manifest
 from trainables.support.tensor_files import to_bytes
@@ -41,7 +40,7 @@ def export_winner(outcome: Outcome, launch: Launch) -> bool:
         head = None if head is None else f"head.{head}".rstrip(".")
         if not winner.is_finetuned:
             weights = with_backbone(folder, stage, data.info, record.spec).state_dict()
-    model = record.spec.model
+    model, weights = whole_network(launch.setup, record.spec, weights)
     calibrator = record.calibrations[winner.calibrator].part
     used = plugins_behind([model, calibrator], launch.request.plugins)
     files = {
@@ -52,10 +51,7 @@ def export_winner(outcome: Outcome, launch: Launch) -> bool:
     files |= files_in(data.tokenizer, names.TOKENIZER) if data.tokenizer else {}
     if stage:
         files |= {f"{names.BACKBONE}/{name}": text for name, text in architecture_files(stage.backbone).items()}
-    with tempfile.TemporaryDirectory() as scratch, torch.random.fork_rng(devices=[]):
-        family = Network.named(model.name)(**model.options)
-        family.save_architecture(launch.data.info, Path(scratch))
-        files |= files_in(Path(scratch), names.ARCHITECTURE)
+    files |= architecture_of(launch.setup)
     scores = {
         split: row for split, row in with_shift_mean(record.scores(winner.calibrator)).items() if "/" not in split
     }
@@ -68,7 +64,7 @@ def export_winner(outcome: Outcome, launch: Launch) -> bool:
             "model": model,
             "head": head,
             "watched": _watched_layer(winner, launch),
-            "priors": mean_probabilities(saved.logits(record, winner.calibrator, "val")),
+            **priors_of(saved.predictions(record, winner.calibrator, "val")),
             "positive": positive and data.info.classes[positive_index(positive, data.info.classes)],
             "channels_last": anatomy.channels_last and not stage,
             "inputs": data.info.model_copy(update={"notes": ()}),
@@ -79,14 +75,24 @@ def export_winner(outcome: Outcome, launch: Launch) -> bool:
             "origin": {"trial": record.key, "method": winner.method, "seed": record.spec.seed, "scores": scores},
         }
     )
-    if manifest.watched is not None:
-        is_unchanged = folder.store.read(f"{BEST}/{names.WEIGHTS}") == files[names.WEIGHTS]
-        stored = folder.store.read(f"{BEST}/{names.FAMILIARITY}") if is_unchanged else None
-        is_frozen = stage is not None and not winner.is_finetuned
-        files[names.FAMILIARITY] = stored or to_bytes(vars(familiarity_of(launch, manifest, files, is_frozen)))
-    guarantees = None if data.info.pixels else guarantees_from(saved.predictions(record, winner.calibrator, "test"))
+    guarantees = None
+    if not data.info.pixels:
+        scored = saved.predictions(record, winner.calibrator, "test")
+        test = as_shipped(data, manifest, files, scored) if stage else scored
+        frozen = launch.data if stage and not winner.is_finetuned and test is scored else None
+        files |= _unchanged(folder.store, files) or held_out_files(data, frozen, manifest, files, test)
+        if (certifying := certifying_test_rows(data)).any():
+            guarantees = guarantees_from(test.rows(certifying))
     write_bundle(folder.store, f"{BEST}/", manifest, files, guarantees)
     return True
+
+
+def _unchanged(store: Store, files: Mapping[str, bytes]) -> dict[str, bytes]:
+    """What the same model already keeps of its data, since measuring that again can take minutes."""
+    is_same = all(store.read(f"{BEST}/{name}") == files[name] for name in (names.CALIBRATOR, names.WEIGHTS))
+    stored = {name: store.read(f"{BEST}/{name}") for name in (names.FAMILIARITY, names.PROFILE, names.SEEN)}
+    kept = {name: content for name, content in stored.items() if content}
+    return kept if is_same and kept.keys() == stored.keys() else {}
 
 
 def _watched_layer(winner: Candidate, launch: Launch) -> str | None:

@@ -13,6 +13,7 @@ from orchestrator.folder.records import Identity, Record, Reference
 from orchestrator.folder.sweep_folder import CONFIG, IDENTITY, LABELS, PLANS, SOURCES, SUBGROUPS, SweepFolder
 from search_spaces.settings import Settings
 from trainables.data.base import Data
+from trainables.decisions.seen import certifying_test_rows
 from trainables.errors import InputError
 from trainables.parts.plugins import Plugin
 from trainables.support.tensor_files import to_bytes
@@ -25,6 +26,7 @@ from trainables.upgrade import FORMAT_VERSION
 _WRITTEN = (
     *(CONFIG, LABELS, SOURCES, SUBGROUPS, PLANS, names.PLAN, names.RESULTS, names.SUMMARY, names.REPORT, names.BEST),
     *(names.TABLES, names.OPTUNA_DATABASE, names.RAY_LOG, names.MLFLOW_LOG, names.TRUNKS, names.TRAIN_SCRATCH),
+    names.COPIES,
 )
 
 
@@ -105,6 +107,10 @@ def initialise(
     if data.info.subgroups:
         scored = {name: split.subgroups for name, split in inputs.splits.items() if name != "train"}
         store.write(SUBGROUPS, to_bytes({name: members for name, members in scored.items() if members is not None}))
+    if (copies := ~certifying_test_rows(inputs)).any():
+        store.write(names.COPIES, to_bytes({"test": copies}))
+    else:
+        store.delete(names.COPIES)
     for plugin in plugins:
         store.write(f"plugins/{plugin.filename}", plugin.source.encode())
     config = {

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from orchestrator.folder.store import LocalStore
-from orchestrator.folder.sweep_folder import REPORT
 from orchestrator.report.decisions import decisions_section
 from orchestrator.report.drawing import BLUE, GREY, ORANGE, Section
 from orchestrator.report.page import render
@@ -23,9 +21,9 @@ _MOST_SITES = 30
 _HEADER = ["NLL", "Accuracy (%)", "ECE (%)", "Its floor"]
 
 
-def write_calibration_report(
+def calibration_report(
     folder: Path, evidence: Evidence, entries: Sequence[Entry], chosen: Entry, notes: Sequence[str]
-) -> None:
+) -> bytes:
     before = entries[0]
     scored = chosen.scored(evidence)
     sites = _by_site(scored, evidence.sites)
@@ -35,9 +33,9 @@ def write_calibration_report(
         sections.append(two_classes_section({"all": scored, **sites}, positive, evidence.classes[positive]))
     if evidence.test:
         test = chosen.applied(evidence.test)
-        sections.append(decisions_section(test, _by_site(test, evidence.sites), are_shifted=False))
+        sections.append(decisions_section(test, _by_site(test, evidence.sites), evidence.classes, are_shifted=False))
     old, new = before.scores, chosen.scores
-    page = render(
+    return render(
         name=folder.resolve().name,
         headline="Keep the probabilities as they are: no calibrator is clearly better."
         if chosen is before
@@ -51,7 +49,6 @@ def write_calibration_report(
         about=f"Fitted on {len(evidence.val.labels):,} examples of the classes {listed(evidence.classes)}.",
         sections=sections,
     )
-    LocalStore(folder).write(REPORT, page)
 
 
 def _by_site(predictions: Predictions, names: Sequence[str]) -> dict[str, Predictions]:

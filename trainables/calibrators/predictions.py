@@ -20,6 +20,8 @@ class Predictions:
     groups: Tensor | None = None
     """Rows with the same number are not independent."""
     sites: Tensor | None = None
+    marks: Tensor | None = None
+    """Copies of an example share one. It is 0 for a row that chance could repeat."""
 
     @classmethod
     def join(cls, chunks: Iterable["Predictions"]) -> "Predictions":

@@ -156,6 +156,12 @@ class Data:
             groups if labels.ndim == 1 else groups.repeat_interleave((labels[:, ::stride, ::stride] >= 0).sum((1, 2)))
         )
 
+    def distinctive_marks(self, split: str) -> Tensor:
+        """With 0 for the rows that chance could repeat."""
+        is_distinctive = self.splits[split].is_distinctive
+        assert is_distinctive is not None
+        return self.marks[split] * is_distinctive
+
     def resident_on(self, device: torch.device) -> "Data":
         """Load the cached splits that every epoch reads onto ``device``, while they take under 1 GiB together."""
         splits = dict(self.splits)

@@ -171,7 +171,7 @@ def _file_keys(paths: Sequence[str]) -> np.ndarray:
     ]
     keys = np.zeros(len(paths), np.int64)
     for probe in probes:
-        for row in np.flatnonzero(pd.Series(keys).duplicated(keep=False)):
+        for row in np.flatnonzero(pd.Series(keys).duplicated(keep=False)).tolist():
             try:
                 keys[row] = marks_of([keys[row].tobytes() + probe(paths[row])])[0]
             except (OSError, ValueError):  # decoding lists it, with every other that cannot be read

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 from pydantic import PositiveFloat
-from scipy.special import chdtri
+from scipy.special import chdtri, rel_entr
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
@@ -50,17 +50,37 @@ class Adjustment(Strict):
         return Adjustment(temperature=self.temperature * later.temperature, bias=tuple(bias))
 
 
-def estimate_priors(probabilities: np.ndarray, expected: Sequence[float]) -> list[float] | None:
-    """By EM on unlabelled rows (Saerens et al., 2002). ``None`` unless a likelihood-ratio test shows a change.
+def frequencies_differ(probabilities: np.ndarray, expected: Sequence[float], rows: float, expected_rows: float) -> bool:
+    """Whether some class's mean probability is surely not the ``expected`` one, which is a mean over a sample too.
 
-    One more row is imagined for each class, so that none is ruled out.
+    The two samples are worth ``rows`` and ``expected_rows`` independent ones. Each class gets a G-test, scaled by how
+    much less its probabilities vary than labels would. One imagined sure row keeps that from being too little.
     """
+    new = probabilities.mean(0)
     old = np.array(expected)
-    ratios = probabilities / old
-    priors = old
+    pooled = (rows * new + expected_rows * old) / (rows + expected_rows)
+    statistic = sum(
+        2 * count * (rel_entr(own, pooled) + rel_entr(1 - own, 1 - pooled))
+        for count, own in ((rows, new), (expected_rows, old))
+    )
+    dispersion = (rows * probabilities.var(0) + 1) / (rows * new * (1 - new) + 1)
+    return bool((statistic / dispersion).max() > chdtri(1, _FALSE_ALARMS / (len(old) if len(old) > 2 else 1)))
+
+
+def separation(probabilities: np.ndarray) -> float:
+    """The mean AUROC of each class against the rest that these probabilities claim for themselves."""
+    rising = np.sort(probabilities, 0)
+    others_below = (1 - rising).cumsum(0) - (1 - rising) / 2
+    return float(np.mean((rising * others_below).sum(0) / np.maximum(rising.sum(0) * (1 - rising).sum(0), 1e-300)))
+
+
+def estimate_priors(probabilities: np.ndarray, expected: Sequence[float]) -> list[float]:
+    """By EM on unlabelled rows (Saerens et al., 2002). One more row is imagined for each class, to rule none out."""
+    priors = np.array(expected)
+    ratios = probabilities / priors
     for _ in range(_EM_STEPS):
         counts = priors * (ratios / (ratios @ priors)[:, None]).sum(0) + 1
         before, priors = priors, counts / counts.sum()
         if np.abs(priors - before).max() < 1e-7:
             break
-    return priors.tolist() if 2 * np.log(ratios @ priors).sum() > chdtri(len(old) - 1, _FALSE_ALARMS) else None
+    return list(priors.tolist())

@@ -1,56 +1,73 @@
-"""How far an input's features lie from the training data's, by nearest neighbours (Sun et al., 2022).
+"""Where an input's features lie among the training data's. Distance is by nearest neighbours (Sun et al., 2022).
 
 https://arxiv.org/abs/2204.06507
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
+
+from trainables.decisions.drift import DIRECTIONS, DISTANCE, Measures
 
 _NEIGHBOUR = 10
 _CHUNK_ROWS = 4096
 _USUAL_SHARE = 0.95
-_FEWEST_IN_A_BATCH = 10
-_FALSE_ALARMS = 0.01
-_LEAST_SEPARATION = 0.6
-"""As an AUROC. A large batch can differ surely, and yet by too little to matter."""
+_DIRECTIONS = 8
+_FAINTEST_DIRECTION = 0.01
+_SAME_PLACE = 0.05
+"""The nearest neighbour's distance over the tenth's, below which an input is that training example."""
 
 
 @dataclass(frozen=True)
 class Familiarity:
     known: Tensor
     """The features of a sample of the training data."""
+    directions: Tensor
+    """Their leading principal directions, as columns."""
     usual: Tensor
     """The distances of held-out examples."""
 
     @classmethod
-    def of(cls, training: Tensor, held_out: Tensor) -> Self:
-        return cls(training.float().cpu(), torch.empty(0)).expecting(held_out)
+    def of(cls, training: Tensor) -> Self:
+        """It expects nothing yet."""
+        known = training.float().cpu()
+        _, strengths, directions = torch.linalg.svd(known - known.mean(0), full_matrices=False)
+        count = min(_DIRECTIONS, int((strengths > _FAINTEST_DIRECTION * strengths[0]).sum()))
+        return cls(known, directions[:count].T, torch.empty(0))
 
-    def expecting(self, held_out: Tensor) -> Self:
-        return replace(self, usual=self.distances(held_out))
+    def expecting(self, held_out: Measures) -> Self:
+        return replace(self, usual=torch.from_numpy(held_out[DISTANCE][:, 0] * self.spread).float())
 
-    def distances(self, features: Tensor) -> Tensor:
-        neighbour = max(1, min(_NEIGHBOUR, len(self.known) // 10))
-        chunks = features.float().cpu().split(_CHUNK_ROWS)
-        return torch.cat([torch.cdist(chunk, self.known).kthvalue(neighbour, 1).values for chunk in chunks])
+    @cached_property
+    def spread(self) -> float:
+        """The unit of ``measures``: how far a training example lies from their mean."""
+        return float(self.known.var(0, correction=0).sum().sqrt()) or 1.0
 
-    def is_unfamiliar(self, distances: Tensor) -> Tensor:
-        return distances > self.usual.quantile(_USUAL_SHARE, interpolation="higher")
+    def measures(self, features: Tensor) -> Measures:
+        features = features.float().cpu()
+        along = (features - self.known.mean(0)) @ self.directions
+        measured = {DISTANCE: self._nearest(features)[:, -1:], DIRECTIONS: along}
+        return {name: (values / self.spread).numpy() for name, values in measured.items()}
 
-    def drift(self, distances: Tensor) -> str | None:
-        """A line for a batch that lies clearly farther out than held-out examples do, by a rank test."""
-        if len(distances) < _FEWEST_IN_A_BATCH:
-            return None
-        from scipy.stats import mannwhitneyu
+    def is_unfamiliar(self, distances: np.ndarray) -> np.ndarray:
+        limit = float(self.usual.quantile(_USUAL_SHARE, interpolation="higher")) / self.spread
+        return distances[:, 0] > limit + 1e-5
 
-        test = mannwhitneyu(distances.numpy(), self.usual.numpy(), alternative="greater")
-        if test.pvalue > _FALSE_ALARMS or test.statistic < _LEAST_SEPARATION * len(distances) * len(self.usual):
-            return None
-        share = float(self.is_unfamiliar(distances).float().mean())
-        return (
-            f"These inputs have drifted: {share:.0%} are unfamiliar, where {1 - _USUAL_SHARE:.0%} is usual, so the "
-            "calibration and guarantees may not hold. Label a few dozen, and run peacock calibrate BUNDLE --data PATH."
-        )
+    def is_known(self, features: Tensor) -> Tensor:
+        """Whether each is one of the examples in ``known``."""
+        nearest = self._nearest(features)
+        return nearest[:, 0] < _SAME_PLACE * nearest[:, -1] - 1e-5 * self.spread
+
+    @cached_property
+    def _exact(self) -> Tensor:
+        """In single precision, a distance near zero would be mostly rounding."""
+        return self.known.double()
+
+    def _nearest(self, features: Tensor) -> Tensor:
+        count = max(1, min(_NEIGHBOUR, len(self.known) // 10))
+        distances = (torch.cdist(chunk.double(), self._exact) for chunk in features.cpu().split(_CHUNK_ROWS))
+        return torch.cat([chunk.topk(count, largest=False).values for chunk in distances]).float()

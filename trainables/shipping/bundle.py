@@ -2,20 +2,20 @@
 
 import os
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
+import pandas as pd
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from trainables.decisions.guarantees import Guarantees
 from trainables.errors import InputError
-from trainables.metrics.probabilities import warn_of_probabilities
+from trainables.shipping.deciding import Asked, check, decide, usual_threshold
 from trainables.shipping.loading import Contents, load_contents
-from trainables.shipping.scores import as_numbers, both_logits, is_one_column, log_probabilities
-from trainables.support.wording import listed
+from trainables.shipping.named_scores import in_class_order, named_columns
+from trainables.shipping.predicting import Predicted, from_inputs, from_scores
 
 
 class Bundle:
@@ -35,24 +35,15 @@ class Bundle:
         """Network and calibrator in one, from N x H x W x C uint8 images, token ids or features to probabilities."""
         return self._contents.module
 
-    @torch.no_grad()
     def predict(self, inputs: Any, batch_size: int = 64) -> np.ndarray:
         """Calibrated probabilities, a row for each example: N x K, or N x H x W x K for segmentation.
 
         ``inputs`` are images (paths, PIL images or arrays), texts or rows of features: one alone, or many in a
         list, an array, a Series, a DataFrame or a ``Dataset``. A bundle that holds only a calibrator takes what
-        ``calibrate`` does.
+        ``calibrate`` does. It warns if the batch is not like the examples that calibrated it.
         """
-        if self._contents.preprocess is None:
-            return self.calibrate(inputs)
-        if batch_size < 1:
-            raise InputError("The batch size must be at least 1.")
-        parts = [self.module(rows).cpu().numpy() for rows in self._contents.batches(inputs, batch_size)]
-        if not all(np.isfinite(part).all() for part in parts):
-            raise InputError("The network overflows on these inputs. Check that they are on its training scale.")
-        return np.concatenate(parts) if parts else np.empty((0, len(self.classes)))
+        return self._watched(from_inputs(self._contents, inputs, batch_size))
 
-    @torch.no_grad()
     def calibrate(
         self,
         scores: Tensor | ArrayLike | None = None,
@@ -65,58 +56,83 @@ class Bundle:
         """Calibrated probabilities from N x K scores. AdaTS also needs the features that enter the model's head.
 
         ``scores`` are logits, or probabilities if those are what the calibrator was fitted on. To give the other
-        kind, name it. With two classes, one column is the positive class's.
+        kind, name it. With two classes, one column is the positive class's. Named columns are matched by name.
         """
-        manifest = self._contents.manifest
-        if sum(given is not None for given in (scores, logits, probabilities)) != 1:
-            raise InputError("Give one array of scores: by position, as logits=, or as probabilities=.")
-        if probabilities is not None or (scores is not None and manifest.takes == "probabilities"):
-            given = scores if probabilities is None else probabilities
-            z = log_probabilities(given, "The scores")
+        return self._watched(from_scores(self._contents, scores, features, logits, probabilities))
+
+    def decide(
+        self,
+        inputs: Any,
+        *,
+        max_error: float | None = None,
+        coverage: float | None = None,
+        by_class: bool = False,
+        unfamiliar: bool = False,
+        features: Tensor | ArrayLike | None = None,
+        batch_size: int = 64,
+    ) -> pd.DataFrame:
+        """The columns of ``peacock predict``, for what ``predict`` takes. The keywords are that command's flags.
+
+        A guarantee that does not hold for this batch is widened or withheld. Each message is a warning, and is also
+        in the frame's ``attrs["notes"]``. ``features`` go with another model's scores, as in ``calibrate``.
+        """
+        contents = self._contents
+        asked = Asked(max_error, coverage, by_class, unfamiliar)
+        if contents.manifest.inputs and contents.manifest.inputs.pixels:
+            raise InputError("This model predicts every pixel, which no table can hold. Use predict.")
+        check(contents, asked)
+        if contents.preprocess is None:
+            predicted = from_scores(contents, inputs, features)
         else:
-            given = scores if logits is None else logits
-            z = as_numbers(given, "The logits")
-            warn_of_probabilities(z, "Pass them as probabilities=.")
-            z = both_logits(z) if len(self.classes) == 2 else z
-        if is_one_column(given) and manifest.positive == self.classes[0]:
-            z = z.flip(1)
-        if z.ndim != 2 or z.shape[1] != len(self.classes) or not z.amax(1).isfinite().all():
-            raise InputError(f"Expected N x {len(self.classes)} finite logits, got shape {tuple(z.shape)}.")
-        width = manifest.features
-        hidden = as_numbers(features, "The features") if width and features is not None else None
-        if width and (hidden is None or hidden.shape != (len(z), width) or not hidden.isfinite().all()):
-            raise InputError(f"This calibrator needs {len(z)} x {width} features beside the logits, all finite.")
-        return self._contents.module.calibrate(z, hidden).cpu().numpy()
+            predicted = from_inputs(contents, inputs, batch_size)
+        decisions = decide(contents, asked, predicted.probabilities, predicted.measures)
+        _warn(decisions.messages)
+        frame = decisions.frame(_names(inputs, len(predicted.probabilities)))
+        if isinstance(inputs, pd.DataFrame | pd.Series) and len(inputs) == len(frame):
+            frame.index = inputs.index
+        frame.attrs["notes"] = decisions.messages
+        return frame
 
     def sets(self, probabilities: ArrayLike, coverage: float = 0.9, *, by_class: bool = False) -> np.ndarray:
         """N x K booleans, from this bundle's probabilities. On data like its own, the true class is in that share of
-        the sets: overall, or with ``by_class`` among each class's examples."""
-        rows = np.asarray(probabilities, np.float64)
+        the sets: overall, or with ``by_class`` among each class's examples.
+
+        It sees only such drift as the probabilities show. ``decide`` sees the inputs too.
+        """
+        frame = named_columns(probabilities, self.classes)
+        rows = np.asarray(probabilities if frame is None else in_class_order(frame, self.classes), np.float64)
         if rows.ndim != 2 or rows.shape[1] != len(self.classes) or not np.allclose(rows.sum(1), 1, atol=1e-3):
             raise InputError(f"Pass the N x {len(self.classes)} probabilities that predict or calibrate returned.")
-        cutoffs = self._guarantees().cutoffs(coverage, len(self.classes), by_class)
-        if always := [name for name, cutoff in zip(self.classes, cutoffs, strict=True) if not cutoff]:
-            warnings.warn(
-                f"Too few held-out examples for that coverage: every set holds {listed(always)}.", stacklevel=2
-            )
-        return rows >= cutoffs
+        decisions = decide(self._contents, Asked(coverage=coverage, by_class=by_class), rows, {})
+        _warn(decisions.messages)
+        return decisions.columns["set"]
 
     def threshold(self, max_error: float = 0.05, confidence: float = 0.9) -> float | None:
         """Accept where the top probability is at least this. With that ``confidence``, at most ``max_error`` of what
-        is accepted is wrong, on data like its own. ``None``, with a warning, if the data cannot certify that."""
-        found = self._guarantees().threshold(max_error, confidence)
-        if found is None:
-            warnings.warn(self._guarantees().shortfall(max_error, confidence), stacklevel=2)
+        is accepted is wrong, on data like its own. ``None``, with a warning, if the data cannot certify that.
+
+        It sees no inputs, so it cannot know of drift. ``decide`` does.
+        """
+        found, note = usual_threshold(self._contents, max_error, confidence)
+        _warn(filter(None, [note]))
         return found
 
-    def _guarantees(self) -> Guarantees:
-        if self._contents.guarantees is None:
-            raise InputError(
-                "This bundle holds no guarantee, which needs labelled examples that the model has not seen. Run "
-                "`peacock calibrate BUNDLE --data PATH` on some hundreds, or `peacock calibrate` on such scores, or "
-                "its sweep again. Segmentation has none."
-            )
-        return self._contents.guarantees
+    def _watched(self, predicted: Predicted) -> np.ndarray:
+        if predicted.probabilities.ndim == 2:
+            _warn(decide(self._contents, Asked(), predicted.probabilities, predicted.measures).messages, depth=4)
+        return predicted.probabilities
+
+
+def _warn(messages: Iterable[str], depth: int = 3) -> None:
+    for message in messages:
+        warnings.warn(message, stacklevel=depth)
+
+
+def _names(inputs: Any, count: int) -> list[Any]:
+    """Each text or path, or else each row's position."""
+    items = list(inputs) if isinstance(inputs, list | tuple | pd.Series) else [inputs]
+    are_named = len(items) == count and all(isinstance(item, str | os.PathLike) for item in items)
+    return list(map(os.fspath, items)) if are_named else list(range(count))
 
 
 def load_bundle(path: str | os.PathLike[str], *, device: str = "cpu", trust_plugins: bool = False) -> Bundle:

@@ -1,34 +1,29 @@
 """The predictions that ``calibrate`` works from."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from trainables.calibrators.predictions import Predictions
-from trainables.data.base import Split
 from trainables.data.layouts.arrays import load_arrays
 from trainables.data.layouts.labels import class_indices, class_names, fold, positive_index, positive_last
-from trainables.data.layouts.listing import Listing
 from trainables.data.layouts.sheet import TABLE_SUFFIXES
-from trainables.data.splitting import carve
+from trainables.decisions.seen import Seen
 from trainables.errors import InputError
 from trainables.metrics.evaluation import checked
-from trainables.shipping.loading import Contents
+from trainables.shipping.division import Division, as_given, reserved, with_copies_together, with_marks
+from trainables.shipping.named_scores import class_of_column, classes_of, in_class_order, named_columns
+from trainables.shipping.score_reading import ScoreReading
 from trainables.shipping.score_table import Kind, ScoreTable
 from trainables.shipping.scores import as_logits, as_numbers, both_logits, is_one_column, log_probabilities
 from trainables.shipping.zeros import Zeros
-from trainables.support.seeding import generator
 from trainables.support.wording import counted, listed
 
-_TEST_SHARE = 0.3
-_BATCH_SIZE = 64
-_FEWEST_TO_RESERVE = 150
-_PLENTY = 2000
 _FOR_FITTING = ("val", "valid", "validation", "dev", "cal", "calib", "calibration")
 _FOR_TRAINING = ("train", "training")
 _FOR_TESTING = ("test", "testing")
@@ -39,6 +34,7 @@ class Evidence:
     classes: tuple[str, ...]
     val: Predictions
     test: Predictions | None
+    """The rows that may certify, if there are any."""
     notes: Sequence[str] = ()
     takes: Kind = "logits"
     zeros: Zeros | None = None
@@ -46,6 +42,19 @@ class Evidence:
     sites: Sequence[str] = ()
     is_cross_fitted: bool = False
     """Whether ``val`` is scored too, each half by a fit to the other. ``test`` then only sets the guarantees."""
+    score_columns: tuple[str, ...] = ()
+    reading: ScoreReading = field(default_factory=ScoreReading)
+
+    def divided(self, division: Division) -> Self:
+        """From evidence that has all its rows in ``val``."""
+        whole = with_copies_together(self.val)
+        return replace(
+            self,
+            val=whole.rows(division.fitting),
+            test=whole.rows(division.certifying) if division.certifying.any() else None,
+            notes=[*self.notes, *division.notes],
+            is_cross_fitted=division.is_cross_fitted,
+        )
 
 
 def from_file(path: Path, positive: str | None) -> Evidence:
@@ -61,7 +70,9 @@ def from_file(path: Path, positive: str | None) -> Evidence:
     widths = [(p.logits.shape[1], None if p.features is None else p.features.shape[1]) for p in (val, test)]
     if widths[0] != widths[1]:
         raise InputError(f"In {path}, val and test need the same classes and features, but have {widths}.")
-    return _without_zeros(Evidence(_class_names(arrays.get("classes"), val.logits), val, test, positive=positive))
+    whole = Predictions.join([val, test])
+    evidence = Evidence(_class_names(arrays.get("classes"), val.logits.shape[1]), whole, None, positive=positive)
+    return _finished(evidence, torch.arange(len(whole.labels)) >= len(val.labels))
 
 
 def from_table(table: ScoreTable, positive: str | None) -> Evidence:
@@ -78,7 +89,8 @@ def from_table(table: ScoreTable, positive: str | None) -> Evidence:
     sites, site_names = _numbered(table.filled("site")) if "site" in table.columns else (None, [])
     whole = replace(_predictions(logits, np.array([indices[cell] for cell in cells]), None), groups=groups, sites=sites)
     evidence = Evidence(tuple(classes), whole, None, table.notes, table.kind, positive=positive, sites=site_names)
-    return _without_zeros(_divided(evidence, table) if "split" in table.columns else _reserved(evidence))
+    evidence = replace(evidence, reading=table.reading)
+    return _finished(*_split_rows(evidence, table)) if "split" in table.columns else _finished(evidence)
 
 
 def from_arrays(
@@ -87,17 +99,26 @@ def from_arrays(
     """``labels`` are columns' numbers, or their names in ``classes``."""
     if (logits is None) == (probabilities is None):
         raise InputError("Give the model's scores as either logits= or probabilities=.")
-    if logits is None:
-        scores = log_probabilities(probabilities, "probabilities")
-    else:
-        scores = as_logits(logits, "logits", "Pass them as probabilities=.")
+    given = probabilities if logits is None else logits
     labels = np.asarray(labels.cpu() if isinstance(labels, Tensor) else labels)
-    is_single = is_one_column(probabilities if logits is None else logits)
+    titles: tuple[str, ...] = ()
+    if (frame := named_columns(given)) is not None and frame.shape[1] > 1:
+        if classes is None and labels.dtype.kind not in "biuf":
+            classes = classes_of(frame, np.unique(labels.astype(str)).tolist())
+        given = in_class_order(frame, _class_names(classes, frame.shape[1]))
+        titles = tuple(given.columns)
+    if logits is None:
+        scores = log_probabilities(given, "probabilities")
+    else:
+        scores = as_logits(given, "logits", "Pass them as probabilities=.")
+    is_single = is_one_column(given)
     if is_single and classes is None and (positive is not None or labels.dtype.kind not in "biuf"):
-        classes = positive_last(labels.astype(str).flat, positive)
-    names = _class_names(classes, scores)
-    if is_single and not positive_index(positive, names):
-        scores = scores.flip(1)
+        named = class_of_column(frame, np.unique(labels.astype(str)).tolist())
+        classes = positive_last(labels.astype(str).flat, positive or named)
+    names = _class_names(classes, scores.shape[-1] if scores.ndim == 2 else 0)
+    if is_single:
+        positive = positive or class_of_column(frame, names)
+        scores = scores if positive_index(class_of_column(frame, names) or positive, names) else scores.flip(1)
     if classes is not None and np.isin(labels.astype(str), names).all():
         labels = np.vectorize(names.index, otypes=[int])(labels.astype(str))
     elif labels.dtype.kind not in "biuf":
@@ -107,44 +128,13 @@ def from_arrays(
         )
     val = _predictions(scores, labels, features)
     takes: Kind = "probabilities" if logits is None else "logits"
-    return _without_zeros(_reserved(Evidence(names, val, None, takes=takes, positive=positive)))
+    return _finished(Evidence(names, val, None, takes=takes, positive=positive, score_columns=titles))
 
 
-@torch.no_grad()
-def from_data(bundle: Contents, listing: Listing, with_features: bool) -> Evidence:
-    """The model's predictions on new labelled data. Rows marked test, or else a share of all, are kept for scoring."""
-    manifest = bundle.manifest
-    info = manifest.inputs
-    classifier = bundle.module.classifier
-    assert classifier is not None and info is not None
-    if info.pixels:
-        raise InputError("A segmentation bundle cannot be recalibrated from --data. Save pixels' logits as an .npz.")
-    if (listing.kind == "texts") != (info.kind == "texts"):
-        raise InputError(f"{listing.origin} holds {listing.kind}, but the model reads {info.kind}. Check --data.")
-    listing = listing.with_columns(info.columns)
-    split = listing.labelled(manifest.classes, info.shape)
-    outputs = (classifier(rows, with_features) for rows in bundle.batches(listing.items, _BATCH_SIZE))
-    whole = Predictions.join(
-        Predictions(logits.cpu(), labels, None if features is None else features.cpu())
-        for (logits, features), labels in zip(outputs, split.labels.split(_BATCH_SIZE), strict=True)
-    )
-    whole = replace(whole, groups=split.groups)
-    is_test = torch.tensor([name == "test" for name in listing.splits], dtype=torch.bool)
-    if is_test.any() and not is_test.all():
-        return Evidence(
-            manifest.classes, whole.rows(~is_test), whole.rows(is_test), listing.notes, positive=manifest.positive
-        )
-    parts = carve(Split(whole.logits, split.labels, split.groups), {"test": _TEST_SHARE, "val": None}, generator("new"))
-    if not len(parts["test"]):
-        raise InputError(f"{listing.origin} has too few examples or groups to keep some for scoring. Add more.")
-    note = f"{listing.origin} marks no test split, so {len(parts['test'])} of its examples are kept for scoring."
-    return Evidence(
-        manifest.classes,
-        whole.rows(parts["val"]),
-        whole.rows(parts["test"]),
-        [*listing.notes, note],
-        positive=manifest.positive,
-    )
+def _finished(evidence: Evidence, is_test: Tensor | None = None) -> Evidence:
+    rows = with_marks(evidence.val)
+    division = reserved(rows, Seen()) if is_test is None else as_given(rows, is_test, Seen())
+    return _without_zeros(replace(evidence, val=rows).divided(division))
 
 
 def _numbered(cells: Sequence[str]) -> tuple[Tensor, list[str]]:
@@ -153,38 +143,31 @@ def _numbered(cells: Sequence[str]) -> tuple[Tensor, list[str]]:
     return torch.tensor([numbers[fold(cell)] for cell in cells]), names
 
 
-def _divided(evidence: Evidence, table: ScoreTable) -> Evidence:
-    """A model's own training rows flatter it, so they fit a calibrator only if nothing else can."""
+def _split_rows(evidence: Evidence, table: ScoreTable) -> tuple[Evidence, Tensor]:
+    """Without the model's own training rows, which flatter it; and which of the rest are for testing."""
     splits = np.array([fold(cell) for cell in table.filled("split")])
     if strangers := sorted(set(splits) - {*_FOR_FITTING, *_FOR_TRAINING, *_FOR_TESTING}):
         raise InputError(f"{table.origin} has the split {listed(strangers)}. Use val and test, or drop the column.")
-    fits, trains, tests = (
-        torch.from_numpy(np.isin(splits, own)) for own in (_FOR_FITTING, _FOR_TRAINING, _FOR_TESTING)
-    )
-    if trains.any():
-        fate = "are left out" if fits.any() else "fit the calibrator, which is wrong if the model was trained on them"
-        evidence = replace(evidence, notes=[*evidence.notes, f"The {int(trains.sum()):,} train rows {fate}."])
-    fits = fits if fits.any() else trains
+    trains, tests = (torch.from_numpy(np.isin(splits, own)) for own in (_FOR_TRAINING, _FOR_TESTING))
+    if trains.all():
+        raise InputError(
+            f"Every row of {table.origin} is marked train, and a model is too sure of the rows that trained it. Give "
+            "its scores on held-out rows; or, if these did not train it, drop the split column."
+        )
     whole = evidence.val
-    if not (fits.any() and tests.any()):
-        return _reserved(replace(evidence, val=whole.rows(fits | tests)))
-    if torch.isin(whole.sources[fits], whole.sources[tests]).any():
+    if torch.isin(whole.sources[~trains & ~tests], whole.sources[tests]).any():
         raise InputError(f"In {table.origin}, a group has rows in test and outside it. Move them, or drop the split.")
-    return replace(evidence, val=whole.rows(fits), test=whole.rows(tests))
-
-
-def _reserved(evidence: Evidence) -> Evidence:
-    """Without a split: a third of the groups, or half of many, are kept from the fit, to set guarantees."""
-    whole = evidence.val
-    distinct, members = whole.sources.unique(return_inverse=True)
-    if len(distinct) < 2:
-        raise InputError("All the examples are of one group, so none can check a fit to the others. Add more.")
-    if len(distinct) < _FEWEST_TO_RESERVE:
-        note = f"A guarantee needs {_FEWEST_TO_RESERVE} independent examples or a test split, so there is none."
-        return replace(evidence, notes=[*evidence.notes, note], is_cross_fitted=True)
-    count = len(distinct) // (2 if len(distinct) >= _PLENTY else 3)
-    is_kept = (torch.randperm(len(distinct), generator=generator("reserved")) < count)[members]
-    return replace(evidence, val=whole.rows(~is_kept), test=whole.rows(is_kept), is_cross_fitted=True)
+    if trains.any():
+        marks = with_marks(whole).marks
+        assert marks is not None
+        trains |= torch.isin(marks, marks[trains & (marks != 0)]) | torch.isin(whole.sources, whole.sources[trains])
+        note = f"The {int(trains.sum()):,} train rows are left out, counting their copies and their groups."
+        if trains.all():
+            raise InputError(
+                f"Every row of {table.origin} is a train row, its copy or of its group. Add held-out rows."
+            )
+        evidence = replace(evidence, val=whole.rows(~trains), notes=[*evidence.notes, note])
+    return evidence, tests[~trains]
 
 
 def _split_of(arrays: Mapping[str, np.ndarray], split: str, path: Path) -> Predictions:
@@ -206,8 +189,7 @@ def _predictions(logits: Tensor, labels: np.ndarray, features: Any) -> Predictio
     return Predictions(logits, targets, hidden)
 
 
-def _class_names(given: Any, logits: Tensor) -> tuple[str, ...]:
-    count = logits.shape[-1] if logits.ndim == 2 else 0
+def _class_names(given: Any, count: int) -> tuple[str, ...]:
     names = tuple(map(str, range(count) if given is None else np.asarray(given).astype(str).flat))
     if count and len(set(names)) != count:
         raise InputError(f"`classes` has {len(set(names))} different names for {count} columns of scores.")

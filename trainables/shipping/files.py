@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
+from safetensors import SafetensorError
+
 from trainables.errors import InputError
 from trainables.upgrade import upgraded_bundle
 
@@ -28,6 +30,8 @@ class BundleFiles:
             return replace(stored, upgraded=upgraded_bundle(stored.read, str(folder / MANIFEST)))
         except (json.JSONDecodeError, UnicodeError, KeyError, TypeError):
             raise stored.damaged(MANIFEST) from None
+        except SafetensorError:
+            raise stored.damaged("*.safetensors") from None
 
     def read(self, name: str) -> bytes | None:
         if name in self.upgraded:

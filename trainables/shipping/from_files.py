@@ -1,33 +1,22 @@
 """A bundle's predictions for the files, or texts, that a user names."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from trainables.data.layouts.listing import LayoutOptions
-from trainables.shipping.bundle import Bundle
 from trainables.shipping.loading import Contents
+from trainables.shipping.predicting import Predicted, from_inputs, from_scores
 from trainables.shipping.score_table import ScoreOptions
 from trainables.shipping.unlabelled import read_scores, read_unlabelled, row_names
 
 
-@dataclass(frozen=True)
-class Predicted:
-    names: list[str]
-    probabilities: np.ndarray
-    distances: Tensor | None = None
-    """From the training data, if the bundle knows it."""
-
-
 def predict_files(
     contents: Contents, inputs: Sequence[str], options: Mapping[str, Any], batch_size: int, note: Callable[[str], None]
-) -> Predicted:
-    bundle = Bundle(contents)
+) -> tuple[list[str], Predicted]:
+    """With a name for each row."""
     info = contents.manifest.inputs
     if info is None:
         names = []
@@ -36,13 +25,13 @@ def predict_files(
             scores, notes = read_scores(path, contents.manifest, ScoreOptions.parse(options, "data"))
             for text in notes:
                 note(text)
-            parts.append(bundle.calibrate(**scores))
+            parts.append(from_scores(contents, **scores).probabilities)
             names += row_names(path, len(parts[-1]))
-        return Predicted(names, np.concatenate(parts))
-    batches = [read_unlabelled(argument, info, LayoutOptions.parse(options, "data")) for argument in inputs]
+        return names, Predicted(np.concatenate(parts))
+    assert contents.preprocess is not None
+    layout = contents.preprocess.layout(LayoutOptions.parse(options, "data"))
+    batches = [read_unlabelled(argument, info, layout) for argument in inputs]
     for text in (text for batch in batches for text in batch.notes):
         note(text)
-    with contents.watching() as features:
-        probabilities = bundle.predict([item for batch in batches for item in batch.items], batch_size)
-    distances = contents.familiarity.distances(torch.cat(features)) if contents.familiarity and features else None
-    return Predicted([name for batch in batches for name in batch.names], probabilities, distances)
+    predicted = from_inputs(contents, [item for batch in batches for item in batch.items], batch_size)
+    return [name for batch in batches for name in batch.names], predicted

@@ -1,25 +1,30 @@
 """Reads a bundle's folder into modules."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from trainables.calibrators.base import Calibrator
+from trainables.decisions.drift import TRAITS, Measures, Profile
 from trainables.decisions.familiarity import Familiarity
 from trainables.decisions.guarantees import Guarantees
+from trainables.decisions.seen import Seen
+from trainables.decisions.traits import Traits
 from trainables.encoding.end_to_end import EndToEnd
 from trainables.errors import InputError
-from trainables.models.base import Network
+from trainables.models.base import rebuild_network
 from trainables.models.classifier import Classifier, Normaliser
 from trainables.models.ensemble import joined
 from trainables.models.output_layer import intercept, last_linear
+from trainables.models.source import CODE, holds_code
 from trainables.parts.plugins import Plugin
 from trainables.shipping.calibrated import CalibratedModel
 from trainables.shipping.files import BundleFiles
@@ -30,10 +35,23 @@ from trainables.shipping.manifest import (
     FAMILIARITY,
     GUARANTEES,
     PLUGINS,
+    PROFILE,
+    SEEN,
     WEIGHTS,
     Manifest,
 )
 from trainables.shipping.preprocessing import Preprocessing
+from trainables.support.tensor_files import from_bytes, to_bytes
+
+Kept = TypeVar("Kept")
+
+
+class Watched(list[Tensor]):
+    """What has entered the watched layer."""
+
+    def features(self, rows: int) -> Tensor:
+        """A row for each input, even if the network takes its inputs one at a time."""
+        return torch.cat([own.reshape(-1, own.shape[-1]) for own in self]).reshape(rows, -1)
 
 
 @dataclass(frozen=True)
@@ -43,19 +61,29 @@ class Contents:
     preprocess: Preprocessing | None = None
     """``None`` if the bundle holds only a calibrator."""
     device: torch.device | str = "cpu"
+    traits: Traits | None = None
     guarantees: Guarantees | None = None
     familiarity: Familiarity | None = None
+    profile: Profile | None = None
+    seen: Seen | None = None
 
     @contextmanager
-    def watching(self) -> Iterator[list[Tensor]]:
-        """Collects, for each batch that the network reads, the features that familiarity is measured on."""
-        seen: list[Tensor] = []
+    def watching(self) -> Iterator[Watched]:
+        """For running the network: in full precision, and collecting the features that familiarity is measured on."""
+        watched = Watched()
         classifier = self.module.classifier
-        if classifier is None or self.manifest.watched is None:
-            yield seen
-            return
-        with intercept(classifier.network.get_submodule(self.manifest.watched), lambda rows: seen.append(rows.cpu())):
-            yield seen
+        with ExitStack() as stack:
+            if torch.device(self.device).type == "cuda":
+                stack.enter_context(torch.backends.cudnn.flags(enabled=True, allow_tf32=False))
+            if classifier is not None and self.manifest.watched is not None:
+                layer = classifier.network.get_submodule(self.manifest.watched)
+                stack.enter_context(intercept(layer, lambda rows: watched.append(rows.cpu())))
+            yield watched
+
+    def measures(self, rows: Tensor, watched: Watched) -> Measures:
+        """Of a batch that the network has just read."""
+        traits = {TRAITS: self.traits(rows)} if self.traits else {}
+        return traits | (self.familiarity.measures(watched.features(len(rows))) if self.familiarity else {})
 
     def batches(self, inputs: Any, batch_size: int) -> Iterator[Tensor]:
         """The network's rows for a user's inputs."""
@@ -66,9 +94,11 @@ class Contents:
 def load_contents(folder: Path, device: str, trust_plugins: bool) -> Contents:
     files = BundleFiles.open(folder)
     manifest = Manifest.of(files)
-    if manifest.plugins and not trust_plugins:
+    code = [folder / PLUGINS] if manifest.plugins else []
+    code += [folder / ARCHITECTURE / CODE] if holds_code(folder / ARCHITECTURE) else []
+    if code and not trust_plugins:
         raise InputError(
-            f"Loading this bundle runs the code in {folder / PLUGINS}. Read it, then add --trust-plugins "
+            f"Loading this bundle runs the code in {' and '.join(map(str, code))}. Read it, then add --trust-plugins "
             "(in Python, trust_plugins=True)."
         )
     for name in manifest.plugins:
@@ -82,24 +112,38 @@ def load_contents(folder: Path, device: str, trust_plugins: bool) -> Contents:
         calibrator = Calibrator.named(part.name)(len(manifest.classes), manifest.features, **part.options)
         _restore(calibrator, folder / CALIBRATOR)
         classifier = _classifier(manifest, folder).to(place) if manifest.model else None
-    preprocess = Preprocessing(manifest.inputs, files) if manifest.inputs else None
-    guarantees = familiarity = None
-    if (folder / GUARANTEES).exists():
-        guarantees = Guarantees(**{name: rows.numpy() for name, rows in _tensors(folder / GUARANTEES).items()})
-    if (folder / FAMILIARITY).exists():
-        familiarity = Familiarity(**_tensors(folder / FAMILIARITY))
+    inputs = manifest.inputs
+    preprocess = Preprocessing(inputs, files) if inputs else None
     module = CalibratedModel(classifier, calibrator, manifest).eval()
-    return Contents(manifest, module, preprocess, place, guarantees, familiarity)
+    return Contents(
+        manifest,
+        module,
+        preprocess,
+        place,
+        Traits(inputs, preprocess.encoding) if inputs and preprocess and not inputs.pixels else None,
+        _optional(files, GUARANTEES, lambda tensors: Guarantees(**_arrays(tensors))),
+        _optional(files, FAMILIARITY, lambda tensors: Familiarity(**tensors)),
+        _optional(files, PROFILE, lambda tensors: Profile.from_arrays(_arrays(tensors))),
+        _optional(files, SEEN, lambda tensors: Seen(**tensors)),
+    )
+
+
+def files_of(familiarity: Familiarity | None, profile: Profile | None, seen: Seen | None) -> dict[str, bytes]:
+    """As ``load_contents`` reads them."""
+    parts = {
+        FAMILIARITY: familiarity and _fields(familiarity),
+        PROFILE: profile and {name: torch.from_numpy(own) for name, own in profile.arrays().items()},
+        SEEN: seen and _fields(seen),
+    }
+    return {name: to_bytes(tensors) for name, tensors in parts.items() if tensors}
 
 
 def _classifier(manifest: Manifest, folder: Path) -> Classifier:
     assert manifest.model is not None and manifest.inputs is not None
-    family = Network.named(manifest.model.name)(**manifest.model.options)
     stage = manifest.stage
     inputs = manifest.inputs
-    members = [
-        family.rebuild(stage.features if stage else inputs, folder / ARCHITECTURE) for _ in range(manifest.members)
-    ]
+    read = stage.features if stage else inputs
+    members = [rebuild_network(manifest.model, read, folder / ARCHITECTURE) for _ in range(manifest.members)]
     if stage:
         heads = [joined(members)] if manifest.shares_backbone else members
         members = [EndToEnd(stage, inputs, head, folder / BACKBONE) for head in heads]
@@ -115,18 +159,24 @@ def _classifier(manifest: Manifest, folder: Path) -> Classifier:
 
 
 def _restore(module: nn.Module, path: Path) -> None:
-    with _reading(path):
-        module.load_state_dict(load_file(path))
-
-
-def _tensors(path: Path) -> dict[str, Tensor]:
-    with _reading(path):
-        return load_file(path)
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
     try:
-        yield
+        module.load_state_dict(load_file(path))
     except (OSError, SafetensorError, RuntimeError) as error:
         raise InputError(f"Cannot load {path} ({str(error)[:200]}). Copy the bundle again.") from None
+
+
+def _optional(files: BundleFiles, name: str, build: Callable[[dict[str, Tensor]], Kept]) -> Kept | None:
+    """A bundle predicts without it."""
+    content = files.read(name)
+    try:
+        return None if content is None else build(from_bytes(content))
+    except (TypeError, KeyError):
+        raise files.damaged(name) from None
+
+
+def _arrays(tensors: dict[str, Tensor]) -> dict[str, np.ndarray]:
+    return {name: own.numpy() for name, own in tensors.items()}
+
+
+def _fields(part: Familiarity | Seen) -> dict[str, Tensor]:
+    return {own.name: getattr(part, own.name) for own in fields(part)}

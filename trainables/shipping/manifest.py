@@ -12,6 +12,7 @@ from trainables.parts.options import Strict
 from trainables.parts.part import Part
 from trainables.shipping.files import MANIFEST as MANIFEST
 from trainables.shipping.files import BundleFiles
+from trainables.shipping.score_reading import ScoreReading
 from trainables.shipping.zeros import Zeros
 from trainables.upgrade import FORMAT_VERSION
 
@@ -23,8 +24,11 @@ BACKBONE = f"{ARCHITECTURE}/backbone"
 PLUGINS = "plugins"
 GUARANTEES = "guarantees.safetensors"
 FAMILIARITY = "familiarity.safetensors"
+PROFILE = "profile.safetensors"
+SEEN = "seen.safetensors"
 CARD = "model-card.md"
-ENTRIES = (MANIFEST, WEIGHTS, CALIBRATOR, TOKENIZER, ARCHITECTURE, PLUGINS, GUARANTEES, FAMILIARITY, CARD)
+_OF_THE_DATA = (GUARANTEES, FAMILIARITY, PROFILE, SEEN)
+ENTRIES = (MANIFEST, WEIGHTS, CALIBRATOR, TOKENIZER, ARCHITECTURE, PLUGINS, *_OF_THE_DATA, CARD)
 
 
 class Manifest(Strict):
@@ -43,10 +47,18 @@ class Manifest(Strict):
     channels_last: bool = True
     takes: Literal["logits", "probabilities"] = "logits"
     """What ``Bundle.calibrate`` is given: the same as the calibrator was fitted on."""
+    score_columns: tuple[str, ...] = ()
+    """The title that each class's column of scores had, if they had titles."""
+    reading: ScoreReading = ScoreReading()
+    """How a table's one column of scores was read."""
     zeros: Zeros | None = None
     adjustment: Adjustment = Adjustment()
     priors: tuple[float, ...] = ()
     """The class frequencies that the model expects: its mean probabilities on the examples that calibrated it."""
+    priors_from: float = 1
+    """How many independent examples those are worth."""
+    guaranteed_for: Literal["predictions", "groups"] = "predictions"
+    """What the guarantees count. With ``groups``, it is one row drawn from each."""
     positive: str | None = None
     inputs: DataInfo | None = None
     stage: FeatureStage | None = Field(None, exclude_if=lambda stage: stage is None)

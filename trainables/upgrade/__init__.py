@@ -8,7 +8,7 @@ import json
 from typing import Any
 
 from trainables.errors import InputError
-from trainables.upgrade import backbones, tables
+from trainables.upgrade import backbones, guarantees, tables
 from trainables.upgrade.stored import Document, Read
 
 FORMAT_VERSION = 2
@@ -20,6 +20,7 @@ def upgraded_bundle(read: Read, origin: str) -> dict[str, bytes]:
     if _is_current(manifest["format_version"], origin):
         return {}
     files = tables.upgrade_bundle(manifest, read) | backbones.upgrade_bundle(manifest, read)
+    files |= guarantees.upgrade_bundle(manifest, read)
     return files | {"bundle.json": json.dumps(manifest | {"format_version": FORMAT_VERSION}).encode()}
 
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
+from orchestrator.folder.sweep_folder import COPIES
 from orchestrator.report.decisions import decisions_section
 from orchestrator.report.drawing import Section
 from orchestrator.report.findings import Findings
 from orchestrator.report.two_classes import two_classes_section
 from trainables.data.layouts.labels import positive_index
+from trainables.support.tensor_files import from_bytes
 
 
 def sections(found: Findings) -> Iterator[Section]:
@@ -23,4 +25,7 @@ def sections(found: Findings) -> Iterator[Section]:
     if len(classes) == 2:
         positive = positive_index(found.folder.config().get("positive"), classes)
         yield two_classes_section({"test": test, **shifts}, positive, classes[positive])
-    yield decisions_section(test, shifts)
+    left_out = from_bytes(found.folder.store.read(COPIES)).get("test")
+    certifying = test if left_out is None else test.rows(~left_out)
+    if len(certifying.labels):
+        yield decisions_section(certifying, shifts, classes)

@@ -6,8 +6,7 @@ import torch
 from scipy.special import softmax
 
 from tests.helpers.problems import drawn
-from trainables.decisions.adjustment import Adjustment, estimate_priors
-from trainables.decisions.familiarity import Familiarity
+from trainables.decisions.adjustment import Adjustment, estimate_priors, frequencies_differ
 from trainables.decisions.guarantees import Guarantees
 
 
@@ -68,19 +67,58 @@ def test_the_labels_that_it_asks_for_are_about_enough():
     assert Guarantees.of(probabilities[:asked], labels[:asked]).threshold(0.05, 0.9) and asked < 3000
 
 
-def test_a_group_counts_once():
-    probabilities, labels = problem(0, 600)
-    assert len(Guarantees.of(probabilities, labels, np.arange(600) // 6).labels) == 100
+def patients(random, count):
+    """15% have 20 hard rows each, and the others two easy ones."""
+    sizes = np.where(random.random(count) < 0.15, 20, 2)
+    groups = np.repeat(np.arange(count), sizes)
+    confidence = random.uniform(0.6, 1, len(groups))
+    is_wrong = random.random(len(groups)) < (1 - confidence) * np.where(sizes[groups] > 2, 1, 0.05)
+    return np.stack([confidence, 1 - confidence], 1), is_wrong.astype(int), groups
 
 
-def test_em_finds_new_frequencies_and_leaves_the_old_alone():
+def test_with_unequal_groups_the_promises_hold_for_predictions():
+    random = np.random.default_rng(0)
+    fresh, truth, _ = patients(random, 20_000)
+    made = [Guarantees.of(*patients(random, 1000)) for _ in range(60)]
+    covered = np.mean([fresh[np.arange(len(truth)), truth] >= own.cutoffs(0.9, 2)[0] for own in made])
+    assert 0.895 < covered < 0.915
+    accepted = [fresh[:, 0] >= (own.threshold(0.1) or 2) for own in made]
+    assert np.mean([truth[rows].sum() > 0.1 * rows.sum() for rows in accepted]) <= 0.1
+    assert np.mean(accepted) > 0.3 and "examples in 1,000 independent groups" in made[0].basis
+
+
+def test_a_threshold_for_each_class_holds_at_any_frequencies():
+    probabilities, labels = problem(0, 20_000, classes=2, prior=np.array([2, 0]))
+    made = Guarantees.of(probabilities, labels)
+    is_wrong = probabilities.argmax(1) != labels
+
+    def worst_error(threshold):
+        return max(is_wrong[(labels == k) & (probabilities.max(1) >= threshold)].mean() for k in (0, 1))
+
+    assert worst_error(made.threshold(0.2)) > 0.2
+    assert (strict := made.threshold(0.2, each_of=2)) is None or worst_error(strict) <= 0.2
+    balanced = Guarantees.of(*problem(0, 20_000, classes=2))
+    assert balanced.threshold(0.1, each_of=2) >= balanced.threshold(0.1)
+
+
+def test_em_finds_new_frequencies():
     probabilities, labels = problem(0, 8000)
     expected = probabilities[4000:].mean(0)
-    assert estimate_priors(probabilities[:4000], expected) is None
     kept = (labels == 0) | (np.arange(8000) % 5 == 0)
+    assert frequencies_differ(probabilities[kept], expected, kept.sum(), 200)
     assert estimate_priors(probabilities[kept], expected) == pytest.approx(
         np.bincount(labels[kept]) / kept.sum(), abs=0.04
     )
+
+
+@pytest.mark.parametrize("prior", [[0, 0, 0, 0], [0, 0], [7, 0]])
+def test_old_frequencies_that_are_an_estimate_too_raise_no_alarm(prior):
+    probabilities, _ = problem(0, 200_000, len(prior), np.array(prior))
+    alarms = [
+        frequencies_differ(rows[200:], rows[:200].mean(0), 2000, 200)
+        for rows in probabilities[np.random.default_rng(0).integers(200_000, size=(1000, 2200))]
+    ]
+    assert sum(alarms) <= 4
 
 
 def test_a_new_temperature_is_shrunk_by_few_labels():
@@ -90,10 +128,3 @@ def test_a_new_temperature_is_shrunk_by_few_labels():
     assert Adjustment.towards(logits[:10], right).temperature > 0.5  # unshrunk, it would be 0
     first, second = Adjustment(temperature=2, bias=(1, 0, 0, 0)), Adjustment(temperature=3, bias=(0, 1, 0, 0))
     assert torch.allclose(first.then(second)(logits), second(first(logits)))
-
-
-def test_drift_is_told_from_chance():
-    torch.manual_seed(0)
-    known = Familiarity.of(torch.randn(500, 8), torch.randn(300, 8))
-    usual = [known.drift(known.distances(torch.randn(50, 8))) for _ in range(100)]
-    assert sum(map(bool, usual)) <= 5 and "have drifted" in known.drift(known.distances(torch.randn(50, 8) + 1))
