@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 
 from orchestrator.export.card import CONFIDENCE, COVERAGES, ERRORS
+from orchestrator.export.onnx_columns import Columns
 from orchestrator.folder.outputs import check_writable, replace_file, replace_files
 from orchestrator.folder.store import LocalStore
-from trainables.data.tabular.encoding import Column, TableEncoding
 from trainables.data.texts import load_tokenizer
 from trainables.errors import InputError
 from trainables.models.habits import obstacle_to_export
@@ -29,7 +29,7 @@ _TEXTS = ["a", "It is a sentence, of several words.", "the " * 40]
 
 
 class _Graph(nn.Module):
-    def __init__(self, contents: Contents, columns: tuple[Column, ...]) -> None:
+    def __init__(self, contents: Contents, columns: Columns | None) -> None:
         super().__init__()
         self.model = contents.module
         self._columns = columns
@@ -37,7 +37,7 @@ class _Graph(nn.Module):
 
     def forward(self, rows: Tensor, features: Tensor | None = None) -> Tensor:
         if self._columns:
-            rows = torch.cat([column.features(rows[:, at]) for at, column in enumerate(self._columns)], 1)
+            rows = self._columns(rows)
         return self.model(rows.log() if self._takes_logarithm else rows, features).float()
 
 
@@ -46,7 +46,8 @@ def export_onnx(contents: Contents, folder: Path, path: Path) -> list[Path]:
     for module in ("onnx", "onnxscript"):
         require(module, "onnx")
     info = contents.manifest.inputs
-    columns = TableEncoding.read(folder / TOKENIZER).columns if info and info.from_table else ()
+    encoding = contents.preprocess.encoding if contents.preprocess else None
+    columns = Columns(encoding) if encoding else None
     tokenizer = load_tokenizer(folder / TOKENIZER, info.shape[0]) if info and info.kind == "texts" else None
     beside = path.with_suffix(".tokenizer.json")
     _check_output(path, beside if tokenizer else None)
@@ -85,7 +86,7 @@ def _check_output(path: Path, beside: Path | None) -> None:
         )
 
 
-def _examples(contents: Contents, columns: tuple[Column, ...]) -> dict[str, Tensor]:
+def _examples(contents: Contents, columns: Columns | None) -> dict[str, Tensor]:
     manifest = contents.manifest
     random = torch.Generator().manual_seed(0)
     if manifest.inputs is None:
@@ -93,7 +94,7 @@ def _examples(contents: Contents, columns: tuple[Column, ...]) -> dict[str, Tens
         inputs: dict[str, Tensor] = {manifest.takes: scores if manifest.takes == "logits" else scores.softmax(1)}
         return inputs | ({"features": torch.randn(3, manifest.features, generator=random)} if manifest.features else {})
     if columns:
-        return {"columns": torch.tensor([[c.median + step for c in columns] for step in range(3)], dtype=torch.float64)}
+        return {"columns": columns.examples()}
     shape = (3, *manifest.inputs.shape)
     if manifest.inputs.kind == "images":
         return {"images": torch.randint(256, shape, generator=random, dtype=torch.uint8)}
@@ -144,11 +145,11 @@ def _check_agreement(content: bytes, graph: nn.Module, inputs: dict[str, Tensor]
         )
 
 
-def _metadata(contents: Contents, columns: tuple[Column, ...]) -> dict[str, Any]:
+def _metadata(contents: Contents, columns: Columns | None) -> dict[str, Any]:
     classes = contents.manifest.classes
     metadata: dict[str, Any] = {"classes": classes}
     if columns:
-        metadata["columns"] = [column.model_dump(include={"name", "kind", "categories"}) for column in columns]
+        metadata |= columns.metadata()
     if (info := contents.manifest.inputs) and info.kind == "images":
         metadata["resize"] = {"filter": "bilinear" if info.stretched else "bicubic", "crop": not info.stretched}
     if guarantees := contents.guarantees:
