@@ -1,6 +1,7 @@
 """Whether there is enough data, and a good enough model, for a comparison to mean anything."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from safetensors import SafetensorError
@@ -8,6 +9,9 @@ from safetensors.numpy import load
 
 from orchestrator.analysis.selection import Candidate, Ranking
 from orchestrator.folder.sweep_folder import LABELS, SOURCES, SweepFolder
+from trainables.data.truncation import cut_note_in
+from trainables.metrics.groups import effective_groups
+from trainables.metrics.names import Scores
 from trainables.support.wording import counted
 
 NO_BACKBONE = "A small network is trained from scratch instead, which is usually far less accurate."
@@ -18,19 +22,23 @@ _LEAST_NLL_REDUCTION = 0.05
 _HARMFUL_NLL_RATIO = 1.1
 _HARMFUL_NATS = 3
 _MANY_FAILURES = 0.2
+_WIDE_RANGE = 0.1
+_RANGE_BY_CHANCE = 2
+"""Over the root of the number of examples: what equally good models can differ by on them."""
 
 
 def resolution(sources: int) -> str:
-    """The margin is that of a 95% interval for a share near a half."""
+    """The margin is that of a 95% interval for a share near a half. Give ``effective_groups``."""
     examples = counted(sources, "independent validation example")
-    return f"{examples} can resolve a difference in accuracy or ECE of about {100 / math.sqrt(sources):.2g} points"
+    points = 100 / math.sqrt(sources)
+    return f"The equivalent of {examples} can resolve a difference in accuracy or ECE of about {points:.2g} points"
 
 
 def too_little_data(sources: int) -> str | None:
     if not 0 < sources < _FEWEST_SOURCES:
         return None
     return (
-        f"There is too little data to choose among methods: {resolution(sources)}, more than they usually differ by. "
+        f"There is too little data to choose among methods. {resolution(sources)}, more than they usually differ by. "
         "Add data, or raise data.val_size."
     )
 
@@ -44,42 +52,67 @@ def many_failures(failed: int, total: int) -> str | None:
     )
 
 
-def doubts(folder: SweepFolder, ranking: Ranking, winner: Candidate) -> list[str]:
+def doubts(folder: SweepFolder, ranking: Ranking, shipped: Candidate, harm_margin: float | None) -> list[str]:
+    labels = _column(folder, LABELS, "test")
     sentences = [
-        _near_guessing(ranking, _column(folder, LABELS, "test")),
-        _harm(winner, len(_column(folder, LABELS, "test"))),
-        too_little_data(len(np.unique(_column(folder, SOURCES, "val")))),
+        _near_guessing(ranking, labels, _independent(folder, "test"), cut_note_in(folder.identity().data.notes)),
+        harm(shipped, len(labels), harm_margin),
+        too_little_data(_independent(folder, "val")),
     ]
     return [sentence for sentence in sentences if sentence]
 
 
-def _near_guessing(ranking: Ranking, labels: np.ndarray) -> str | None:
+def unsteady_seeds(folder: SweepFolder, by_seed: Sequence[Scores]) -> str | None:
+    """Names the widest range of accuracy or ECE on any reported split, if it is too wide to be the examples' doing."""
+    ranges = [
+        (max(values) - min(values), split, name, values)
+        for split in by_seed[0]
+        if split == "test" or split.startswith("shift/")
+        for metric, name in (("accuracy", "accuracy"), ("ece", "ECE"))
+        for values in [[scores[split][metric] for scores in by_seed]]
+    ]
+    for width, split, name, values in sorted(ranges, reverse=True):
+        if width > _WIDE_RANGE and width * math.sqrt(len(_column(folder, SOURCES, split))) > _RANGE_BY_CHANCE:
+            return (
+                f"The winner's {len(values)} seeds differ widely: on {split}, their {name} ranges from "
+                f"{min(values):.1%} to {max(values):.1%}. Their mean says little of any one model, and training again "
+                "may give a very different one. Judge a model by its own scores, on data like yours."
+            )
+    return None
+
+
+def _near_guessing(ranking: Ranking, labels: np.ndarray, independent: int, cut: str | None) -> str | None:
     """With a rare class, a useful model can be no more accurate than guessing. Its NLL then shows its worth."""
-    if not len(labels):
+    if not (len(labels) and independent):
         return None
     shares = np.unique(labels, return_counts=True)[1] / len(labels)
     guess = float(shares.max())
     entropy = float(-(shares * np.log(shares)).sum())
     accuracy = max(candidate.scores["test"]["accuracy"] for candidate in ranking.candidates)
     nll = min(candidate.scores["test"]["nll"] for candidate in ranking.candidates)
-    margin = max(_LEAST_ERROR_REDUCTION * (1 - guess), 2 * math.sqrt(guess * (1 - guess) / len(labels)))
+    margin = max(_LEAST_ERROR_REDUCTION * (1 - guess), 2 * math.sqrt(guess * (1 - guess) / independent))
     if len(shares) < 2 or accuracy - guess > margin or nll < (1 - _LEAST_NLL_REDUCTION) * entropy:
         return None
     return (
         f"The best model is little better than guessing: it is right on {accuracy:.1%} of the test examples, and "
-        f"always naming the commonest class on {guess:.1%}. Calibration cannot mend that. Check the labels, or try "
-        "more data, more epochs or a stronger network."
+        f"always naming the commonest class on {guess:.1%}. Calibration cannot mend that. "
+        f"{cut or 'Check the labels, or try more data, more epochs or a stronger network.'}"
     )
 
 
-def _harm(winner: Candidate, rows: int) -> str | None:
-    with_it, without = (winner.under(name).scores["test"]["nll"] for name in (winner.calibrator, "none"))
-    if with_it <= _HARMFUL_NLL_RATIO * without or (with_it - without) * rows <= _HARMFUL_NATS:
+def harm(shipped: Candidate, rows: int, margin: float | None) -> str | None:
+    """``margin`` is half the 95% interval of what its calibrator changes in NLL, if that is known."""
+    with_it, without = (shipped.under(name).scores["test"]["nll"] for name in (shipped.calibrator, "none"))
+    if with_it <= _HARMFUL_NLL_RATIO * without or with_it - without <= max(margin or 0, _HARMFUL_NATS / max(rows, 1)):
         return None
     return (
-        f"On test data the winner is clearly worse with {winner.calibrator} than with no calibrator: NLL {with_it:.3f} "
-        f"against {without:.3f}."
+        f"On test data the winner is {'worse' if margin is None else 'clearly worse'} with {shipped.calibrator} than "
+        f"with no calibrator: NLL {with_it:.3f} against {without:.3f}."
     )
+
+
+def _independent(folder: SweepFolder, split: str) -> int:
+    return effective_groups(_column(folder, SOURCES, split))
 
 
 def _column(folder: SweepFolder, name: str, split: str) -> np.ndarray:

@@ -1,6 +1,7 @@
 """95% intervals for the paired difference between two candidates, over seeds and over examples."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean, variance
@@ -14,31 +15,42 @@ from orchestrator.analysis.predictions import SavedPredictions
 from orchestrator.analysis.resampling import NEED_LOGITS, Resampled, Resampling
 from orchestrator.analysis.selection import Candidate
 from orchestrator.folder.records import Record
+from trainables.calibrators.base import Calibrator
+from trainables.metrics.bounds import FEWEST_GROUPS, Estimate
 
 COMPARED = ("accuracy", "ece", "nll")
 _LARGEST_VALUES = {"nll": math.inf, "brier": 2}
 """The other metrics are shares."""
+_ROW_VALUES = {"accuracy": "correct", "nll": "nll"}
+"""The metrics that are means, and which of a row's ``Outcomes`` they average."""
 
 
 @dataclass(frozen=True)
 class Interval:
     estimate: float
     margin: float
-    """Infinite where the data has too few sources to say."""
+    """The spread that chance showed in this sample. It is enough for a choice, and decides ties."""
     limit: float = math.inf
     """The largest difference that the metric allows."""
+    allowance: float = 0
+    """What a claim needs besides, for what the sample hides. Infinite where it has too few sources to say."""
+
+    @property
+    def reach(self) -> float:
+        """Half the width of the 95% interval."""
+        return self.margin + self.allowance
 
     @property
     def low(self) -> float:
-        return max(self.estimate - self.margin, -self.limit)
+        return max(self.estimate - self.reach, -self.limit)
 
     @property
     def high(self) -> float:
-        return min(self.estimate + self.margin, self.limit)
+        return min(self.estimate + self.reach, self.limit)
 
     @property
     def holds_zero(self) -> bool:
-        return not abs(self.estimate) > self.margin
+        return not abs(self.estimate) > self.reach
 
 
 def paired_interval(by_seed: Sequence[float], by_draw: Tensor, lots: int) -> Interval:
@@ -66,7 +78,8 @@ class Comparisons:
         self._weights = weights
         self._metrics = metrics
         self.resampling = Resampling({name: saved.sources[name] for name in weights})
-        self._known: dict[tuple[str, str], Tensor] = {}
+        self._known: dict[tuple[str, ...], Tensor] = {}
+        self._chance_ece: dict[tuple[str, str], float] = defaultdict(float)
 
     @classmethod
     def on(cls, saved: SavedPredictions, split: str, metrics: Sequence[str]) -> Self:
@@ -80,9 +93,52 @@ class Comparisons:
         differences = self._by_seed(candidate, seeds) - self._by_seed(reference, seeds)
         intervals = {}
         for metric, own in zip(self._metrics, differences.unbind(1), strict=True):
-            interval = paired_interval(own[:, 0].tolist(), own[:, 1:], self.resampling.lots)
-            intervals[metric] = replace(interval, limit=_LARGEST_VALUES.get(metric, 1))
+            by_seed, by_draw = own[:, 0].tolist(), own[:, 1:]
+            interval = paired_interval(by_seed, by_draw, self.resampling.lots)
+            reach = self._reach(metric, by_seed, by_draw, (candidate, reference))
+            allowance = reach - interval.margin if math.isfinite(reach) else reach
+            intervals[metric] = replace(interval, limit=_LARGEST_VALUES.get(metric, 1), allowance=allowance)
         return intervals
+
+    def _reach(
+        self, metric: str, by_seed: Sequence[float], by_draw: Tensor, pair: tuple[Candidate, Candidate]
+    ) -> float:
+        """The margin as unequal sources leave it, and more where a few rows decide, or where chance raises an ECE."""
+        lots = self.resampling.effective
+        if metric == "accuracy" and _predict_alike(*pair):
+            return 0
+        if lots < FEWEST_GROUPS:
+            return math.inf
+        margin = paired_interval(by_seed, by_draw, lots).margin
+        if metric in _ROW_VALUES:
+            return margin + self._for_rare_rows(metric, *pair)
+        if metric == "ece":
+            return margin + max(fmean(self._chance_ece[r.key, own.calibrator] for r in own.records) for own in pair)
+        return margin
+
+    def _for_rare_rows(self, metric: str, candidate: Candidate, reference: Candidate) -> float:
+        """How far one more extreme example would move a bound."""
+        rows = (self._rows(candidate, metric) - self._rows(reference, metric)).numpy()
+        mean = Estimate.mean_of_rows(rows, self.resampling.lot_of_row.numpy())
+        is_unseen = metric == "accuracy" and not rows.any()
+        low, high = mean.bounds(*((-1, 1) if is_unseen else (rows.min(), rows.max())))
+        return max(0, float(max(mean.value - low, high - mean.value) - mean.margin()))
+
+    def _rows(self, candidate: Candidate, metric: str) -> Tensor:
+        """Each row's value, as the mean over the seeds."""
+        key = (*(record.key for record in candidate.records), candidate.calibrator, metric)
+        if key not in self._known:
+            by_seed = (
+                torch.cat(
+                    [
+                        getattr(self._saved.outcomes(record, candidate.calibrator, name), _ROW_VALUES[metric])
+                        for name in self._weights
+                    ]
+                )
+                for record in candidate.records
+            )
+            self._known[key] = torch.stack(list(by_seed)).mean(0)
+        return self._known[key]
 
     def _by_seed(self, candidate: Candidate, seeds: int) -> Tensor:
         """Seeds x metrics x (the score itself, and then each draw's)."""
@@ -103,6 +159,8 @@ class Comparisons:
                     [[record.scores(calibrator)[name][m]] for m in self._metrics], dtype=torch.float64
                 )
                 splits.append(weight * torch.cat([scores, torch.stack(list(map(resampled.metric, self._metrics)))], 1))
+                if "ece" in self._metrics:
+                    self._chance_ece[record.key, calibrator] += weight * resampled.chance_ece(self.resampling.effective)
             self._known[record.key, calibrator] = torch.stack(splits).sum(0)
         return self._known[record.key, calibrator]
 
@@ -121,6 +179,13 @@ def ensemble_by_seed(score: Tensor, luck: Tensor, seeds: int) -> Tensor:
     members = len(luck)
     spread = (luck - luck.mean(0)) * math.sqrt(seeds * (seeds - 1) / (members * (members - 1)))
     return score + torch.cat([spread, spread.new_zeros(seeds - members, *score.shape)])
+
+
+def _predict_alike(first: Candidate, second: Candidate) -> bool:
+    """Whether they name the same class for every possible input."""
+    kinds = (Calibrator.registered().get(own.calibrator) for own in (first, second))
+    is_same = [record.key for record in first.records] == [record.key for record in second.records]
+    return is_same and all(kind and kind.keeps_predictions for kind in kinds)
 
 
 def _t(count: int) -> float:

@@ -5,7 +5,7 @@ It needs no PyTorch, so that ``peacock status`` answers at once.
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from orchestrator.analysis import adequacy
@@ -13,7 +13,7 @@ from orchestrator.analysis.credit import Step, steps_to
 from orchestrator.analysis.selection import LEADERS, Candidate, Verdict
 from orchestrator.analysis.staleness import Stale, find_stale
 from orchestrator.folder.records import Identity, Plan, Record
-from orchestrator.folder.sweep_folder import SweepFolder
+from orchestrator.folder.sweep_folder import BEST, SweepFolder
 from search_spaces.studies import Study, study_named
 from trainables.metrics.names import shift_groups
 from trainables.parts.part import Part
@@ -70,6 +70,17 @@ class Outcome:
         assert winner is not None
         return min(winner.records, key=lambda record: self.plan.objective.costs(record.scores(winner.calibrator)))
 
+    @cached_property
+    def shipped_alone(self) -> Candidate:
+        """The winner with only that seed, and without the members of an ensemble."""
+        assert self.verdict.winner is not None
+        return replace(self.verdict.winner, records=(self.shipped,), members=())
+
+    @property
+    def has_bundle(self) -> bool:
+        """Whether ``best/`` holds this outcome's winner."""
+        return self.plan.complete and self.verdict.winner is not None and self.folder.store.exists(BEST)
+
     @property
     def reported(self) -> list[str]:
         """``test``, and the groups of shifted splits."""
@@ -107,16 +118,25 @@ class Outcome:
     @cached_property
     def doubts(self) -> list[str]:
         """Reasons that the whole comparison may be worth little."""
-        winner = self.verdict.winner
-        if winner is None:
+        if self.verdict.winner is None:
             return []
         failed = adequacy.many_failures(self.counts["failed"], self.counts["total"])
-        return [*filter(None, [failed]), *adequacy.doubts(self.folder, self.verdict.deciding, winner)]
+        others = adequacy.doubts(self.folder, self.verdict.deciding, self.shipped_alone, self.plan.harm_margin)
+        return [*filter(None, [failed]), *others]
+
+    @cached_property
+    def _unsteady_seeds(self) -> str | None:
+        winner = self.verdict.winner
+        if winner is None:
+            return None
+        of_members = [member.by_seed[seed] for seed, member in enumerate(winner.members)]
+        return adequacy.unsteady_seeds(self.folder, of_members or winner.by_seed)
 
     @property
     def warnings(self) -> list[str]:
         """What must be read before the winner is believed."""
-        return [*self.doubts, *(f"{stale} Run their study again to replace them." for stale in self.stale)]
+        stale = (f"{stale} Run their study again to replace them." for stale in self.stale)
+        return [*self.doubts, *filter(None, [self._unsteady_seeds]), *stale]
 
     @property
     def screening_note(self) -> str | None:

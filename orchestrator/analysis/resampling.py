@@ -6,7 +6,9 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from trainables.metrics.bounds import chance_excess
 from trainables.metrics.evaluation import BINS, equal_mass_edges, equal_width_edges, grid_cell
+from trainables.metrics.groups import effective_groups
 from trainables.metrics.outcomes import Outcomes
 from trainables.metrics.smooth import GRID, smooth_ece, smoothed_error
 from trainables.support.seeding import generator
@@ -27,6 +29,10 @@ class Resampling:
         self.lots = min(len(distinct), _MAX_LOTS)
         lot = (torch.randperm(self.sources, generator=random) % self.lots)[index]
         self._lots = dict(zip(sources, lot.split([len(rows) for rows in sources.values()]), strict=True))
+        self.effective = effective_groups(lot)
+        """As many lots of one size would give as sure a mean."""
+        self.lot_of_row = lot
+        """Of all the splits, one after another."""
         picks = torch.randint(self.lots, (draws, self.lots), generator=random)
         self._counts = torch.zeros_like(picks).scatter_add_(1, picks, torch.ones_like(picks)).double()
 
@@ -50,6 +56,11 @@ class Resampled:
     def metric(self, name: str) -> Tensor:
         return getattr(self, f"_{name}")()
 
+    def chance_ece(self, lots: int) -> float:
+        """What chance may add to the ECE. The draws of few ``lots`` understate it."""
+        errors = self._shares_of_ece.std(0) * lots / max(1, lots - 2)
+        return chance_excess(self._shares_of_ece.mean(0).numpy(), errors.numpy())
+
     def _accuracy(self) -> Tensor:
         return self._means(self._correct)[:, 0]
 
@@ -57,7 +68,7 @@ class Resampled:
         return self._means(self._surprise)[:, 0]
 
     def _ece(self) -> Tensor:
-        return self._means(self._residual, self._bin, BINS).abs().sum(1)
+        return self._shares_of_ece.abs().sum(1)
 
     def _adaece(self) -> Tensor:
         return self._means(self._residual, self._quantile(BINS), BINS).abs().sum(1)
@@ -81,12 +92,16 @@ class Resampled:
     def _bin(self) -> Tensor:
         return torch.bucketize(self._confidence, equal_width_edges(BINS)[1:-1])
 
+    @cached_property
+    def _shares_of_ece(self) -> Tensor:
+        return self._means(self._residual, self._bin, BINS)
+
     def _quantile(self, count: int) -> Tensor:
         return torch.bucketize(self._confidence, equal_mass_edges(self._confidence.sort().values, count)[1:-1])
 
     def _gaps(self) -> Tensor:
         shares = self._means(torch.ones_like(self._residual), self._bin, BINS)
-        return self._means(self._residual, self._bin, BINS) / shares.clamp(min=1e-300)
+        return self._shares_of_ece / shares.clamp(min=1e-300)
 
     def _means(self, values: Tensor, cells: Tensor | int = 0, size: int = 1) -> Tensor:
         """Draws x ``size``: each cell's sum of ``values`` over the drawn rows, divided by the number of those rows."""

@@ -19,12 +19,21 @@ def with_ties(saved: SavedPredictions, outcome: Outcome) -> Outcome:
     """Settles the winner, and how sure its differences from the baseline are."""
     tied = tied_with_best(saved, outcome.verdict.deciding, outcome.plan.objective)
     verdict = replace(outcome.verdict, tied=tied)
+    decided = replace(outcome, verdict=verdict)
     margins = {}
     if verdict.winner and verdict.baseline and verdict.winner is not verdict.baseline:
         for split in outcome.reported:
             intervals = Comparisons.on(saved, split, COMPARED).between(verdict.winner, verdict.baseline)
-            margins[split] = {name: own.margin for name, own in intervals.items() if math.isfinite(own.margin)}
-    return replace(outcome, plan=outcome.plan.model_copy(update={"tied": tied, "margins": margins}), verdict=verdict)
+            margins[split] = {name: own.reach for name, own in intervals.items() if math.isfinite(own.reach)}
+    harm = harm_margin(saved, decided.shipped_alone) if verdict.winner else None
+    return replace(
+        decided, plan=outcome.plan.model_copy(update={"tied": tied, "margins": margins, "harm_margin": harm})
+    )
+
+
+def harm_margin(saved: SavedPredictions, shipped: Candidate) -> float | None:
+    reach = Comparisons.on(saved, "test", ["nll"]).between(shipped, shipped.under("none"))["nll"].reach
+    return reach if math.isfinite(reach) else None
 
 
 def tied_with_best(saved: SavedPredictions, ranking: Ranking, objective: Objective) -> tuple[tuple[str, str], ...]:

@@ -26,7 +26,7 @@ from trainables.calibrators.base import Calibrator
 from trainables.calibrators.fitting import needs_features
 from trainables.calibrators.predictions import Predictions
 from trainables.calibrators.temperature import TemperatureScaling
-from trainables.metrics.evaluation import evaluate
+from trainables.metrics.evaluation import score_logits
 from trainables.metrics.names import CALIBRATION_ERRORS
 from trainables.support import distributed
 from trainables.support.tensor_files import from_bytes, to_bytes
@@ -80,6 +80,7 @@ class Trial:
                 spec.seed,
                 self._device,
                 brief,
+                self._data.sources,
             )
 
         trainer = self._trainer()
@@ -97,7 +98,9 @@ class Trial:
         else:
             return None
         predict = partial(trainer.predict_in_chunks, with_features=needs_features(missing))
-        logits, results = score(predict, names, missing, self._data.info.classes, spec.seed, self._device, brief)
+        logits, results = score(
+            predict, names, missing, self._data.info.classes, spec.seed, self._device, brief, self._data.sources
+        )
         for result in results:
             if needs_features([result.part]):
                 result.doubt = result.doubt or trainer.doubt_of_features
@@ -192,8 +195,9 @@ def _pruning_cost(trainer: Trainer, watch: Watch) -> float:
     objective = watch.objective
     if objective.metrics[0] in CALIBRATION_ERRORS:
         objective = objective.model_copy(update={"metrics": ("nll",)})
-    calib = trainer.predict("calib")
     held_out = {split: trainer.predict(split) for split in objective.weights}
     calibrator = TemperatureScaling()
-    calibrator.fit(calib.logits, calib.labels)
-    return objective.costs({split: evaluate(calibrator(own.logits), own.labels) for split, own in held_out.items()})[0]
+    calibrator.fit_splits([trainer.predict("calib")])
+    return objective.costs(
+        {split: score_logits(calibrator(own.logits), own.labels) for split, own in held_out.items()}
+    )[0]

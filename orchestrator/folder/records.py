@@ -108,3 +108,5 @@ class Plan(Strict):
     """Once complete: the method and calibrator of each candidate that is tied with the best."""
     margins: dict[str, dict[str, float]] = Field(default_factory=dict)
     """Once complete: by split and metric, half the width of the 95% interval of the winner minus the baseline."""
+    harm_margin: float | None = None
+    """The same for the shipped model's NLL on ``test``, with its calibrator minus without."""

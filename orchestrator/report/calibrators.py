@@ -10,7 +10,7 @@ from orchestrator.report.table import Cell, Figure, Table
 from orchestrator.report.two_classes import two_classes_section
 from trainables.calibrators.predictions import Predictions
 from trainables.data.layouts.labels import positive_index
-from trainables.metrics.evaluation import BINS, Bins, equal_width_edges, evaluate, top_label
+from trainables.metrics.evaluation import BINS, Bins, equal_width_edges, score_logits, top_label
 from trainables.metrics.names import FLOOR
 from trainables.shipping.comparison import Entry
 from trainables.shipping.evidence import Evidence
@@ -25,7 +25,7 @@ def calibration_report(
     folder: Path, evidence: Evidence, entries: Sequence[Entry], chosen: Entry, notes: Sequence[str]
 ) -> bytes:
     before = entries[0]
-    scored = chosen.scored(evidence)
+    scored = chosen.scored()
     sites = _by_site(scored, evidence.sites)
     sections = [_comparison(evidence, entries, chosen, sites)]
     if len(evidence.classes) == 2:
@@ -68,7 +68,7 @@ def _comparison(evidence: Evidence, entries: Sequence[Entry], chosen: Entry, sit
     with section.panel("Reliability, before and after", "confidence", "accuracy") as axes:
         axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.8, linestyle="--")
         for entry, colour in {entries[0].name: (entries[0], ORANGE), chosen.name: (chosen, BLUE)}.values():
-            scored = entry.scored(evidence)
+            scored = entry.scored()
             bins = Bins.of(*top_label(scored.logits, scored.labels), equal_width_edges(BINS))
             shown = bins.count >= _MIN_BIN
             axes.plot(bins.confidence[shown], bins.accuracy[shown], "o-", color=colour, markersize=3, label=entry.name)
@@ -85,7 +85,8 @@ def _comparison(evidence: Evidence, entries: Sequence[Entry], chosen: Entry, sit
     section.tables.append(Table("calibrators", "Simplest first.", ["Calibrator", "NLL that chose", *_HEADER], rows, 1))
     if sites:
         rows = [
-            [name, f"{len(own.labels):,}", *_cells(evaluate(own.logits, own.labels))] for name, own in sites.items()
+            [name, f"{len(own.labels):,}", *_cells(score_logits(own.logits, own.labels, own.groups))]
+            for name, own in sites.items()
         ]
         section.tables.append(Table("sites", "The chosen one, by site.", ["Data", "Examples", *_HEADER], rows, 1))
     return section

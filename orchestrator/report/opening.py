@@ -4,6 +4,7 @@ from orchestrator.analysis.adequacy import NO_BACKBONE
 from orchestrator.analysis.references import weakness
 from orchestrator.report.findings import Findings
 from orchestrator.report.verdict import advice
+from trainables.data.truncation import cut_note_in
 
 
 def headline(found: Findings) -> str:
@@ -17,6 +18,8 @@ def caveats(found: Findings) -> list[str]:
     if winner and (weak := weakness(found.outcome.identity, winner)):
         lines.append(weak)
     lines += [note for note in found.data.notes if NO_BACKBONE in note]
+    if (cut := cut_note_in(found.data.notes)) and not any(cut in line for line in found.outcome.doubts):
+        lines.append(cut)
     if not found.plan.complete:
         lines.append(f"This sweep is unfinished: {counts['finished']} of {counts['total']} trials are done.")
     if winner and (baseline := found.verdict.baseline) and found.shifts:
@@ -30,7 +33,7 @@ def caveats(found: Findings) -> list[str]:
         lines.append(f"{note} The leaders are no fair sample of the subsets, so they give no component effects.")
     if winner and len(winner.members or winner.records) == 1:
         lines.append(
-            "With one seed, how much a result changes from one training to the next cannot be known. Intervals and "
-            "ties cover only the choice of examples, so they are too narrow. Use --finalists, or --seeds 3."
+            "With one seed, how much a result changes from one training to the next cannot be known. Intervals hold "
+            "for these very networks, and are too narrow for their methods. Use --finalists, or --seeds 3."
         )
     return lines + [f"Failed: {line}" for line in found.outcome.failures]

@@ -47,6 +47,7 @@ def write_summary(outcome: Outcome, mlflow: Mapping[str, Any]) -> None:
         "study": plan.study,
         "objective": plan.objective.model_dump(),
         "winner": describe(verdict.winner, plan.objective),
+        "shipped": outcome.shipped_alone.scores if outcome.has_bundle else None,
         "baseline": describe(verdict.baseline, plan.objective),
         "fair_baseline": describe(verdict.deciding.fair_baseline, plan.objective),
         "credit": [{"cause": step.cause, **(describe(step.candidate, plan.objective) or {})} for step in outcome.steps],

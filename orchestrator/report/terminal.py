@@ -57,7 +57,7 @@ def format_outcome(outcome: Outcome) -> str:
     name = quote(str(folder))
     steps = [f"Report:        {folder}/{REPORT}" if plan.complete else f"Report:        peacock report {name}"]
     steps += [f"Every score:   {folder}/{RESULTS}", f"Compare runs:  peacock ui {name}"]
-    if plan.complete and folder.store.exists(BEST):
+    if outcome.has_bundle:
         steps.append(f"Use the model: peacock predict {quote(f'{folder}/{BEST}')} INPUT")
     blocks.append("\n".join(steps))
     return "\n\n".join(blocks)

@@ -1,16 +1,15 @@
 """The positive class's probability: discrimination, calibration and net benefit, by site."""
 
-import warnings
 from collections.abc import Mapping
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
 from orchestrator.report.drawing import BLUE, GREY, ORANGE, Section, short
 from orchestrator.report.table import Cell, Table
 from trainables.calibrators.predictions import Predictions
-from trainables.metrics.binary import THRESHOLDS, Binary
+from trainables.metrics.binary import THRESHOLDS, Binary, Measure
+from trainables.metrics.bounds import FEWEST_GROUPS
 
 _SCORES = {
     "auroc": "AUROC",
@@ -23,30 +22,6 @@ _CUTS = (0.1, 0.3, 0.5)
 _DRAWN = 6
 
 
-class _Measured:
-    """Every score and curve, with the bounds of its 95% interval."""
-
-    def __init__(self, predictions: Predictions, positive: int) -> None:
-        binary = Binary.of(predictions.logits, predictions.labels, positive)
-        weights = [binary.everyone, *binary.draws(predictions.sources.numpy())]
-        self.values: dict[str, Any]
-        self.values, *draws = [{**binary.scores(own), **binary.curves(own)} for own in weights]
-        self.bounds: dict[str, Any] = {}
-        is_one_group = len(predictions.sources.unique()) < 2
-        for name in self.values:
-            drawn = np.array([draw[name] for draw in draws])
-            with warnings.catch_warnings(action="ignore"):  # where every draw is NaN
-                bounds = np.nanpercentile(drawn, [2.5, 97.5], 0)
-            self.bounds[name] = np.where(is_one_group | (np.isnan(drawn).mean(0) > 0.1), np.nan, bounds)
-
-    def text(self, name: str, at: Any = ()) -> str:
-        value = np.asarray(self.values[name])[at]
-        low, high = (np.asarray(bound)[at] for bound in self.bounds[name])
-        if np.isnan(value):
-            return "n/a"
-        return f"{value:z.3f} " + ("[unknown]" if np.isnan(low) else f"[{low:z.3f}, {high:z.3f}]")
-
-
 def two_classes_section(splits: Mapping[str, Predictions], positive: int, name: str) -> Section:
     section = Section(f"Detecting {short(name, 40)}")
     section.paragraphs = [
@@ -54,30 +29,29 @@ def two_classes_section(splits: Mapping[str, Predictions], positive: int, name: 
         "of true alarms. A calibrated model has an intercept of 0 and a slope of 1: a negative intercept means that "
         "its probabilities are too high, and a slope under 1 that they are too extreme.",
         "A decision curve counts true alarms less false ones, which weigh as the odds of the threshold. The model is "
-        "worth using where it lies above both acting on everyone and on no one. Intervals and bands are 95%, from "
-        "resampling whole groups.",
+        "worth using where it lies above both acting on everyone and on no one.",
+        "Intervals are 95%, and so is a band at each single point. The rows of a group, and copies, count together. "
+        f"An interval is unknown if it would rest on fewer than {FEWEST_GROUPS} independent examples or groups of "
+        "equal size. That of the ECE is for endless data, where chance adds nothing to it.",
     ]
-    measured = {split: _Measured(own, positive) for split, own in splits.items()}
+    measured = {split: Binary.of(own.logits, own.labels, positive, own.groups) for split, own in splits.items()}
     for split, own in islice(measured.items(), _DRAWN):
         _draw(section, short(split, 30), own)
     rows: list[list[Cell]] = [
         [
             split,
             f"{int((splits[split].labels == positive).sum()):,} of {len(splits[split].labels):,}",
-            *map(own.text, _SCORES),
+            *(_text(getattr(own, score)()) for score in _SCORES),
         ]
         for split, own in measured.items()
     ]
     section.tables.append(
         Table("binary", f"With {name} as the positive class.", ["Data", "Positive", *_SCORES.values()], rows, 1)
     )
+    curves = {split: (own.sensitivity(), own.specificity(), own.net_benefit()) for split, own in measured.items()}
     rows = [
-        [
-            split,
-            f"{cut:g}",
-            *(own.text(curve, round(100 * cut) - 1) for curve in ("sensitivity", "specificity", "net_benefit")),
-        ]
-        for split, own in measured.items()
+        [split, f"{cut:g}", *(_text(curve, round(100 * cut) - 1) for curve in own)]
+        for split, own in curves.items()
         for cut in _CUTS
     ]
     header = ["Data", "Threshold", "Sensitivity", "Specificity", "Net benefit"]
@@ -85,17 +59,27 @@ def two_classes_section(splits: Mapping[str, Predictions], positive: int, name: 
     return section
 
 
-def _draw(section: Section, split: str, own: _Measured) -> None:
+def _text(measure: Measure, at: int = 0) -> str:
+    value, low, high = (np.ravel(own)[at] for own in measure)
+    if np.isnan(value):
+        return "n/a"
+    # Rounded outwards, so that the printed interval holds the computed one.
+    bounds = f"[{np.floor(1000 * low) / 1000:z.3f}, {np.ceil(1000 * high) / 1000:z.3f}]"
+    return f"{value:z.3f} {'[unknown]' if np.isnan(low) else bounds}"
+
+
+def _draw(section: Section, split: str, own: Binary) -> None:
+    observed, benefit = own.observed(), own.net_benefit()
     with section.panel(f"Calibration on {split}", "predicted probability", "share that is positive (smoothed)") as axes:
         axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.8, linestyle="--")
-        axes.fill_between(THRESHOLDS, *own.bounds["observed"], color=BLUE, alpha=0.2, linewidth=0)
-        axes.plot(THRESHOLDS, own.values["observed"], color=BLUE)
+        axes.fill_between(THRESHOLDS, observed.low, observed.high, color=BLUE, alpha=0.2, linewidth=0)
+        axes.plot(THRESHOLDS, observed.value, color=BLUE)
         axes.set(xlim=(0, 1), ylim=(0, 1))
     with section.panel(f"Decision curve on {split}", "threshold", "net benefit") as axes:
-        axes.fill_between(THRESHOLDS, *own.bounds["net_benefit"], color=BLUE, alpha=0.2, linewidth=0)
-        axes.plot(THRESHOLDS, own.values["net_benefit"], color=BLUE, label="the model")
-        axes.plot(THRESHOLDS, own.values["treat_all"], color=ORANGE, label="act on everyone")
+        axes.fill_between(THRESHOLDS, benefit.low, benefit.high, color=BLUE, alpha=0.2, linewidth=0)
+        axes.plot(THRESHOLDS, benefit.value, color=BLUE, label="the model")
+        axes.plot(THRESHOLDS, own.treat_all(), color=ORANGE, label="act on everyone")
         axes.axhline(0, color=GREY, label="act on no one")
-        top = max(0.02, 1.15 * float(np.max(own.values["net_benefit"])))
+        top = max(0.02, 1.15 * float(benefit.value.max()))
         axes.set(xlim=(0, 1), ylim=(-top / 5, top))
         axes.legend()

@@ -45,18 +45,19 @@ def evidence(outcome: Outcome) -> list[str]:
     if winner is None:
         return []
     baseline = None if winner is outcome.verdict.baseline else outcome.verdict.baseline
-    lines = []
+    is_mean = len(winner.records) > 1
+    lines = [*_shipped(outcome, winner)]
     if baseline:
         lines.append(
-            "It is held against the baseline: one cross-entropy network, with a temperature fitted on clean data. "
-            "A difference is clear if its 95% interval excludes zero."
+            f"{'Its method' if is_mean else 'It'} is held against the baseline: one cross-entropy network, with a "
+            "temperature fitted on clean data. A difference is clear if its 95% interval excludes zero."
         )
+    mean = f", as the mean of {len(winner.records)} seeds" * is_mean
     for split in outcome.reported:
         scores = [_score(outcome, winner, baseline, split, metric) for metric in _METRICS]
-        lines.append(
-            f"{place(outcome, split)}: {'; '.join(scores)}, where the floor is {winner.scores[split][FLOOR]:.1%}."
-        )
-        if split == "shift":
+        floor = winner.scores[split][FLOOR]
+        lines.append(f"{place(outcome, split)}{mean}: {'; '.join(scores)}, where the floor is {floor:.1%}.")
+        if split == "shift" and not (is_mean and outcome.has_bundle):
             lines += _sites(outcome, winner)
     return [*lines, *_fair_baseline(outcome), *_credit(outcome), *_cost(outcome, winner), *_choice(outcome, winner)]
 
@@ -68,6 +69,22 @@ def place(outcome: Outcome, split: str) -> str:
     if not sites:
         return "Under generated corruptions"
     return f"On {sites[0].removeprefix('shift/')}" if len(sites) == 1 else f"Over the {len(sites)} shifted sets"
+
+
+def _shipped(outcome: Outcome, winner: Candidate) -> Iterator[str]:
+    if not outcome.has_bundle:
+        return
+    if len(winner.records) == 1:
+        yield f"The winner's scores below are those of the model in {BEST}/ itself."
+        return
+    own = outcome.shipped_alone
+    yield f"The model in {BEST}/ is seed {own.spec.seed}, the best of {len(winner.records)} on validation data."
+    for split in outcome.reported:
+        scores = (f"{name} is {_shown(own.scores[split][metric], metric)}" for metric, name in _METRICS.items())
+        floor = own.scores[split][FLOOR]
+        yield f"{place(outcome, split)}, its own {'; '.join(scores)}, where the floor is {floor:.1%}."
+        if split == "shift":
+            yield from _sites(outcome, own)
 
 
 def _training(candidate: Candidate) -> str:
@@ -95,7 +112,7 @@ def _score(outcome: Outcome, winner: Candidate, baseline: Candidate | None, spli
     text += f" against {_shown(other, metric)}"
     margin = outcome.plan.margins.get(split, {}).get(metric)
     if margin is None:
-        return text
+        return f"{text} (too few groups to tell)" if split in outcome.plan.margins else text
     if abs(own - other) <= margin:
         return f"{text} (could be chance)"
     return f"{text} (clearly {'better' if (own > other) == (metric == 'accuracy') else 'worse'})"

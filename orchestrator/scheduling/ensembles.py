@@ -67,13 +67,20 @@ def _scored(work: Workspace, saved: SavedPredictions, name: str, members: Member
     brief = brief_splits(data)
     whole = {split: values for split, values in logits.items() if split not in brief}
     record = work.records.get(spec.key())
-    if record is None or not _are_stored(work, record, whole):  # a member may have been trained again
+    if record is None or record.spec != spec or not _are_stored(work, record, whole):  # a member was trained again
         record = Record(key=spec.key(), study=work.plan.study, stage="final", method=name, spec=spec)
     if missing := record.lacking(part for part in work.launch.calibrators("final") if not needs_features([part])):
         predictions = {split: [Predictions(logits[split], saved.labels[split], None)] for split in splits}
         with own_warnings() as caught:
             _, results = score(
-                predictions.__getitem__, splits, missing, data.classes, spec.seed, torch.device("cpu"), brief
+                predictions.__getitem__,
+                splits,
+                missing,
+                data.classes,
+                spec.seed,
+                torch.device("cpu"),
+                brief,
+                saved.sources.get,
             )
         record = store_scores(work.folder, record, logits, results, caught)
         work.remember(record)

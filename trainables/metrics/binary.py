@@ -1,91 +1,198 @@
-"""Measures of the positive class's probability, where there are two classes."""
+"""Measures of the positive class's probability, where there are two classes, and their 95% intervals."""
 
-import math
-from collections.abc import Iterator
-from typing import Self
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import expit
 from torch import Tensor
 
+from trainables.metrics.bounds import Bounds, Estimate, chance_excess
+
 THRESHOLDS = np.arange(1, 100) / 100
+SCORES = ("auroc", "average_precision", "positive_ece", "intercept", "slope")
+_ODDS = THRESHOLDS / (1 - THRESHOLDS)
+_CELLS = len(THRESHOLDS) + 1
 _LARGEST_LOG_ODDS = 30
 _NEWTON_STEPS = 50
 _BINS = 15
+_MOST_LOTS = 1000
+"""More groups than this are dealt into lots at random, which keeps the variance and bounds the work."""
+_FEWEST_NEARBY = 3
+
+
+class Measure(NamedTuple):
+    """A number, or one for each of ``THRESHOLDS``. The bounds are NaN where the data is too little to give them."""
+
+    value: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def of(cls, value: np.ndarray, bounds: Bounds) -> Self:
+        return cls(value, np.minimum(bounds[0], value), np.maximum(bounds[1], value))
+
+    @classmethod
+    def within(cls, estimate: Estimate, lowest: float = 0, highest: float = 1) -> Self:
+        return cls.of(estimate.value, estimate.bounds(lowest, highest))
+
+    @classmethod
+    def counted(cls, estimate: Estimate, lowest: ArrayLike = 0, highest: ArrayLike = 1) -> Self:
+        return cls.of(estimate.value, estimate.bounds_of_count(lowest, highest))
 
 
 class Binary:
-    """Each method takes a weight for every row, so that a bootstrap draw costs no sorting."""
+    """Rows with the same number in ``groups`` are not independent. What needs both classes is NaN without them."""
 
-    def __init__(self, log_odds: np.ndarray, is_positive: np.ndarray) -> None:
+    def __init__(self, log_odds: np.ndarray, is_positive: np.ndarray, groups: np.ndarray | None = None) -> None:
         self._log_odds = log_odds.clip(-_LARGEST_LOG_ODDS, _LARGEST_LOG_ODDS)
         self._positive = is_positive.astype(float)
+        self._negative = 1 - self._positive
         self._probabilities = expit(log_odds)
         self._ranks = np.unique(-log_odds, return_inverse=True)[1]
         self._cells = np.searchsorted(THRESHOLDS, self._probabilities, "right")
-        self.everyone = np.ones(len(log_odds))
+        distinct, members = np.unique(np.arange(len(log_odds)) if groups is None else groups, return_inverse=True)
+        self._lots = (np.random.default_rng(0).permutation(len(distinct)) % _MOST_LOTS)[members]
+        self._sizes = np.bincount(self._lots)[:, None]
 
     @classmethod
-    def of(cls, logits: Tensor, labels: Tensor, positive: int) -> Self:
+    def of(cls, logits: Tensor, labels: Tensor, positive: int, groups: Tensor | None = None) -> Self:
         log_odds = logits[:, positive].double() - logits[:, 1 - positive].double()
-        return cls(log_odds.numpy(), (labels == positive).numpy())
+        return cls(log_odds.numpy(), (labels == positive).numpy(), None if groups is None else groups.numpy())
 
-    def draws(self, groups: np.ndarray, count: int = 200) -> Iterator[np.ndarray]:
-        """Weights that resample whole groups."""
-        distinct, members = np.unique(groups, return_inverse=True)
-        random = np.random.default_rng(0)
-        for _ in range(count):
-            yield np.bincount(random.integers(len(distinct), size=len(distinct)), minlength=len(distinct))[members]
+    def scores(self) -> dict[str, float]:
+        return {name: float(getattr(self, name)().value) for name in SCORES}
 
     @np.errstate(all="ignore")
-    def scores(self, weights: np.ndarray) -> dict[str, float]:
-        """The intercept is fitted with the slope held at 1. What needs both classes is NaN without them."""
-        positives, negatives = self._by_class(self._ranks, weights)
-        found, false_alarms = positives.cumsum(), negatives.cumsum()
+    def auroc(self) -> Measure:
+        """Its variance is from each row's share of the other class that it outranks, as DeLong's (1988) is."""
+        positives, negatives = (np.bincount(self._ranks, own) / own.sum() for own in (self._positive, self._negative))
+        outranked_by = (positives.cumsum() - positives / 2)[self._ranks]
+        outranks = 1 - (negatives.cumsum() - negatives / 2)[self._ranks]
+        value = self._negative @ outranked_by / self._negative.sum()
+        errors = self._positive * (outranks - value) / self._positive.sum()
+        errors += self._negative * (outranked_by - value) / self._negative.sum()
+        return Measure.within(self._estimate(value, errors))
+
+    @np.errstate(all="ignore")
+    def average_precision(self) -> Measure:
+        positives = np.bincount(self._ranks, self._positive)
+        alarms = np.bincount(self._ranks).cumsum()
+        precision = positives.cumsum() / alarms
+        value = positives @ precision / positives.sum()
+        # A row also moves the precision of every positive that ranks no higher.
+        raised, lowered = ((own * positives / alarms)[::-1].cumsum()[::-1] for own in (1, precision))
+        errors = self._positive * (precision - value + raised)[self._ranks] - lowered[self._ranks]
+        return Measure.within(self._estimate(value, errors / positives.sum()))
+
+    @np.errstate(all="ignore")
+    def positive_ece(self) -> Measure:
+        """The interval is for the ECE on endless data, so it reaches down by what chance adds."""
         bins = (self._probabilities * _BINS).astype(int).clip(max=_BINS - 1)
-        gaps = np.bincount(bins, weights * (self._probabilities - self._positive))
-        ones = self.everyone[:, None]
-        return {
-            "auroc": float(negatives @ (found - positives / 2) / (found[-1] * false_alarms[-1])),
-            "average_precision": float(np.nansum(positives * found / (found + false_alarms)) / found[-1]),
-            "positive_ece": float(np.abs(gaps).sum() / weights.sum()),
-            "intercept": self._logistic(ones, self._log_odds, weights)[0],
-            "slope": self._logistic(np.column_stack([ones, self._log_odds]), 0 * self._log_odds, weights)[1],
-        }
+        residuals = self._probabilities - self._positive
+        sums = self._by_lot(residuals, bins, _BINS)
+        spreads = residuals**2, self._probabilities * (1 - self._probabilities)
+        seen, expected = (np.bincount(bins, own, _BINS) for own in spreads)  # a few rows may all agree
+        gaps = Estimate.mean(sums, self._sizes, np.maximum(seen, expected))
+        ece = Estimate.mean(sums @ np.sign(gaps.value), self._sizes[:, 0], residuals @ residuals)
+        low, high = ece.bounds(0, 1)
+        return Measure.of(ece.value, ((low - chance_excess(gaps.value, np.sqrt(gaps.variance))).clip(0), high))
+
+    def intercept(self) -> Measure:
+        """With the slope held at 1."""
+        return self._last_coefficient(np.ones((len(self._log_odds), 1)), self._log_odds)
+
+    def slope(self) -> Measure:
+        return self._last_coefficient(np.column_stack([np.ones_like(self._log_odds), self._log_odds]), 0)
+
+    def sensitivity(self) -> Measure:
+        return _share(self._found, self._by_lot(self._positive))
+
+    def specificity(self) -> Measure:
+        negatives = self._by_lot(self._negative)
+        return _share(negatives - self._false_alarms, negatives)
+
+    def net_benefit(self) -> Measure:
+        """Of Vickers and Elkin (2006)."""
+        squares = self._found.sum(0) + _ODDS**2 * self._false_alarms.sum(0)
+        return Measure.counted(Estimate.mean(self._found - _ODDS * self._false_alarms, self._sizes, squares), -_ODDS)
+
+    def treat_all(self) -> np.ndarray:
+        """The net benefit of acting on everyone."""
+        return self._positive.mean() - _ODDS * self._negative.mean()
 
     @np.errstate(all="ignore")
-    def curves(self, weights: np.ndarray) -> dict[str, np.ndarray]:
-        """At each of ``THRESHOLDS``. The net benefit is that of Vickers and Elkin (2006)."""
-        positives, negatives = self._by_class(self._cells, weights, len(THRESHOLDS) + 1)
-        found, false_alarms = (counts.sum() - counts.cumsum()[:-1] for counts in (positives, negatives))
-        odds = THRESHOLDS / (1 - THRESHOLDS)
-        # The residuals are smoothed, so that a calibrated model lies on the diagonal even near its ends.
-        residuals = np.bincount(self._cells, weights * (self._positive - self._probabilities), len(positives))
-        centres = (np.arange(len(positives)) + 0.5) / len(positives)
-        kernel = np.exp(-0.5 * ((THRESHOLDS[:, None] - centres) / (0.3 * len(weights) ** -0.2)) ** 2)
-        nearby = kernel @ (positives + negatives)
-        return {
-            "sensitivity": found / positives.sum(),
-            "specificity": 1 - false_alarms / negatives.sum(),
-            "net_benefit": (found - odds * false_alarms) / weights.sum(),
-            "treat_all": (positives.sum() - odds * negatives.sum()) / weights.sum(),
-            "observed": np.where(nearby >= 3, (THRESHOLDS + kernel @ residuals / nearby).clip(0, 1), np.nan),
-        }
+    def observed(self, bandwidth: float | None = None) -> Measure:
+        """The share that is positive near each probability.
 
-    def _by_class(self, cells: np.ndarray, weights: np.ndarray, size: int = 0) -> tuple[np.ndarray, np.ndarray]:
-        positive = weights * self._positive
-        return np.bincount(cells, positive, size), np.bincount(cells, weights - positive, size)
+        The residuals are smoothed, so that a calibrated model lies on the diagonal even near its ends.
+        """
+        centres = (np.arange(_CELLS) + 0.5) / _CELLS
+        kernel = np.exp(-0.5 * ((centres[:, None] - THRESHOLDS) / (bandwidth or self.bandwidth)) ** 2)
+        residuals = self._positive - self._probabilities
+        nearby, sums = (self._by_lot(own, self._cells, _CELLS) @ kernel for own in (None, residuals))
+        squares = np.bincount(self._cells, residuals**2, _CELLS) @ kernel**2
+        weight = nearby.sum(0)
+        gap = np.where(weight >= _FEWEST_NEARBY, sums.sum(0) / weight, np.nan)
+        gaps = Estimate.of(gap, (sums - gap * nearby) / weight, nearby, squares / weight**2)
+        return Measure(*((THRESHOLDS + own).clip(0, 1) for own in Measure.counted(gaps, -THRESHOLDS, 1 - THRESHOLDS)))
 
-    def _logistic(self, design: np.ndarray, offset: np.ndarray, weights: np.ndarray) -> list[float]:
-        """By Newton's method, with bounded steps. NaN where the classes are separable."""
+    @property
+    def bandwidth(self) -> float:
+        return float(0.3 * len(self._log_odds) ** -0.2)
+
+    @cached_property
+    def _found(self) -> np.ndarray:
+        return self._reaching(self._positive)
+
+    @cached_property
+    def _false_alarms(self) -> np.ndarray:
+        return self._reaching(self._negative)
+
+    def _reaching(self, members: np.ndarray) -> np.ndarray:
+        """Lots x thresholds: how many of these rows reach it."""
+        counts = self._by_lot(members, self._cells, _CELLS).cumsum(1)
+        return counts[:, -1:] - counts[:, :-1]
+
+    def _by_lot(self, values: np.ndarray | None, cells: np.ndarray | int = 0, size: int = 1) -> np.ndarray:
+        """Lots x ``size``: the sum of ``values`` in each cell, or without them its number of rows."""
+        return np.bincount(self._lots * size + cells, values, len(self._sizes) * size).reshape(-1, size)
+
+    def _estimate(self, value: float, errors: np.ndarray, expected: np.ndarray | None = None) -> Estimate:
+        """From what each row adds to the error and, if a model says, what it should add to the variance.
+
+        It is as sure as the fewest groups allow: those of either class, or those that hold the variance.
+        """
+        weights = [self._positive, self._negative]
+        independent = errors @ errors
+        if expected is not None:
+            independent = max(independent, expected.sum())
+            weights.append(expected * expected.sum() / (expected @ expected))
+        by_lot = np.bincount(self._lots, errors)
+        estimates = (Estimate.of(value, by_lot, np.bincount(self._lots, own), independent) for own in weights)
+        return min(estimates, key=lambda estimate: float(np.nan_to_num(estimate.groups)))
+
+    def _last_coefficient(self, design: np.ndarray, offset: np.ndarray | float) -> Measure:
+        """Of a logistic regression, by Newton's method with bounded steps. NaN where the classes are separable."""
         coefficients = np.zeros(design.shape[1])
         for _ in range(_NEWTON_STEPS):
             fitted = expit(design @ coefficients + offset)
-            curvature = (design.T * (weights * fitted * (1 - fitted))) @ design
+            curvature = (design.T * (fitted * (1 - fitted))) @ design
             if not np.linalg.det(curvature) > 1e-9:
                 break
-            step = np.linalg.solve(curvature, design.T @ (weights * (self._positive - fitted)))
+            inverse = np.linalg.inv(curvature)
+            step = inverse @ (design.T @ (self._positive - fitted))
             coefficients += step / max(1, np.abs(step).max())
             if np.abs(step).max() < 1e-7:
-                return list(coefficients.tolist())
-        return [math.nan] * len(coefficients)
+                pull = design @ inverse[-1]
+                errors = pull * (self._positive - fitted)
+                estimate = self._estimate(coefficients[-1], errors, pull**2 * fitted * (1 - fitted))
+                # As a mean over the rows, each of which stands for a value of the coefficient.
+                values = estimate.value + estimate.rows * errors
+                return Measure.within(estimate, values.min(), values.max())
+        return Measure(*np.full(3, np.nan))
+
+
+def _share(counts: np.ndarray, sizes: np.ndarray) -> Measure:
+    return Measure.counted(Estimate.mean(counts, sizes, counts.sum(0)))

@@ -1,6 +1,6 @@
 """Accuracy and calibration errors, computed in float64 over a whole split."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from trainables.errors import InputError, unknown
+from trainables.metrics.groups import design_effects
 from trainables.metrics.names import FLOOR, METRICS
 from trainables.metrics.probabilities import warn_of_probabilities
 from trainables.metrics.smooth import GRID, smooth_ece
@@ -49,10 +50,12 @@ class Bins:
     def total(self, values: Tensor) -> float:
         return float((self.count * values).sum())
 
-    @property
-    def chance_gap(self) -> Tensor:
-        """The mean size of ``gap`` under perfect calibration, by de Moivre's formula for a binomial count."""
-        n = self.count.double().clamp(min=1)
+    def chance_gap(self, design_effect: Tensor | float = 1) -> Tensor:
+        """The mean size of ``gap`` under perfect calibration, by de Moivre's formula for a binomial count.
+
+        As many rows as ``design_effect`` count as one.
+        """
+        n = (self.count.double() / design_effect).clamp(min=1)
         p = self.confidence.clamp(1e-15, 1 - 1e-15)
         k = (n * p).floor() + 1
         log_choose = (n + 1).lgamma() - (k + 1).lgamma() - (n - k + 1).lgamma()
@@ -84,13 +87,15 @@ def evaluate(
     logits: Tensor | ArrayLike,
     labels: Tensor | ArrayLike,
     *,
+    groups: Tensor | ArrayLike | None = None,
     bins: int = BINS,
     include_lowest: bool = True,
     only: str | Iterable[str] = (*METRICS, FLOOR),
 ) -> dict[str, float]:
     """Score N x K logits against N labels: accuracy, nll, brier, ece, adaece, sce, oe, mce, kse and smece.
 
-    ``ece_floor`` is the ECE to expect by chance from a perfectly calibrated model with these confidences.
+    ``ece_floor`` is the ECE to expect by chance from a perfectly calibrated model with these confidences. It is
+    higher where rows err together, so name each row's patient, image or original in ``groups``.
     Results are fractions and nats. For probabilities, pass their logarithm; ``-inf`` is allowed.
     ``include_lowest=False`` leaves the least confident samples out of AdaECE, as the papers' code does.
     ``only`` names the scores to compute, which saves time on large arrays.
@@ -100,15 +105,30 @@ def evaluate(
         raise unknown("metric", name, [*METRICS, FLOOR])
     z, y = checked(logits, labels)
     warn_of_probabilities(z, "Pass their logarithm.")
-    scorer = _Scorer(z, y, bins, include_lowest, by_class="sce" in names or "brier" in names)
-    return {name: float(getattr(scorer, name)()) for name in names}
+    return _Scorer(z, y, _checked_groups(groups, len(y)), bins, include_lowest, names).scores()
+
+
+def score_logits(logits: Tensor, labels: Tensor, groups: Tensor | None = None) -> dict[str, float]:
+    """``evaluate`` for a network's own outputs, which are its logits even if they look like probabilities."""
+    z, y = checked(logits, labels)
+    return _Scorer(z, y, _checked_groups(groups, len(y)), BINS, True, (*METRICS, FLOOR)).scores()
 
 
 class _Scorer:
     """One pass over the logits, in chunks that fit the processor's cache, and then a method for each score."""
 
-    def __init__(self, logits: Tensor, labels: Tensor, bins: int, include_lowest: bool, by_class: bool) -> None:
+    def __init__(
+        self,
+        logits: Tensor,
+        labels: Tensor,
+        groups: np.ndarray | None,
+        bins: int,
+        include_lowest: bool,
+        names: Sequence[str],
+    ) -> None:
+        self._names = names
         self._n, classes = logits.shape
+        self._groups = groups
         self._bins = bins
         self._include_lowest = include_lowest
         self._edges = equal_width_edges(bins)
@@ -126,8 +146,11 @@ class _Scorer:
             self._nll += float((total.log() - true_logit).sum())
             self._confidence[rows] = 1 / total[:, 0]
             self._correct[rows] = (predicted == truth)[:, 0]
-            if by_class:
+            if "sce" in names or "brier" in names:
                 self._add_by_class(chunk.div_(total), truth)
+
+    def scores(self) -> dict[str, float]:
+        return {name: float(getattr(self, name)()) for name in self._names}
 
     def accuracy(self) -> Tensor:
         return self._correct.mean()
@@ -165,7 +188,14 @@ class _Scorer:
         return smooth_ece(residuals.numpy() / self._n)
 
     def ece_floor(self) -> float:
-        return self._width.total(self._width.chance_gap) / self._n
+        return self._width.total(self._width.chance_gap(self._design_effects())) / self._n
+
+    def _design_effects(self) -> Tensor | float:
+        if self._groups is None:
+            return 1
+        bins = torch.bucketize(self._confidence, self._edges[1:-1]).numpy()
+        residuals = (self._confidence - self._correct).numpy()
+        return torch.from_numpy(design_effects(residuals, bins, self._groups, self._bins))
 
     @cached_property
     def _width(self) -> Bins:
@@ -186,6 +216,15 @@ class _Scorer:
         self._class_gaps.view(-1).index_add_(0, cells, flat[high])
         flat[high] = 0
         self._class_gaps[:, 0] += errors.sum(0)
+
+
+def _checked_groups(groups: Tensor | ArrayLike | None, rows: int) -> np.ndarray | None:
+    if groups is None:
+        return None
+    names = np.asarray(groups.cpu() if isinstance(groups, Tensor) else groups)
+    if names.shape != (rows,):
+        raise InputError(f"Expected a group for each of the {rows} rows, got the shape {names.shape}.")
+    return names.astype(str) if names.dtype == object else names
 
 
 def checked(logits: Tensor | ArrayLike, labels: Tensor | ArrayLike) -> tuple[Tensor, Tensor]:

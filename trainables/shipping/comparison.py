@@ -18,15 +18,17 @@ from trainables.data.layouts.labels import positive_index
 from trainables.decisions.adjustment import Adjustment
 from trainables.errors import InputError
 from trainables.metrics.binary import Binary
-from trainables.metrics.evaluation import evaluate
+from trainables.metrics.bounds import Estimate
+from trainables.metrics.evaluation import score_logits
 from trainables.parts.part import Part
 from trainables.shipping.evidence import Evidence
 from trainables.shipping.manifest import Manifest
 
 _MIN_ROWS = 10
 _MIN_GAIN = 3.0
-"""In nats over all held-out rows, so the labels must be 20 times as likely. A standard error alone is fooled by a
-few rows that hold none of the model's rare mistakes."""
+"""In nats over all independent held-out rows, so the labels must be 20 times as likely. A standard error alone is
+fooled by a few rows that hold none of the model's rare mistakes."""
+_ONE_STANDARD_ERROR = 0.8413
 _CHUNK_ROWS = 4096
 
 
@@ -35,6 +37,7 @@ class Entry:
     name: str
     part: Part
     calibrator: Calibrator
+    evidence: Evidence
     held_out_nll: Tensor
     """For each validation row, under a fit that did not see it."""
     scores: dict[str, float]
@@ -50,8 +53,9 @@ class Entry:
     def applied(self, predictions: Predictions) -> Predictions:
         return replace(predictions, logits=self.adjustment(_applied(self.calibrator, predictions)), features=None)
 
-    def scored(self, evidence: Evidence) -> Predictions:
+    def scored(self) -> Predictions:
         """Every prediction that comes from a fit which did not see it, and that is not only for choosing."""
+        evidence = self.evidence
         parts = [] if self.held_out is None else [replace(evidence.val, logits=self.held_out, features=None)]
         parts += [self.applied(evidence.test)] if evidence.test else []
         return parts[0] if len(parts) == 1 else Predictions.join(parts)
@@ -130,24 +134,33 @@ def choose(entries: Sequence[Entry]) -> Entry:
     """The first, and so the simplest, that the lowest held-out NLL does not clearly beat."""
     trusted = [entry for entry in entries if entry.doubt is None and entry.held_out_nll.isfinite().all()]
     best = min(trusted, key=lambda entry: float(entry.held_out_nll.mean()))
-    return next(entry for entry in trusted if not is_clearly_worse(entry.held_out_nll, best.held_out_nll))
+    groups = best.evidence.val.sources
+    return next(entry for entry in trusted if not is_clearly_worse(entry.held_out_nll, best.held_out_nll, groups))
 
 
-def is_clearly_worse(nll: Tensor, other: Tensor, standard_errors: float = 1) -> bool:
-    excess = nll - other
-    return bool(excess.sum() > _MIN_GAIN and excess.mean() > standard_errors * excess.std() / len(excess) ** 0.5)
+def is_clearly_worse(nll: Tensor, other: Tensor, groups: Tensor) -> bool:
+    """By enough to choose: a standard error, or a little more where it is from few groups."""
+    excess = Estimate.mean_of_rows((nll - other).numpy(), groups.numpy())
+    return bool(excess.value * excess.examples > _MIN_GAIN and excess.value > excess.margin(_ONE_STANDARD_ERROR))
+
+
+def is_surely_worse(nll: Tensor, other: Tensor, groups: Tensor) -> bool:
+    """By enough to claim: the 95% interval of the difference lies above zero."""
+    excess = (nll - other).numpy()
+    low, _ = Estimate.mean_of_rows(excess, groups.numpy()).bounds(excess.min(), excess.max())
+    return bool(low > 0) and is_clearly_worse(nll, other, groups)
 
 
 def _entry(
     name: str, part: Part, calibrator: Calibrator, adjustment: Adjustment, held_out: Tensor, evidence: Evidence
 ) -> Entry:
     kept = held_out if evidence.is_cross_fitted else None
-    entry = Entry(name, part, calibrator, _nll(held_out, evidence.val.labels), {}, None, kept, adjustment)
-    scored = entry.scored(evidence)
-    scores = evaluate(scored.logits, scored.labels)
+    entry = Entry(name, part, calibrator, evidence, _nll(held_out, evidence.val.labels), {}, None, kept, adjustment)
+    scored = entry.scored()
+    scores = score_logits(scored.logits, scored.labels, scored.groups)
     if len(evidence.classes) == 2:
         binary = Binary.of(scored.logits, scored.labels, positive_index(evidence.positive, evidence.classes))
-        scores |= binary.scores(binary.everyone)
+        scores |= binary.scores()
     test_nll = _nll(scored.logits, scored.labels)[-len(evidence.test.labels) :] if evidence.test else None
     return replace(entry, scores=scores, test_nll=test_nll)
 

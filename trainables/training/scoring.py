@@ -11,7 +11,7 @@ from trainables.calibrators.base import Calibrator
 from trainables.calibrators.doubts import doubt
 from trainables.calibrators.fitting import fit_calibrator
 from trainables.calibrators.predictions import Predictions
-from trainables.metrics.evaluation import evaluate
+from trainables.metrics.evaluation import score_logits
 from trainables.metrics.names import Scores
 from trainables.metrics.outcomes import Outcomes
 from trainables.parts.part import Part
@@ -59,10 +59,12 @@ def score(
     seed: int,
     device: torch.device,
     brief: Collection[str] = (),
+    sources: Callable[[str], Tensor | None] = lambda _: None,
 ) -> tuple[dict[str, Tensor], list[Fitted]]:
     """The model's logits by split, and each calibrator's results.
 
     ``predict`` gives a split in chunks, so that only the features of the splits for fitting are ever held whole.
+    ``sources`` gives the group of each of its rows.
     """
     for_fitting = {split: Predictions.join(predict(split)) for split in splits if is_for_fitting(split)}
     logits = {split: predictions.logits for split, predictions in for_fitting.items()}
@@ -77,13 +79,14 @@ def score(
             working.append((result, calibrator))
     for split in splits:
         if split not in for_fitting:
-            logits[split] = _score_split(split, predict(split), working, device, split in brief)
+            logits[split] = _score_split(split, predict(split), sources(split), working, device, split in brief)
     return logits, results
 
 
 def _score_split(
     split: str,
     chunks: Iterable[Predictions],
+    sources: Tensor | None,
     working: Sequence[tuple[Fitted, Calibrator]],
     device: torch.device,
     is_brief: bool,
@@ -110,5 +113,5 @@ def _score_split(
                     result.outcomes[split] = torch.stack(Outcomes.of(calibrated, whole.labels)).float()
                 elif calibrator.needs_features or result.part.source or (calibrator.learns and not result.state):
                     result.logits[split] = calibrated
-                result.scores[split] = evaluate(calibrated, whole.labels)
+                result.scores[split] = score_logits(calibrated, whole.labels, sources)
     return whole.logits

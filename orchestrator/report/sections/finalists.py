@@ -9,6 +9,7 @@ from orchestrator.analysis.selection import Candidate
 from orchestrator.report.drawing import Section
 from orchestrator.report.findings import Findings
 from orchestrator.report.table import Cell, Figure, Table
+from trainables.metrics.bounds import FEWEST_GROUPS
 from trainables.metrics.names import FLOOR
 from trainables.support.wording import counted
 
@@ -28,7 +29,7 @@ def sections(found: Findings) -> Iterator[Section]:
     section = Section("How sure is that?")
     section.paragraphs = [
         f"The best candidate has the best {objective} over {seeds}{guard}. Another is tied "
-        "with it if the 95% interval of their paired difference allows it to be negligible. The simplest of the "
+        "with it if their paired difference is negligible, or within the spread that chance shows. The simplest of the "
         "tied wins. The test and shift splits play no part in that.",
         "Smooth ECE is an ECE that needs no bins. An ensemble is one measurement, so it has no deviation; its "
         "intervals take the spread between seeds from its members.",
@@ -56,9 +57,26 @@ def sections(found: Findings) -> Iterator[Section]:
     ]
     header = ["Split", "Method", "Calibrator", "Accuracy", "ECE", "Its floor", "Smooth ECE", "NLL"]
     section.tables.append(Table("results", "Their results, in % except for NLL.", header, rows, 3))
+    if found.outcome.has_bundle and len(winner.records) > 1:
+        section.tables.append(_shipped(found, winner))
     if baseline and (rivals := [c for c in found.contenders if c is not baseline]):
         section.tables.append(_differences(found, rivals, baseline))
     yield section
+
+
+def _shipped(found: Findings, winner: Candidate) -> Table:
+    own = found.outcome.shipped_alone
+    rows: list[list[Cell]] = [
+        [
+            split,
+            *(Figure.of(c, split, metric) for metric in ("accuracy", "ece") for c in (own, winner)),
+            *(Figure.of(c, split, "nll", 1, 3) for c in (own, winner)),
+        ]
+        for split in [*found.reported, *found.shifts]
+    ]
+    header = ["Split", "Accuracy (%)", "Mean accuracy", "ECE (%)", "Mean ECE", "NLL", "Mean NLL"]
+    caption = f"The model in best/, seed {own.spec.seed}, beside the mean ± deviation of its method's seeds."
+    return Table("shipped", caption, header, rows, 1)
 
 
 def _differences(found: Findings, rivals: list[Candidate], baseline: Candidate) -> Table:
@@ -70,7 +88,8 @@ def _differences(found: Findings, rivals: list[Candidate], baseline: Candidate) 
     sources = " and ".join(f"{c.resampling.sources:,} on {split}" for split, c in found.comparisons.items())
     caption = (
         "Each minus cross-entropy with temperature, with its paired 95% interval over seeds and over independent "
-        f"examples, source images or groups ({sources}). * marks an interval that excludes zero."
+        f"examples, source images or groups ({sources}). * marks an interval that excludes zero. One is "
+        f"unknown if those are worth fewer than {FEWEST_GROUPS} of equal size."
     )
     header = ["Split", "Method", "Calibrator", "Accuracy (%)", "ECE (%)", "NLL"]
     return Table("intervals", caption, header, rows, 3)
@@ -79,7 +98,7 @@ def _differences(found: Findings, rivals: list[Candidate], baseline: Candidate) 
 def interval_text(interval: Interval, metric: str) -> str:
     factor, digits = (1, 3) if metric == "nll" else (100, 1)
     mid, low, high = (f"{factor * value:z.{digits}f}" for value in (interval.estimate, interval.low, interval.high))
-    bounds = f"[{low}, {high}]" if math.isfinite(interval.margin) else "[unknown]"
+    bounds = f"[{low}, {high}]" if math.isfinite(interval.reach) else "[unknown]"
     return f"{mid} {bounds}" if interval.holds_zero else f"{mid} {bounds} *"
 
 
