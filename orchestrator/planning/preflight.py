@@ -3,9 +3,8 @@
 import warnings
 from collections.abc import Sequence
 
-import torch
-
 from orchestrator.planning.additions import can_augment
+from orchestrator.planning.network import examined
 from search_spaces.methods import Variant
 from search_spaces.settings import Settings
 from trainables.augmentations.base import Augmentation
@@ -15,10 +14,7 @@ from trainables.data.base import Data
 from trainables.data.layouts.labels import positive_index
 from trainables.encoding.features import FeatureStage
 from trainables.errors import InputError
-from trainables.models.anatomy import examine
-from trainables.models.base import Network
 from trainables.parts.part import Part
-from trainables.support.hashing import digest
 from trainables.training.hardware import check_compiler
 from trainables.training.scoring import is_for_fitting
 from trainables.training.setup import Setup
@@ -51,7 +47,13 @@ def checked_stage(settings: Settings, inputs: Data) -> FeatureStage | None:
 
 
 def checked_setup(variants: Sequence[Variant], settings: Settings, data: Data) -> Setup:
-    info = data.info
+    setup = examined(settings.model_part, data)
+    check_settings(variants, settings, setup)
+    return setup
+
+
+def check_settings(variants: Sequence[Variant], settings: Settings, setup: Setup) -> None:
+    info = setup.data
     training = settings.training
     if info.folds and training.keep != "last":
         raise InputError("Cross-fitting keeps the last epoch. Drop training.keep, or set data.cross_fit_below=0.")
@@ -61,7 +63,6 @@ def checked_setup(variants: Sequence[Variant], settings: Settings, data: Data) -
         raise InputError(f"{info.sizes['train']} training examples are too few for {settings.run.workers} worker(s).")
     if settings.run.compile:
         check_compiler()
-    setup = _examined(settings.model_part, data)
     if training.layers == "last" and setup.anatomy.head is None:
         raise InputError("training.layers=last needs a network whose output comes from an nn.Linear. Set it to all.")
     calibrators = settings.calibrator_parts("final" if settings.finalists else "sweep")
@@ -76,7 +77,6 @@ def checked_setup(variants: Sequence[Variant], settings: Settings, data: Data) -
                 raise InputError(f"The calibrator {part.name} cannot be fitted on {split}. This data has: {allowed}.")
     for variant in [*variants, *map(variants[0].with_extra, settings.extras or ())]:
         check_variant(variant, setup)
-    return setup
 
 
 def _check_parts(parts: Sequence[Part], setup: Setup) -> None:
@@ -89,23 +89,3 @@ def _check_parts(parts: Sequence[Part], setup: Setup) -> None:
                 f"'{setup.model.name}' does not. Change the network, or leave {part.name} out of the components, "
                 "final_calibrators and weighters."
             )
-
-
-def _examined(part: Part, data: Data) -> Setup:
-    info = data.info
-    train = data.splits["train"]
-    family = Network.named(part.name)(**part.options)
-    if info.kind not in family.reads:
-        raise InputError(f"The model '{part.name}' cannot read {info.kind}. Drop --preset, or set model.name.")
-    model = family.build(info)
-    try:
-        anatomy = examine(model, info, train.read(torch.arange(2)))
-    except (RuntimeError, ValueError, TypeError, AssertionError, IndexError) as error:
-        raise InputError(f"The model '{part.name}' cannot read inputs of shape {info.shape}: {error}") from None
-    if anatomy.output_shape != (expected := (len(info.classes), *train.labels.shape[1:])):
-        raise InputError(
-            f"The model '{part.name}' returns logits of shape {anatomy.output_shape}, not {expected}. Choose another."
-        )
-    if fingerprint := family.fingerprint(info):
-        part = part.model_copy(update={"source": digest([part.source, fingerprint])})
-    return Setup(info, part, anatomy)

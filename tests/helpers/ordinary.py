@@ -107,6 +107,13 @@ class LoopingHead(Plain):
         return torch.cat([self.out(self.hidden(x[i : i + 1])) for i in range(len(x))])
 
 
+class Chunked(Plain):
+    """A trace of it holds up to a size that no check reaches."""
+
+    def hidden(self, x):
+        return torch.cat([self.body(part) for part in x.flatten(1).split(1000)])
+
+
 class Checking(Plain):
     def hidden(self, x):
         if torch.isnan(x).any():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,11 @@ def unsaved(network: nn.Module) -> dict[str, Any]:
     """By dotted path, which may lead through plain lists and dicts and the layers in them."""
     seen = {id(value) for value in network.state_dict(keep_vars=True).values()}
     return dict(_walk(network, "", seen))
+
+
+def own_attributes(layer: nn.Module) -> dict[str, Any]:
+    """Those that ``nn.Module`` does not manage."""
+    return {name: value for name, value in vars(layer).items() if name not in _EMPTY_LAYER}
 
 
 def form_of(value: Any) -> Form | None:
@@ -74,8 +80,9 @@ def _holder(network: nn.Module, path: str) -> tuple[Any, str]:
 
 def _parts(holder: Any) -> dict[str, Any]:
     if isinstance(holder, nn.Module):
-        own = {name: value for name, value in vars(holder).items() if name not in _EMPTY_LAYER}
-        return own | holder._parameters | holder._buffers | holder._modules
+        return own_attributes(holder) | dict(
+            chain(holder._parameters.items(), holder._buffers.items(), holder._modules.items())
+        )
     if isinstance(holder, dict):
         return {name: value for name, value in holder.items() if isinstance(name, str) and "." not in name}
     return {str(index): item for index, item in enumerate(holder)} if isinstance(holder, list | tuple) else {}

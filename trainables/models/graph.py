@@ -67,10 +67,8 @@ class Graph(nn.Module):
             self._last_use |= dict.fromkeys(_nodes_in(step), position)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        if inputs.shape[0] == 1:  # the trace holds for two rows or more
-            logits, features = (None if rows is None else rows[:1] for rows in self._run(torch.cat([inputs, inputs])))
-        else:
-            logits, features = self._run(inputs)
+        """For two rows or more."""
+        logits, features = self._run(inputs)
         if head := self._description["head"]:
             self.get_submodule(head)(features)
         assert logits is not None

@@ -76,8 +76,10 @@ class _WithoutNoise(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if func in _DROPOUTS:
+        if func in _DROPOUTS or func is torch.bernoulli:
             return args[0] if args else kwargs["input"]
+        if func is functional.gumbel_softmax:
+            return (args[0] / kwargs["tau"]).softmax(kwargs["dim"])
         if func is functional.scaled_dot_product_attention:
             return func(
                 *args[:4], **dict(zip(("dropout_p", "is_causal"), args[4:], strict=False)) | kwargs | {"dropout_p": 0.0}

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections import ChainMap
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from torch import Tensor, nn
 from trainables.data.base import Data
 from trainables.errors import InputError
 from trainables.models.anatomy import materialised
-from trainables.models.attributes import as_tensor, assign, form_of, unsaved
+from trainables.models.attributes import as_tensor, assign, form_of, own_attributes, unsaved
 from trainables.models.classifier import Classifier, Normaliser
 from trainables.models.habits import steadied
 from trainables.parts.part import Habits
@@ -42,8 +43,10 @@ class Probe:
         count = min(max(_MOST_VALUES // math.prod(data.info.shape), _FEWEST_ROWS), _MOST_ROWS)
         stored = train.read(torch.linspace(0, len(train) - 1, count).long())
         rows = Normaliser(data.info, channels_last=False)(stored)
-        with seeded("probe"), torch.no_grad():
-            new, other = (_awakened(build(), rows) for _ in range(2))
+        with seeded("probe"):
+            built = build(), build()
+        with seeded("probe", "run"), torch.no_grad():
+            new, other = (_awakened(network, rows) for network in built)
             used = _after_training(new, rows)
             habits = Habits(noisy=_is_noisy(used, rows))
             found = {"remembered": _remembered(used, new, other, habits, rows[:_COMPARED])}
@@ -69,9 +72,16 @@ class Probe:
 
 
 def copied(network: nn.Module) -> nn.Module:
-    """``deepcopy`` refuses a tensor that was computed from a parameter, such as ``weight_norm`` keeps."""
+    """``deepcopy`` refuses a computed tensor, such as ``weight_norm`` keeps, and things like locks, which are shared."""
     computed = (value for value in unsaved(network).values() if isinstance(value, Tensor) and not value.is_leaf)
-    return copy.deepcopy(network, {id(value): value.detach().clone() for value in computed})
+    ready: dict[int, Any] = {id(value): value.detach().clone() for value in computed}
+    layers = {id(layer): layer for layer in network.modules()}
+    for value in (value for layer in layers.values() for value in own_attributes(layer).values()):
+        try:
+            copy.deepcopy(value, ChainMap({}, ready, layers))  # type: ignore[arg-type]
+        except Exception:
+            ready[id(value)] = value
+    return copy.deepcopy(network, ready)
 
 
 def _awakened(network: nn.Module, rows: Tensor) -> nn.Module:

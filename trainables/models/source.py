@@ -13,7 +13,7 @@ import sys
 import weakref
 from dataclasses import is_dataclass
 from enum import EnumMeta
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.metadata import packages_distributions
 from pathlib import Path
 from types import FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
@@ -271,7 +271,7 @@ def _recipe(value: Any) -> tuple[Any, ...]:
     if not isinstance(recipe, str):
         return recipe
     if hasattr(value, "__wrapped__"):  # a cached function
-        return staticmethod, (value.__wrapped__,)
+        return cache, (value.__wrapped__,)
     return getattr, (sys.modules[pickle.whichmodule(value, recipe)], recipe)
 
 

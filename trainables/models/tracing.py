@@ -23,6 +23,8 @@ from torch import Tensor, nn
 
 _FRAME = re.compile(r'File "(.+?)", line (\d+)')
 _GENERATED = ("<frozen", "<eval_with_key", "<string>")
+_LARGE_BATCH = 65_000
+"""PyTorch's own kernels cap a batch only above this."""
 _INSTALLED = {"site-packages", "dist-packages"}
 
 
@@ -48,7 +50,7 @@ class _Int(int, metaclass=_LikeInt):
 
 @contextmanager
 def any_batch_size(network: nn.Module, inputs: Tensor) -> Iterator[None]:
-    """For tracing. ``len(x)`` and ``int(x.shape[0])`` stay symbolic, and whatever else fixes the size is named.
+    """For tracing. ``len(x)`` and ``int(x.shape[0])`` stay symbolic, and whatever else limits the size is named.
 
     Python makes both return a plain number, so they are replaced: ``int`` only in the network's own modules.
     """
@@ -69,14 +71,16 @@ def any_batch_size(network: nn.Module, inputs: Tensor) -> Iterator[None]:
 
 @contextmanager
 def _watching(size: int) -> Iterator[None]:
-    """``torch.export`` says that a size was fixed only once it has finished, so this follows the user's lines."""
-    from torch.fx.experimental.symbolic_shapes import is_concrete_int
-
+    """Follows the user's lines, since ``torch.export`` names none that fixes a size, and lets one cap it in silence."""
     stack = ""
+
+    def is_capped() -> bool:
+        node = size.node if isinstance(size, torch.SymInt) else None
+        return node is not None and node.shape_env.bound_sympy(node.expr).upper < _LARGE_BATCH
 
     def note_line(frame: FrameType, *_: Any) -> Any:
         nonlocal stack
-        if not is_own(frame.f_code.co_filename) or is_concrete_int(size):
+        if not is_own(frame.f_code.co_filename) or is_capped():
             return None
         stack = f'File "{frame.f_code.co_filename}", line {frame.f_lineno}'
         return note_line
@@ -87,8 +91,8 @@ def _watching(size: int) -> Iterator[None]:
         yield
     finally:
         sys.settrace(earlier)
-    if stack and is_concrete_int(size):
-        raise NoGraph("it needs the size of the batch as a fixed number", stack)
+    if is_capped():
+        raise NoGraph("what it does depends on the size of the batch", stack)
 
 
 def exported(module: nn.Module, inputs: tuple[Tensor, ...]) -> torch.export.ExportedProgram:

@@ -1,0 +1,75 @@
+"""Ordinary networks, from `peacock.sweep` to a bundle in another process."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import peacock
+from orchestrator.analysis.selection import Ranking
+from tests.helpers import ordinary
+from tests.helpers.commands import results, scored_probabilities
+from tests.helpers.reading import load, rows
+
+OUT = Path("sweeps/data")
+Y = np.arange(90) % 3
+X = np.random.default_rng(0).normal(size=(90, 5, 4)) + np.eye(4)[Y, None]
+PLUGIN = """
+from tests.helpers import ordinary
+from trainables import Network, register
+
+@register
+class Own(Network):
+    name = "own"
+
+    def build(self, data):
+        return Both()
+
+class Both(ordinary.RandomProjection, ordinary.Squeezed, ordinary.Len):
+    pass
+"""
+
+
+def held_out():
+    data = peacock.load_sweep(OUT)._outcome.folder.config()["data"]
+    return rows(load(**{key: value for key, value in data.items() if key != "name"}), "test").numpy()
+
+
+def test_len_of_the_batch_ships_as_a_graph_and_as_onnx(sweep_here, run):
+    import onnxruntime
+
+    sweep_here(data=(X, Y), model=ordinary.Len)
+    expected = scored_probabilities(OUT)
+    assert np.abs(peacock.load_bundle(OUT / "best").predict(held_out(), batch_size=1) - expected).max() < 1e-5
+    run("export", OUT / "best", "--onnx=m.onnx")
+    (found,) = onnxruntime.InferenceSession("m.onnx").run(None, {"features": held_out()})
+    assert np.abs(found - expected).max() < 1e-5
+
+
+def test_a_network_without_a_graph_or_a_head_ships_as_code_that_needs_trust(sweep_here, run):
+    sweep_here(data=(X, Y), model=ordinary.Packed)
+    assert {row["calibrator"] for row in results(OUT)} == {"none", "temperature"}
+    with pytest.raises(peacock.InputError, match=r"network\.py.*trust_plugins=True"):
+        peacock.load_bundle(OUT / "best")
+    _, refusal = run("export", OUT / "best", "--onnx=m.onnx", "--trust-plugins", status=2)
+    assert "ordinary.py, line" in refusal and "pack_padded_sequence" in refusal
+    np.savez("expected.npz", x=held_out(), p=scored_probabilities(OUT))
+    code = """
+import sys, numpy, peacock
+expected = numpy.load("expected.npz")
+bundle = peacock.load_bundle("sweeps/data/best", trust_plugins=True)
+assert all(numpy.allclose(bundle.predict(expected["x"], size), expected["p"], atol=1e-5) for size in (1, 64))
+assert "tests" not in sys.modules
+"""
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_an_ensemble_of_a_plugins_networks_gives_what_was_scored(sweep_here, monkeypatch):
+    monkeypatch.setattr(Ranking, "simplest", lambda ranking, _: next(c for c in ranking.candidates if c.members))
+    Path("own.py").write_text(PLUGIN)
+    settings = {"plugins": "own.py", "data.raw_arrays": True, "final_seeds": 2, "extras": [], "final_calibrators": []}
+    bundle = sweep_here("components", data=(X, Y), model="own", finalists=1, components="cpc", set=settings).bundle
+    for size in (1, 64):
+        assert np.abs(bundle.predict(held_out(), size) - scored_probabilities(OUT)).max() < 1e-5
