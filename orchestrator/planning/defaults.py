@@ -12,6 +12,7 @@ from search_spaces.guessing import OWN_DATA_PRESETS, guess_preset
 from search_spaces.request import Request, default_preset
 from trainables.encoding.backbone import Backbone, full_name
 from trainables.errors import Unavailable
+from trainables.support.hub import Incomplete
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ def choose(request: Request) -> Choice:
     try:
         return _with_preset(request, folder, recorded if recorded in OWN_DATA_PRESETS else guess.best)
     except Unavailable as error:
-        if recorded or "backbone" in request.overrides or request.overrides.get("finetune"):
+        is_asked_for = recorded or "backbone" in request.overrides or request.overrides.get("finetune")
+        if is_asked_for or isinstance(error, Incomplete):
             raise
         note = f"{error} {NO_BACKBONE} With a network, run the command with another --out."
         return replace(_with_preset(request, folder, guess.plain), notes=(note,))

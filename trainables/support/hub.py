@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterable
 from contextlib import nullcontext, suppress
 from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
+from textwrap import shorten
 
 from trainables.errors import Unavailable
 from trainables.support.extras import require
 from trainables.support.hashing import digest
 
 PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
+_LONGEST_REASON = 240
 _VOCABULARIES = ("tokenizer.json", "vocab.txt", "vocab.json", "*.model")
 _DESCRIPTIONS = ("*.json", "*.txt", "*.model")
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
@@ -20,6 +22,10 @@ _MODULE_FILES = "[0-9]_*/*"
 """sentence-transformers keeps its pooling in numbered folders."""
 _DECISIVE = (*PROCESSOR_FILES, "tokenizer_config.json", "modules.json", _MODULE_FILES)
 """Without these a model still loads, and computes something else."""
+
+
+class Incomplete(Unavailable):
+    """Part of the model is on this machine."""
 
 
 def snapshot(name: str, revision: str | None, announce: Callable[[str], None] = logging.info) -> Path:
@@ -46,9 +52,13 @@ def snapshot(name: str, revision: str | None, announce: Callable[[str], None] = 
         if folder and not _lacking(name, folder):
             return folder
         cause = error.__cause__ or error
-        reason = f"{type(cause).__name__}: {str(cause).strip().partition(chr(10))[0][:160]}"
-        state = f"lacks {_lacking(name, folder)} on this machine" if folder else "is not on this machine"
-        raise Unavailable(f"{name} {state}, and cannot be downloaded ({reason}).") from None
+        reason = shorten(f"{type(cause).__name__}: {cause}", _LONGEST_REASON, placeholder=" ...")
+        if folder:
+            raise Incomplete(
+                f"{name} lacks {_lacking(name, folder)} on this machine, and cannot be downloaded ({reason}). Run this "
+                "once with a network, or copy the whole model to a folder and give that as backbone.name."
+            ) from None
+        raise Unavailable(f"{name} is not on this machine, and cannot be downloaded ({reason}).") from None
 
 
 def local_copy(name: str, revision: str | None, announce: Callable[[str], None] = logging.info) -> Path:

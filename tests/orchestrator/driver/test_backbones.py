@@ -199,6 +199,28 @@ def test_without_a_network_it_says_so_and_trains_from_scratch(run, images):
 
 
 @pytest.mark.quick
+def test_offline_the_weights_alone_are_not_taken_for_the_default_backbone(run, images, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(Path("hub").absolute()))
+    home = Path("hub/models--facebook--dinov2-small")
+    shutil.copytree("model", home / "snapshots" / ("c" * 40), ignore=shutil.ignore_patterns("preprocessor*"))
+    (home / "refs").mkdir()
+    (home / "refs/main").write_text("c" * 40)
+    assert "lacks its tokenizer or image processor" in run(*SWEEP, "--data=d.npz", "--dry-run", status=2)[1]
+
+
+@pytest.mark.quick
+def test_a_tokenizer_that_is_replaced_is_not_read_from_the_cache(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path = mini.roberta(Path("model")) / "tokenizer.json"
+    texts = [f"red {mini.sentence()}" for _ in range(60)]
+    pd.DataFrame({"text": texts, "label": np.arange(60) % 2}).to_csv("d.csv", index=False)
+    whole = path.read_text()
+    for content, first in ((whole.replace('"red"', '"lost"'), 0), (whole, 2)):
+        path.write_text(content)
+        assert prepared("data.path=d.csv").inputs.splits["train"].read(torch.arange(1))[0, 0] == first
+
+
+@pytest.mark.quick
 def test_a_model_key_or_a_preset_keeps_its_meaning(run, images):
     for flag in ("--set=model.widths=[4]", "--preset=images"):
         err = run(*SWEEP, "--data=d.npz", flag, "--dry-run")[1]
