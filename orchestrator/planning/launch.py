@@ -24,6 +24,7 @@ from search_spaces.studies import Study, study_named
 from trainables.data.base import Data
 from trainables.data.cache import load_data
 from trainables.encoding.features import FeatureStage
+from trainables.metrics.groups import effective_groups
 from trainables.parts.part import Part
 from trainables.support.wording import counted
 from trainables.training.setup import Setup
@@ -151,7 +152,7 @@ def _branch(study: Study, settings: Settings) -> int:
 
 
 def _describe(data: Data) -> None:
-    sources = len(data.sources("val").unique())
+    sources = effective_groups(data.sources("val"))
     lines = [f"{data.info} {resolution(sources)}.", *(f"Note: {note}" for note in data.info.notes)]
     if warning := too_little_data(sources):
         lines.append(f"Warning: {warning}")

@@ -15,7 +15,7 @@ from trainables.criterion.loss import PeacockLoss, adapts, build_loss
 from trainables.data.base import Data
 from trainables.data.loading import read_ahead
 from trainables.errors import Diverged
-from trainables.metrics.evaluation import evaluate
+from trainables.metrics.evaluation import score_logits
 from trainables.metrics.names import History
 from trainables.models.anatomy import examine
 from trainables.models.base import build_network
@@ -141,7 +141,7 @@ class Trainer:
             raise Diverged(f"The loss became {report['loss/total']} in epoch {epoch + 1}. Lower training.lr.")
         seconds = time.perf_counter() - started
         val = self.predict("val")
-        scores = {f"val/{name}": value for name, value in evaluate(val.logits, val.labels).items()}
+        scores = {f"val/{name}": value for name, value in score_logits(val.logits, val.labels).items()}
         self.history.append({"epoch": epoch + 1, "lr": lr, "seconds": seconds, **report, **scores})
         if self.spec.training.keep == "best_accuracy" and epoch >= self.spec.branch:
             self._keep_best()
