@@ -31,7 +31,10 @@ def examine(model: nn.Module, data: DataInfo, rows: Tensor) -> Anatomy:
     with torch.no_grad(), evaluating(model):
         if not isinstance(logits := model(normalise(rows)), Tensor):
             raise TypeError(f"it returns a {type(logits).__name__}, not a tensor of logits")
-        head = find_head(model, normalise(rows))
+        try:
+            head = find_head(model, normalise(rows))
+        except RuntimeError:  # it has just run without gradients, so it cannot take them, as where NumPy reads a layer
+            head = None
         _, features = Classifier(normalise, model, head)(rows)
     shape = tuple(logits.shape[1:])
     if head is None or features is None or features.ndim != 2:

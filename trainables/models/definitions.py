@@ -5,10 +5,12 @@ import dis
 import linecache
 from collections.abc import Iterator
 from contextlib import suppress
-from types import CodeType, FunctionType
+from itertools import pairwise
+from types import CodeType, FunctionType, SimpleNamespace
 from typing import Any
 
 _PLUMBING = ("NOP", "PUSH_NULL", "EXTENDED_ARG")
+_LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF")
 
 
 def source_of(code: CodeType, name: str) -> str | None:
@@ -37,13 +39,18 @@ def steps_of(code: CodeType) -> Iterator[dis.Instruction]:
 
 
 def outside_names(function: FunctionType) -> dict[str, Any]:
-    """The globals and the variables of enclosing functions that it uses."""
+    """The globals and enclosing variables that it uses. Data that it only asks for its shape is not among them."""
     code = function.__code__
     used = (step.argval for step in steps_of(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
     names = {name: function.__globals__[name] for name in used if name in function.__globals__}
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # it was never assigned
             names[name] = cell.cell_contents
+    steps = list(steps_of(code))
+    for name, value in names.items():
+        uses = [after for step, after in pairwise(steps) if step.opname in _LOADS and step.argval == name]
+        if {(use.opname, use.argrepr) for use in uses} == {("LOAD_ATTR", "shape")} and hasattr(value, "shape"):
+            names[name] = SimpleNamespace(shape=tuple(value.shape))
     return names
 
 

@@ -69,7 +69,7 @@ class FromFunction(Network):
             raise InputError(f"Cannot load {path} ({error}). Copy the bundle again.") from None
 
     def packed(self, data: DataInfo, probe: Probe, head: str | None) -> tuple[dict[str, bytes], str | None]:
-        """The files for its bundle, which gave the network's answers on the probe, and why they are code if they are."""
+        """Files that gave the network's answers on the probe, and why they are code if they are."""
         try:
             return self._as_graph(data, probe, head), None
         except Exception as error:
@@ -100,7 +100,7 @@ class FromFunction(Network):
         return digest([description, in_training, *weights])
 
     def code_fingerprint(self, data: DataInfo, probe: Probe, files: Mapping[str, bytes]) -> str:
-        """In place of that, a hash of its code and the weights that it starts from, wherever in a file that code stands."""
+        """In place of that, a hash of its code, wherever that stands, and of the weights that it starts from."""
         model = self._new(data, probe)
         try:
             text, constants = source.write(model)

@@ -72,7 +72,7 @@ class Probe:
 
 
 def copied(network: nn.Module) -> nn.Module:
-    """``deepcopy`` refuses a computed tensor, such as ``weight_norm`` keeps, and things like locks, which are shared."""
+    """``deepcopy`` refuses a computed tensor, as ``weight_norm`` keeps, and things like locks, which are shared."""
     computed = (value for value in unsaved(network).values() if isinstance(value, Tensor) and not value.is_leaf)
     ready: dict[int, Any] = {id(value): value.detach().clone() for value in computed}
     layers = {id(layer): layer for layer in network.modules()}

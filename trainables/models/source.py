@@ -4,19 +4,15 @@ The file holds the user's own functions, from whichever script, notebook or modu
 libraries. It sets each layer's attributes and calls no constructor, so it needs nothing that building needed.
 """
 
-import copyreg
 import marshal
 import math
-import pickle
 import re
 import sys
-import weakref
-from dataclasses import is_dataclass
 from enum import EnumMeta
-from functools import cache, cached_property
+from functools import cached_property, partial
 from importlib.metadata import packages_distributions
 from pathlib import Path
-from types import FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
+from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -24,7 +20,7 @@ import torch
 from torch import Tensor, nn
 
 from trainables.models.definitions import imports_of, outside_names, source_of, steps_of, without_places
-from trainables.models.tracing import is_own
+from trainables.models.reducing import address_of, is_reached, is_read_by_libraries, recipe_of
 
 CODE = "network.py"
 
@@ -57,8 +53,6 @@ def layer(kind):
 
 '''
 _EMPTY_LAYER = vars(nn.Module())
-_FOR_BUILDING = ("__new__", "__init_subclass__", "__post_init__", "__repr__", "_abc_impl")
-_MADE_BY_DATACLASS = ("__eq__", "__hash__", "__setattr__", "__delattr__", "__replace__")
 
 
 def write(network: nn.Module) -> tuple[str, dict[str, Tensor]]:
@@ -118,30 +112,19 @@ class _Writer:
         return self._named[id(value)][0]
 
     def add_members(self) -> None:
-        """Of the user's classes and modules, only what the network can reach. The rest may refer to their data."""
-        while reached := [member for member in self._members if self._is_reached(*member)]:
-            self._members = [member for member in self._members if not self._is_reached(*member)]
+        """Of the user's classes, modules and objects, only what the network reaches. The rest may be their data."""
+        is_needed = partial(is_reached, mentioned=self._mentioned, layer_kinds=self._layer_kinds)
+        while reached := [member for member in self._members if is_needed(*member)]:
+            self._members = [member for member in self._members if not is_needed(*member)]
             for owner, name in reached:
                 member = self.expression(vars(owner)[name])
-                self.lines.append(f"setattr({self.expression(owner)}, {name!r}, {member})")
+                template = "setattr({}, {!r}, {})" if isinstance(owner, type) else "vars({})[{!r}] = {}"
+                self.lines.append(template.format(self.expression(owner), name, member))
                 if isinstance(vars(owner)[name], cached_property):
                     self.lines.append(f"{member}.attrname = {name!r}")
 
-    def _is_reached(self, owner: Any, name: str) -> bool:
-        if not isinstance(owner, type):
-            return name in self._mentioned and not name.startswith("__")
-        member = vars(owner)[name]
-        if name == "__init__":
-            return owner not in self._layer_kinds and not self._mentioned.isdisjoint([name, owner.__name__])
-        if name in _FOR_BUILDING or isinstance(member, MemberDescriptorType):
-            return name == "__post_init__" and name in self._mentioned
-        if name.startswith("__"):
-            return isinstance(member, FunctionType) and not (is_dataclass(owner) and name in _MADE_BY_DATACLASS)
-        is_called_by_library = any(hasattr(base, name) for base in owner.__mro__ if _address(base))
-        return is_called_by_library or not self._mentioned.isdisjoint([name, "getattr"])
-
     def _define(self, value: Any) -> None:
-        if address := _address(value):
+        if address := address_of(value):
             self._import(value, *address)
         elif isinstance(value, ModuleType):
             self._assign(value, value.__name__, self._call(SimpleNamespace))
@@ -203,7 +186,7 @@ class _Writer:
         code = function.__code__
         self._mentioned |= {step.argval for step in steps_of(code) if isinstance(step.argval, str)}
         name = self._name(function, code.co_qualname.rpartition("<locals>.")[2])
-        own = {asked: module for asked, module in imports_of(function) if not _address(module)}
+        own = {asked: module for asked, module in imports_of(function) if not address_of(module)}
         imports = f", {self._literal(own)}" if own else ""
         if text := source_of(code, name):
             self.lines += ["", "", text, "", "", f"{name} = function({name}.__code__{imports})"]
@@ -227,7 +210,13 @@ class _Writer:
                 self._fill(f"{name}.{key}", {-1 - hooks.index(number): hook for number, hook in value.items()})
             else:
                 self._fill(f"{name}.{key}", value)
-        self._fill(f"vars({name})", attributes)
+        self._attributes(layer, attributes)
+
+    def _attributes(self, owner: Any, attributes: dict[str, Any]) -> None:
+        if is_read_by_libraries(owner):
+            self._fill(f"vars({self.expression(owner)})", attributes)
+        else:
+            self._members += [(owner, name) for name in attributes]
 
     def _tensor(self, tensor: Tensor) -> None:
         if id(tensor) in self._stored:
@@ -242,50 +231,13 @@ class _Writer:
 
     def _object(self, value: Any) -> None:
         name = type(value).__name__.lower()
-        maker, arguments, state, items, pairs = [*_recipe(value), None, None, None][:5]
+        maker, arguments, state, items, pairs = [*recipe_of(value), None, None, None][:5]
         name = self._assign(value, name, self._call(maker, *arguments))
         self._fill(name, list(items or ()))
         self._fill(name, dict(pairs or ()))
         if state is not None and hasattr(value, "__setstate__"):
             self.lines.append(f"{name}.__setstate__({self.expression(state)})")
-        else:
-            for attributes in state if isinstance(state, tuple) else [state]:  # the second holds its slots
-                self._fill(f"vars({name})", attributes)
-
-
-def _recipe(value: Any) -> tuple[Any, ...]:
-    """How to make it again, in the form of ``__reduce__``."""
-    match value:
-        case MethodType():
-            return MethodType, (value.__func__, value.__self__)
-        case property():
-            return property, (value.fget, value.fset)
-        case cached_property():
-            return cached_property, (value.func,)
-        case staticmethod() | classmethod():
-            return type(value), (value.__func__,)
-        case weakref.ref():
-            return weakref.ref, (value(),)
-    reduce = copyreg.dispatch_table.get(type(value))
-    recipe = reduce(value) if reduce else value.__reduce_ex__(2)
-    if not isinstance(recipe, str):
-        return recipe
-    if hasattr(value, "__wrapped__"):  # a cached function
-        return cache, (value.__wrapped__,)
-    return getattr, (sys.modules[pickle.whichmodule(value, recipe)], recipe)
-
-
-def _address(value: Any) -> tuple[str, str] | None:
-    """The module and the name by which it can be imported, if it is a library's."""
-    if isinstance(value, ModuleType):
-        places = [getattr(value, "__file__", None), *vars(value).get("__path__", ())]
-        is_users = any(is_own(place) for place in places if place) if any(places) else "." not in value.__name__
-        is_python = value.__name__ in sys.builtin_module_names
-        return (value.__name__, "") if is_python or (not is_users and value.__name__ != "__main__") else None
-    if not callable(value) or isinstance(value, nn.Module):
-        return None
-    name = getattr(value, "__name__", "")
-    if value is MethodType:
-        return "types", "MethodType"
-    module = sys.modules.get(getattr(value, "__module__", None) or "")
-    return (module.__name__, name) if module and getattr(module, name, None) is value and _address(module) else None
+        elif isinstance(state, tuple):  # it has slots
+            self._fill(f"vars({name})", (state[0] or {}) | state[1])
+        elif state:
+            self._attributes(value, state)

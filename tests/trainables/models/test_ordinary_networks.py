@@ -89,18 +89,21 @@ def test_a_step_that_needs_a_graph_names_the_line(name, line, tmp_path):
 
 
 SCRIPT = """
+from argparse import Namespace
+
 def scaled(x):
     return x * SCALE
 
 class Net(nn.Linear):
     def __init__(self):
         super().__init__(SECRET.size * 10, 3)
+        self.arguments = Namespace(data=SECRET[0], offset=1)
 
     def fit(self):
         return SECRET
 
     def forward(self, x):
-        x = x + 1 if self.training else x
+        x = x + 1 if self.training else x + self.arguments.offset / SECRET.shape[0]
         return super().forward(scaled({rows}))
 
 def build(info):
@@ -126,7 +129,7 @@ def test_shipped_code_holds_neither_the_scripts_data_nor_its_path(has_text, tmp_
         (tmp_path / "script.py").write_text(text.replace("SCALE", "7").replace("row.flatten()", "row"))
     setup = setup_of(build)
     code = setup.architecture["network.py"].decode()
-    assert "SECRET" not in code and "ann@" not in code and str(tmp_path) not in code
+    assert "ann@" not in code and "a\\x00\\x00\\x00n" not in code and str(tmp_path) not in code
     assert ("return x * SCALE" in code) == has_text
     original = build(INFO).eval()
     assert torch.equal(shipped(setup, tmp_path, original.state_dict())(X), original(X))
