@@ -12,7 +12,7 @@ from trainables.shipping.score_reading import ScoreReading
 from trainables.support.wording import listed
 
 Kind = Literal["logits", "probabilities"]
-_OF_A_CLASS = re.compile(r"\s*(p|logit)\s*\(\s*(.*?)\s*\)\s*", re.IGNORECASE | re.DOTALL)
+_OF_A_CLASS = re.compile(r"\s*(p|logit)\s*[(\uff08]\s*(.*?)\s*[)\uff09]\s*", re.IGNORECASE | re.DOTALL)
 _TRUE_NAMES = ("target", *OUTCOME_NAMES)
 _PREDICTION_NAMES = (
     *("prediction", "predicted", "pred", "y pred"),

@@ -1,6 +1,5 @@
 """Which of a table's columns plays which role."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -78,7 +77,7 @@ class RoleOptions(Strict):
 
 
 def column_name(cell: str) -> str:
-    return fold(re.sub(r"[_-]", " ", cell))
+    return fold(cell.replace("_", " ").replace("-", " "))
 
 
 def flat(names: Names) -> list[str]:

@@ -14,6 +14,7 @@ from trainables.support.wording import counted
 
 HEADER_SEARCH = 50
 """The header is among this many first rows."""
+_LONGEST_TITLE = 300
 IsHeader = Callable[[Sequence[str]], bool]
 Row = tuple[int, list[Any]]
 """Cells, with the number of the line on which they start."""
@@ -44,6 +45,12 @@ class Sheet:
         return f"{found} besides its header, {used}"
 
 
+def _are_titles(cells: Sequence[Any], names: set[str]) -> bool:
+    first = str(cells[0])
+    is_a_title = len(first) <= _LONGEST_TITLE and column_name(first) in names
+    return is_a_title and {column_name(str(cell)) for cell in cells} == names
+
+
 def without_filler(
     rows: Iterable[Row], header: Sequence[str], is_title: Callable[[int], bool], skipped: Counter[str], path: Path
 ) -> Iterator[Row]:
@@ -52,10 +59,10 @@ def without_filler(
     own_names = set(names)
     for number, row in rows:
         cells = row + [""] * (len(header) - len(row))
-        if cells.count("") == len(cells):
+        if cells.count("") + cells.count("-") * (len(header) > 1) == len(cells):
             skipped["blank"] += 1
-        elif column_name(str(cells[0])) in own_names and set(own := [column_name(str(c)) for c in cells]) == own_names:
-            if own != names:
+        elif _are_titles(cells, own_names):
+            if [column_name(str(cell)) for cell in cells] != names:
                 raise InputError(f"{path}, line {number}: the header comes again in another order. Keep to one order.")
             skipped["repeating the header"] += 1
         elif is_title(number):

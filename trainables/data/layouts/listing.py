@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import torch
 from pandas import DataFrame
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 from torch import Tensor
 
 from trainables.data.base import Corpus, Inputs, Split
@@ -31,7 +31,7 @@ SPLIT_NAMES = {
 class LayoutOptions(RoleOptions):
     input_column: str | None = None
     train_domains: tuple[str, ...] = ()
-    kinds: dict[str, Kind] = Field(default_factory=dict)
+    kinds: dict[Annotated[str, BeforeValidator(str)], Kind] = Field(default_factory=dict)
     decimal: DecimalMark | None = None
     date_order: DateOrder | None = None
     raw_arrays: bool = False

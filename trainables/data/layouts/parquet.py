@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from trainables.data.layouts import limits
 from trainables.data.layouts.grid import Sheet
@@ -90,11 +91,9 @@ def _is_nested(kind: pa.DataType) -> bool:
 
 
 def _text_bytes(chunk: Any) -> int:
-    from pyarrow import compute
-
     if not pa.types.is_dictionary(chunk.type) or "string" not in str(chunk.type.value_type):
         return 0
-    return compute.sum(compute.binary_length(chunk.dictionary).take(chunk.indices)).as_py() or 0
+    return pc.sum(pc.binary_length(chunk.dictionary).take(chunk.indices)).as_py() or 0
 
 
 def _series(column: pa.ChunkedArray, field: pa.Field, categorical: set[str]) -> pd.Series:

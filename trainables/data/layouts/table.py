@@ -17,7 +17,8 @@ from trainables.data.layouts.grid import IsHeader, Sheet
 from trainables.data.layouts.labels import SEVERAL_TAGS, fold, has_tags, without_full_stops
 from trainables.data.layouts.listing import SPLIT_NAMES, LayoutOptions, Listing, ModelLayout
 from trainables.data.layouts.sheet import read_sheet
-from trainables.data.tabular.cells import as_number, mapped, numbers_in, written
+from trainables.data.tabular.categories import answer_in
+from trainables.data.tabular.cells import as_number, is_gap, mapped, numbers_in, written
 from trainables.data.tabular.notation import Kind, Notation, Typed, typed
 from trainables.errors import InputError
 from trainables.support.wording import listed
@@ -61,6 +62,7 @@ def read_inputs(path: Path, options: LayoutOptions, info: DataInfo) -> Unlabelle
             raise table.lacks("a header that names its columns", "input")
         features = table.features()
         cells = table.frame(features).table
+        table.refuse_units(cells)
         rows = cells.to_dict("records") if info.from_table else list(table.numbers(cells))
         return Unlabelled([f"{path}[{row}]" for row in range(len(rows))], rows, table.notes(features))
     usual = columns.TEXT_NAMES if info.kind == "texts" else columns.PATH_NAMES
@@ -82,8 +84,6 @@ class _Table:
         tests = _header_tests(wanted, self._model.features)
         self._sheet = read_sheet(path, options.encoding, tests, flat(wanted.get("label", ())))
         self.header = [cell.strip() for cell in self._sheet.header]
-        if not any(self.header) and not self._sheet.lines:
-            raise InputError(f"{path} is empty. Save the table again.")
         # A title says nothing of a column that is known to be a feature.
         features = {*map(column_name, (*self._model.features, *options.kinds))}
         if "input" in usual and "label" in usual:
@@ -162,6 +162,16 @@ class _Table:
         for conflict in found.conflicts:
             raise InputError(conflict)
         return found
+
+    def refuse_units(self, cells: DataFrame) -> None:
+        """A first row that has only words in the columns of numbers would be predicted too."""
+        numeric = [name for name, kind in self._options.kinds.items() if kind == "number" and name in cells]
+        first = [written(cell) for cell in cells[numeric].iloc[0] if not is_gap(cell)]
+        if len(cells) > 1 and len(first) > 1 and all(np.isnan([as_number(c), answer_in(fold(c))]).all() for c in first):
+            raise InputError(
+                f"{self._where(0)} has words where numbers belong ({listed(first)}), like a row of units or a second "
+                "header. Remove it."
+            )
 
     def numbers(self, cells: DataFrame) -> np.ndarray:
         """For a model that was trained on arrays, and so has no way to fill a gap."""

@@ -14,6 +14,10 @@ from trainables.data.tabular.cells import Percentage, as_days, as_number, is_bou
 from trainables.parts.options import Strict
 from trainables.support.wording import counted
 
+_SERIAL_OF_1970 = 25_569
+_SERIAL_DAYS = (10_000, 80_000)
+"""From 1927 to 2119. A smaller number could be a year."""
+
 
 class Column(Strict):
     name: str
@@ -40,7 +44,7 @@ class Column(Strict):
         if self.kind == "category":
             return mapped(finder(self.categories), cells, np.float64)
         if self.kind == "date":
-            return mapped(as_days, cells, np.float64)
+            return mapped(_days, cells, np.float64)
         if cells.dtype.kind not in "biuf":
             return mapped(self._number, cells, np.float64)
         numbers = cells.to_numpy(np.float64, na_value=np.nan)
@@ -85,6 +89,16 @@ class Column(Strict):
         if self.percentages == "points" and isinstance(cell, Percentage):
             return round(number * 100, 12)
         return round(number / 100, 14) if self.percentages == "fractions" and "%" in str(cell) else number
+
+
+def _days(cell: Any) -> float:
+    """Among dates, a number is one as a spreadsheet counts them, or as in 20240131."""
+    if math.isnan(number := as_number(cell)):
+        return as_days(cell)
+    if _SERIAL_DAYS[0] <= number < _SERIAL_DAYS[1]:
+        return number - _SERIAL_OF_1970
+    digits = written(cell)
+    return as_days(f"{digits[:4]}-{digits[4:6]}-{digits[6:]}") if len(digits) == 8 else math.nan
 
 
 class Features:

@@ -11,7 +11,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from trainables.data.tabular.cells import GAPS, LONGEST_VALUE, dates_in, mapped, numbers_in
 from trainables.errors import InputError
@@ -21,6 +24,7 @@ Kind = Literal["number", "measurement", "date", "category", "ignore"]
 DecimalMark = Literal["point", "comma"]
 DateOrder = Literal["mdy", "dmy"]
 
+_GAPS = pa.array(GAPS, pa.large_string())
 _HABITS = {",": "point", ";": "comma"}
 """The decimal mark that goes with a delimiter."""
 
@@ -134,7 +138,7 @@ def typed(
 class _Plain:
     """A column that holds only digits and one kind of decimal mark, as most do. It is read all at once."""
 
-    numbers: pd.Series
+    numbers: np.ndarray
     samples: list[str]
     """One cell that proves the mark and one that leaves it in doubt, where there are such."""
 
@@ -142,13 +146,15 @@ class _Plain:
 def _plain(cells: pd.Series) -> _Plain | None:
     if not isinstance(cells.dtype, pd.StringDtype):
         return None
-    given = cells.mask(cells.str.lower().isin(GAPS)).dropna()
+    texts = pa.array(cells, pa.large_string())
+    given = pc.if_else(pc.is_in(pc.ascii_lower(texts), _GAPS), None, texts)
     for mark in ".,":
-        if given.str.fullmatch(rf"-?(0|[1-9]\d{{0,14}})([{mark}]\d+)?([eE][+-]?\d\d?)?").all():
-            marked = given[given.str.contains(mark, regex=False)]
-            in_doubt = marked.str.fullmatch(rf"-?[1-9]\d{{0,2}}[{mark}]\d{{3}}").to_numpy()
-            numbers = given.str.replace(mark, ".", regex=False).astype("double[pyarrow]").astype(float)
-            return _Plain(numbers.reindex(cells.index), [*marked[in_doubt][:1], *marked[~in_doubt][:1]])
+        are_plain = pc.match_substring_regex(given, rf"^-?(0|[1-9]\d{{0,14}})([{mark}]\d+)?([eE][+-]?\d\d?)?$")
+        if pc.all(are_plain, min_count=0).as_py():
+            marked = given.filter(pc.match_substring(given, mark))
+            in_doubt = pc.match_substring_regex(marked, rf"^-?[1-9]\d{{0,2}}[{mark}]\d{{3}}$")
+            samples = [cell for own in (in_doubt, pc.invert(in_doubt)) for cell in marked.filter(own)[:1].to_pylist()]
+            return _Plain(np.asarray(pc.replace_substring(given, mark, ".").cast(pa.float64())), samples)
     return None
 
 
