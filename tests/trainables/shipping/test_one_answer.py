@@ -27,6 +27,8 @@ CONVENTIONS = {
     "quoted": (",", "comma", "", "%d %b %Y"),
 }
 """The delimiter, the decimal mark, the mark between thousands, and the form of dates."""
+ALIKE = {("american", "quoted"), ("german", "swiss")}
+"""A few rows of the second can be a valid file of the first, and mean something else there."""
 
 
 def people(random, count):
@@ -100,7 +102,6 @@ def test_a_row_has_one_answer_in_any_batch_container_and_order(sweep_here, run, 
     everyone = people(random, 40)
     answers = np.concatenate([bundle.predict(row) for row in everyone.to_dict("records")])
     assert np.ptp(answers[:, 0]) > 0.3
-    refusals = 0
     for size in (1, 1, 2, 5, 40):
         members = random.permutation(40)[:size]
         table = everyone.iloc[members, random.permutation(6)]
@@ -119,17 +120,16 @@ def test_a_row_has_one_answer_in_any_batch_container_and_order(sweep_here, run, 
             order = "mdy" if dates.startswith("%m") else "dmy"
             flags = [f"--set=data.decimal={decimal}", f"--set=data.date_order={order}"]
             assert predicted(run, "new.csv", *flags) == expected
-            if size < 40 and convention not in (trained_on, "plain"):
-                continue  # a few rows can be wholly valid in the model's convention, and mean something else
+            if size < 40 and (trained_on, convention) in ALIKE:
+                continue
             with without_ray():
                 status = cli.main(["predict", str(BUNDLE), "new.csv", "--out=new-answers.csv"])
             message = capfd.readouterr().err
             if status:
-                assert convention not in (trained_on, "plain") and "Say which with --set data.d" in message
-                refusals += 1
+                assert convention not in (trained_on, "plain") and (size < 40 or (trained_on, convention) in ALIKE)
+                assert "Say which with --set data.d" in message
             else:
                 assert pd.read_csv("new-answers.csv")[["p(ill)", "p(well)"]].to_numpy() == expected
-    assert refusals < len(CONVENTIONS) - 2
 
 
 def test_doubtful_text_is_read_as_in_training_and_surprises_are_named(sweep_here, run):

@@ -84,7 +84,8 @@ def _presumed_order(cell: str, own: Notation, trained: Notation | None) -> str |
     known = trained.date_order if trained else None
     if re.match(r"\s*\d+\.", cell):  # where dates have points, the day comes first
         return None if known == "mdy" else "dmy"
-    return known
+    is_from_elsewhere = trained and trained.delimiter and own.delimiter not in (None, trained.delimiter)
+    return None if is_from_elsewhere else known
 
 
 _NUMBERS = _Question(
