@@ -21,6 +21,7 @@ from trainables.errors import InputError
 from trainables.support.wording import listed
 
 _CHANNELS = (1, 3, 4)
+_NESTED = (list, tuple, set, dict, bytearray, np.ndarray, Tensor)
 _IMAGE_FILES = (str, os.PathLike, io.BytesIO, Image.Image)
 
 
@@ -108,7 +109,19 @@ def _table(items: Any, names: Sequence[str]) -> pd.DataFrame:
         return pd.DataFrame(columns=names)
     if not isinstance(items, pd.DataFrame):
         raise InputError(f"This model finds its columns by name. Pass a DataFrame, or dicts, with {listed(names)}.")
-    return items
+    table = items.iloc[:, columns.locate(names, list(map(str, items.columns)), "The table")]
+    for at, dtype in enumerate(table.dtypes):
+        if pd.api.types.is_object_dtype(dtype) and any(isinstance(cell, _NESTED) for cell in table.iloc[:, at]):
+            table.isetitem(at, pd.Series([_one_value(cell, names[at]) for cell in table.iloc[:, at]], table.index, object))
+    return table
+
+
+def _one_value(cell: Any, column: str) -> Any:
+    if isinstance(cell, np.ndarray | Tensor) and not cell.ndim:
+        return cell.item()
+    if isinstance(cell, _NESTED):
+        raise InputError(f"The column '{column}' holds a {type(cell).__name__}. Give one value in each row.")
+    return cell
 
 
 def _texts(items: Any) -> list[str]:

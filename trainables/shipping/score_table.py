@@ -33,7 +33,7 @@ _LEAST_CONFIDENCE = 0.495
 """Of two classes, the predicted one has half or more, but for rounding."""
 _TELLING_ROWS = 20
 """So many scores that are all on one side are no accident."""
-_PERCENT_ADVICE = "Say which with --set data.percent=true or false, or write percentages with their sign, as 35%."
+_PERCENT_ADVICE = "Say which with --set data.percent=true or false. In Python, pass fractions as probabilities=."
 
 
 @dataclass(frozen=True)

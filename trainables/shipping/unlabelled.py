@@ -67,7 +67,7 @@ def read_unlabelled(argument: str, info: DataInfo, options: LayoutOptions) -> Un
 def read_scores(path: Path, manifest: Manifest, options: ScoreOptions) -> tuple[dict[str, Any], Sequence[str]]:
     """For a bundle that holds only a calibrator: the keywords of ``Bundle.calibrate``, and notes."""
     if path.is_file() and path.name.lower().endswith(TABLE_SUFFIXES):
-        table = read_score_table(path, options)
+        table = read_score_table(path, options, manifest.reading, manifest.classes)
         return {table.kind: table.in_order_of(manifest.classes)}, table.notes
     if not path.is_file() or path.suffix.lower() not in _ARRAYS:
         fault = "holds no arrays" if path.exists() else "does not exist"

@@ -1,5 +1,6 @@
 """What format 1 stored about tables."""
 
+import html
 import json
 import re
 
@@ -12,6 +13,10 @@ _USE = re.compile(r"((?:'.*?'(?:, )?)+)(?: and [\d,]+ more)? (as (?:numbers|date
 
 def upgrade_bundle(manifest: Document, read: Read) -> dict[str, bytes]:
     """The files that take the place of stored ones."""
+    if not manifest.get("inputs"):  # only the report says that the scores were percentages
+        report = html.unescape((read("report.html") or b"").decode(errors="replace"))
+        if found := re.search(r"'([^'<>]*)' is read as percentages", report):
+            manifest["reading"] = {"column": found[1], "percent": True}
     if not (content := read(_COLUMNS)):
         return {}
     encoding = json.loads(content)

@@ -2,6 +2,8 @@
 
 import io
 import json
+import shutil
+import sys
 import warnings
 from pathlib import Path
 
@@ -9,11 +11,15 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from mlflow import MlflowClient, pyfunc
 from mlflow.pyfunc import scoring_server
 from openpyxl import load_workbook
 
+from orchestrator import cli
+from orchestrator.export.mlflow_model import log_bundle
+from orchestrator.folder.store import LocalStore
+from tests.helpers import hasty
 from trainables import InputError, load_bundle
-from trainables.shipping.pyfunc import _load_pyfunc
 
 BUNDLE = Path("sweeps/trained/best")
 SETTINGS = {"training.weight_decay": 0.001, "data.cross_fit_below": 0}
@@ -68,9 +74,17 @@ def predicted(run, path, *flags):
     return pd.read_csv(io.StringIO(run("predict", BUNDLE, path, *flags)[0]))[["p(ill)", "p(well)"]].to_numpy()
 
 
-def over_http(model, body):
-    request = json.loads(json.dumps(body))
-    return model.predict(scoring_server.infer_and_parse_data(request))
+def served():
+    client = MlflowClient(f"sqlite:///{shutil.copy(hasty.empty_mlflow(), Path('served.db').absolute())}")
+    run = client.create_run(client.create_experiment("e", str(Path("artifacts").absolute())))
+    log_bundle(client, run.info.run_id, LocalStore(BUNDLE.parent))
+    return pyfunc.load_model(str(next(Path("artifacts").rglob("MLmodel")).parent))
+
+
+def over_http(model, request):
+    body, kind = (request, "text/csv") if isinstance(request, str) else (json.dumps(request), "application/json")
+    answer = scoring_server.invocations(body.encode(), kind, model, model.metadata.get_input_schema())
+    return np.array(json.loads(answer.response)["predictions"])
 
 
 def in_memory(table):
@@ -94,10 +108,9 @@ def in_memory(table):
 
 
 @pytest.mark.parametrize("trained_on", ["american", "german"])
-def test_a_row_has_one_answer_in_any_batch_container_and_order(sweep_here, run, without_ray, capfd, trained_on):
-    from orchestrator import cli
-
-    bundle, model = train(sweep_here, trained_on), _load_pyfunc(BUNDLE)
+def test_a_row_has_one_answer_in_any_batch_container_and_order(sweep_here, run, without_ray, capfd, monkeypatch, trained_on):
+    monkeypatch.setattr(sys, "path", [*sys.path])  # loading adds the model's code
+    bundle, model = train(sweep_here, trained_on), served()
     random = np.random.default_rng(1)
     everyone = people(random, 40)
     answers = np.concatenate([bundle.predict(row) for row in everyone.to_dict("records")])
@@ -110,7 +123,7 @@ def test_a_row_has_one_answer_in_any_batch_container_and_order(sweep_here, run, 
             assert all(bundle.predict(container) == expected for container in in_memory(table))
         sent = json.loads(table.to_json(orient="records", date_format="iso"))
         split = {"columns": list(table), "data": [list(row.values()) for row in sent]}
-        for body in ({"inputs": sent}, {"dataframe_records": sent}, {"dataframe_split": split}):
+        for body in ({"inputs": sent}, {"dataframe_records": sent}, {"dataframe_split": split}, as_text(table, "plain")):
             assert over_http(model, body) == expected
         table.to_excel("new.xlsx", index=False)
         pd.read_csv(io.StringIO(table.to_csv(index=False)), parse_dates=["day"]).to_parquet("new.parquet")
@@ -155,6 +168,8 @@ def test_doubtful_text_is_read_as_in_training_and_surprises_are_named(sweep_here
     pd.DataFrame(odd).to_csv("odd.csv", index=False)
     message = run("predict", BUNDLE, "odd.csv")[1]
     assert [message.count(f"Note: The input has {text}") for text in told] == [1] * 4
+    with pytest.raises(InputError, match="'rooms' holds a list"):
+        bundle.predict([row | {"rooms": [2]}])
     with pytest.raises(InputError, match="two columns called 'ratio'"):
         bundle.predict(pd.DataFrame([row]).rename(columns={"ratio": "Ratio"}).assign(RATIO=3))
 

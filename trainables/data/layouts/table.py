@@ -63,7 +63,10 @@ def read_inputs(path: Path, options: LayoutOptions, info: DataInfo) -> Unlabelle
         features = table.features()
         cells = table.frame(features).table
         table.refuse_units(cells)
-        rows = cells.to_dict("records") if info.from_table else list(table.numbers(cells))
+        if info.from_table:  # not to_dict, which would make a workbook's percentage a plain float
+            rows: list[Any] = [dict(zip(info.columns, row, strict=True)) for row in cells.to_numpy(object)]
+        else:
+            rows = list(table.numbers(cells))
         return Unlabelled([f"{path}[{row}]" for row in range(len(rows))], rows, table.notes(features))
     usual = columns.TEXT_NAMES if info.kind == "texts" else columns.PATH_NAMES
     table = _Table(path, options, {"input": [usual]})

@@ -12,7 +12,8 @@ from torch import Tensor
 
 from trainables.data.layouts.columns import locate
 from trainables.data.tabular.column import Column, Features
-from trainables.data.tabular.notation import Kind, Notation, typed
+from trainables.data.tabular.notation import Kind, Notation, Typed, typed
+from trainables.errors import InputError
 from trainables.parts.options import Strict
 
 COLUMNS = "columns.json"
@@ -51,10 +52,15 @@ class TableEncoding(Strict):
     def features(self) -> Features:
         return Features(self.columns)
 
+    def from_csv(self, table: pd.DataFrame) -> pd.DataFrame:
+        """For the cells of a file that has been split at its commas, so that they are read as that file would be."""
+        found = self._typed(table, Notation(delimiter=","))
+        for conflict in found.conflicts:
+            raise InputError(conflict)
+        return found.table
+
     def reading(self, table: pd.DataFrame) -> Reading:
-        """The columns are found by name."""
-        own = table.iloc[:, locate(self.names, list(map(str, table.columns)), "The table")].set_axis(self.names, axis=1)
-        found = typed(own.reset_index(drop=True), "the input", Notation(), self.kinds, self.notation)
+        found = self._typed(table, Notation())
         values = np.empty((len(table), len(self.columns)), order="F")
         surprises = []
         for at, (column, (_, cells)) in enumerate(zip(self.columns, found.table.items(), strict=True)):
@@ -67,6 +73,11 @@ class TableEncoding(Strict):
 
     def __call__(self, table: pd.DataFrame) -> Tensor:
         return self.features(torch.from_numpy(self.values(table)))
+
+    def _typed(self, table: pd.DataFrame, own: Notation) -> Typed:
+        """The columns are found by name."""
+        cells = table.iloc[:, locate(self.names, list(map(str, table.columns)), "The table")]
+        return typed(cells.set_axis(self.names, axis=1).reset_index(drop=True), "the input", own, self.kinds, self.notation)
 
     def save(self, folder: Path) -> None:
         folder.mkdir()
