@@ -112,7 +112,9 @@ def _table(items: Any, names: Sequence[str]) -> pd.DataFrame:
     table = items.iloc[:, columns.locate(names, list(map(str, items.columns)), "The table")]
     for at, dtype in enumerate(table.dtypes):
         if pd.api.types.is_object_dtype(dtype) and any(isinstance(cell, _NESTED) for cell in table.iloc[:, at]):
-            table.isetitem(at, pd.Series([_one_value(cell, names[at]) for cell in table.iloc[:, at]], table.index, object))
+            table.isetitem(
+                at, pd.Series([_one_value(cell, names[at]) for cell in table.iloc[:, at]], table.index, object)
+            )
     return table
 
 

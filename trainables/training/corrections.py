@@ -47,6 +47,8 @@ READER_CORRECTIONS = [
     "earlier releases skipped some images, merged or lost some labels and rows, scaled some pixels wrongly, and took "
     "a text without spaces for one word",
     "iWildCam's images were cropped, where WILDS resizes them whole",
+    "a table's columns each had their own decimal mark, spellings of one label or category were different ones, and "
+    "a column of ratings could be taken for texts",
 ]
 """A reader's corrections change the data's fingerprint, and so every key. This explains that to a stored sweep."""
 

@@ -8,6 +8,7 @@ from trainables.upgrade.stored import Document, Read
 
 _COLUMNS = "tokenizer/columns.json"
 _KINDS = {"as numbers": "number", "as dates": "date", "as categories": "category"}
+_ROLE = re.compile(r"'([^']*)' as the (input|split|group|domain)")
 _USE = re.compile(r"((?:'.*?'(?:, )?)+)(?: and [\d,]+ more)? (as (?:numbers|dates|categories)|left out as [a-z ]+)[;.]")
 
 
@@ -29,13 +30,18 @@ def upgrade_bundle(manifest: Document, read: Read) -> dict[str, bytes]:
 def upgrade_folder(identity: Document, config: Document, read: Read) -> None:
     """Adds to ``identity["settled"]`` how each column was read."""
     data = identity["data"]
-    if not data.get("from_table") or config.get("data", {}).get("name") != "files":
+    if config.get("data", {}).get("name") != "files":
+        return
+    settled = identity["settled"]["data"]
+    if "/in-memory/" in str(config["data"].get("path")):  # the names of X's columns gave them roles
+        for note in data.get("notes", ())[:1]:
+            settled |= {f"{role}_column": title for title, role in _ROLE.findall(note)}
+    if not data.get("from_table"):
         return
     kinds = {}
     for note in (note for note in data["notes"] if note.startswith("Features: ")):
         for names, use in _USE.findall(note):
             kinds |= dict.fromkeys(names[1:-1].split("', '"), _KINDS.get(use, "ignore"))
-    settled = identity["settled"]["data"]
     if content := read(f"best/{_COLUMNS}"):
         columns = json.loads(content)["columns"]
         kinds |= {column["name"]: column["kind"] for column in columns}

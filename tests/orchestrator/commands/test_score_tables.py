@@ -92,7 +92,7 @@ def test_from_a_table_to_a_report_and_decisions(run):
     assert told["calibrators"][told["chosen"]]["slope"] == pytest.approx(1, abs=0.15)
     page = Path("s-calibrator/report.html").read_text()
     assert all(text in page for text in ("Detecting ill", "site &lt;b&gt;Oslo", "Risk against coverage"))
-    assert "500 independent examples" in Path("s-calibrator/model-card.md").read_text()
+    assert "in 500 independent groups" in Path("s-calibrator/model-card.md").read_text()
 
     for _ in range(2):
         run("predict", "s-calibrator", "s.csv", "--coverage=0.9", "--max-error=0.15", "--out=p.csv")

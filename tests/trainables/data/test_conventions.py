@@ -84,6 +84,10 @@ def test_dates_in_every_usual_form_are_days(tmp_path, form):
     assert seen(saved(tmp_path, day=[f"{day:{form}}" for day in DAYS])) == days
 
 
+def test_numbers_in_a_column_of_dates_are_those_of_a_spreadsheet(tmp_path):
+    assert seen(saved(tmp_path, day=[25570, 19700105]), kinds={"day": "date"}) == [1, 4]
+
+
 def test_an_order_of_dates_that_cannot_be_told_is_asked_for(tmp_path):
     path = saved(tmp_path, day=["01/02/1970", "01/03/1970"])
     with pytest.raises(InputError, match=r"'01/02/1970' in 'day' is ambiguous.*data\.date_order=dmy"):
@@ -155,6 +159,13 @@ def test_a_files_ratings_and_categories_are_features_beside_its_label(tmp_path):
     path = saved(tmp_path, review=[1, 2, 3, 4, 5], category=["toys", "books", "dvd"])
     assert kinds(path) == {"review": "number", "category": "category"}
     assert "'review' as the domain" in notes(path, site_column="review")
+
+
+def test_rows_that_a_spreadsheet_adds_are_no_examples(tmp_path):
+    path = saved(tmp_path, name=["ann", "bob", "cy"], x=[1, 2, 3])
+    header, *lines = path.read_text().splitlines()
+    (tmp_path / "more.csv").write_text("\n".join(["```", header, "-,-,-", *lines, "Total,120,", "```"]))
+    assert load(path=tmp_path / "more.csv").info.fingerprint == load(path=path).info.fingerprint
 
 
 def test_a_file_without_a_header_is_told_so(tmp_path):

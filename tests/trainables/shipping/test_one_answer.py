@@ -104,11 +104,15 @@ def in_memory(table):
         records,
         [{key.upper() if n % 2 else key: cell for key, cell in row.items()} for n, row in enumerate(records)],
         table.to_dict("list"),
+        {name: cells.to_numpy() for name, cells in table.astype({"day": "datetime64[ns]"}).items()},
+        read_back.convert_dtypes(dtype_backend="pyarrow"),
     ]
 
 
 @pytest.mark.parametrize("trained_on", ["american", "german"])
-def test_a_row_has_one_answer_in_any_batch_container_and_order(sweep_here, run, without_ray, capfd, monkeypatch, trained_on):
+def test_a_row_has_one_answer_in_any_batch_container_and_order(
+    sweep_here, run, without_ray, capfd, monkeypatch, trained_on
+):
     monkeypatch.setattr(sys, "path", [*sys.path])  # loading adds the model's code
     bundle, model = train(sweep_here, trained_on), served()
     random = np.random.default_rng(1)
@@ -121,9 +125,15 @@ def test_a_row_has_one_answer_in_any_batch_container_and_order(sweep_here, run, 
         expected = pytest.approx(answers[members], abs=1e-6)
         with warnings.catch_warnings(action="error"):
             assert all(bundle.predict(container) == expected for container in in_memory(table))
+        assert bundle.decide(table)[["p(ill)", "p(well)"]].to_numpy() == expected
         sent = json.loads(table.to_json(orient="records", date_format="iso"))
         split = {"columns": list(table), "data": [list(row.values()) for row in sent]}
-        for body in ({"inputs": sent}, {"dataframe_records": sent}, {"dataframe_split": split}, as_text(table, "plain")):
+        for body in (
+            {"inputs": sent},
+            {"dataframe_records": sent},
+            {"dataframe_split": split},
+            as_text(table, "plain"),
+        ):
             assert over_http(model, body) == expected
         table.to_excel("new.xlsx", index=False)
         pd.read_csv(io.StringIO(table.to_csv(index=False)), parse_dates=["day"]).to_parquet("new.parquet")

@@ -43,6 +43,25 @@ def test_fractions_stay_fractions_in_any_batch(run):
     assert "0.8 could be either" in run("predict", "c", "mixed.csv", status=2)[1]
 
 
+def test_a_score_has_one_answer_in_any_batch_container_and_order(run):
+    everyone = pd.DataFrame({"label": Y, "site": "Oslo", "probability (%)": (100 * P).round(3)})
+    bundle = peacock.calibrate(everyone, calibrators="platt", out="c").bundle
+    answers = bundle.calibrate(probabilities=P)[:, 1]
+    random = np.random.default_rng(1)
+    for members in (P.argsort()[:1], P.argsort()[:3], random.permutation(400)[:1], random.permutation(400)[:30]):
+        table = everyone.iloc[members, random.permutation(3)]
+        expected = pytest.approx(answers[members], abs=1e-5)
+        for container in (table, table.astype(str), pl.from_pandas(table)):
+            assert bundle.calibrate(container)[:, 1] == expected
+        assert bundle.decide(table)["p(1)"].to_numpy() == expected
+        for form in ({}, {"sep": ";", "decimal": ","}, {"sep": "\t", "decimal": ","}):
+            assert predicted(run, table.to_csv(**form)) == expected
+        table.to_excel("new.xlsx")
+        table.to_parquet("new.parquet")
+        for name in ("new.xlsx", "new.parquet"):
+            assert pd.read_csv(io.StringIO(run("predict", "c", name)[0]))["p(1)"].to_numpy() == expected
+
+
 @pytest.mark.parametrize(
     "columns, flags",
     [

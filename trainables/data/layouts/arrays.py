@@ -9,7 +9,7 @@ import torch
 
 from trainables.data.layouts import limits
 from trainables.data.layouts.labels import refuse_non_classes
-from trainables.data.layouts.listing import SPLIT_NAMES, LayoutOptions, Listing
+from trainables.data.layouts.listing import SPLIT_NAMES, LayoutOptions, Listing, ModelLayout
 from trainables.data.pixels import as_pixels
 from trainables.errors import InputError
 from trainables.support.wording import listed
@@ -41,6 +41,11 @@ def load_arrays(path: Path) -> dict[str, np.ndarray]:
 
 
 def read_arrays(path: Path, options: LayoutOptions) -> Listing:
+    if options.kinds and not isinstance(options, ModelLayout):
+        raise InputError(
+            f"data.kinds is for a table, and {path.name} holds arrays. Give a table's file, or a DataFrame that has "
+            "the label column too."
+        )
     arrays = load_arrays(path)
     found = _pairs(arrays, path)
     classes, columns = (arrays.get(name, np.empty(0)).astype(str).ravel().tolist() for name in ("classes", "columns"))

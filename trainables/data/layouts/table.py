@@ -257,9 +257,9 @@ def _header_tests(wanted: Mapping[str, Names], features: Sequence[str]) -> list[
     tests: list[IsHeader] = [lambda header: 2 * len(matches(header, names)) >= len(names)] if names else []
     if needed:
         tests.append(lambda header: all(matches(header, own) for own in needed))
-    # A table of features has no input column. A cell `y` is more often an answer than a title.
-    for rank in wanted.get("label", ()):
-        tests.append(lambda header, rank=rank: len(header) > 1 and bool(matches(header, rank)))  # type: ignore[misc]
+    if "label" in wanted:  # a table of features has no input column, and a cell `y` is more often an answer
+        usual = flat(wanted["label"][:2])
+        tests.append(lambda header: len(header) > 1 and bool(matches(header, usual)))
     return tests
 
 

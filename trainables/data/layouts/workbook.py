@@ -53,7 +53,8 @@ def _rows(sheet: Any, path: Path) -> Iterator[Filled]:
 def _value(cell: Any) -> Any:
     if isinstance(cell.value, str):
         return cell.value.strip()
-    return Percentage(cell.value) if cell.data_type == "n" and cell.number_format.endswith("%") else cell.value
+    is_scaled = cell.data_type == "n" and cell.number_format.endswith(("0%", "#%", " %"))
+    return Percentage(cell.value) if is_scaled else cell.value
 
 
 def _table(sheets: dict[str, Iterator[Filled]], tests: Sequence[IsHeader], path: Path) -> Sheet:

@@ -77,7 +77,9 @@ class TableEncoding(Strict):
     def _typed(self, table: pd.DataFrame, own: Notation) -> Typed:
         """The columns are found by name."""
         cells = table.iloc[:, locate(self.names, list(map(str, table.columns)), "The table")]
-        return typed(cells.set_axis(self.names, axis=1).reset_index(drop=True), "the input", own, self.kinds, self.notation)
+        return typed(
+            cells.set_axis(self.names, axis=1).reset_index(drop=True), "the input", own, self.kinds, self.notation
+        )
 
     def save(self, folder: Path) -> None:
         folder.mkdir()

@@ -150,7 +150,7 @@ def _fitted(name: str, kind: Kind, cells: pd.Series, embed_numbers: bool) -> Col
 
 
 def _percentages(cells: pd.Series) -> Any:
-    distinct = cells.unique().tolist() if cells.dtype.kind == "O" else []
+    distinct = cells.unique().tolist() if cells.dtype.kind in "OU" else []
     if any(isinstance(cell, Percentage) for cell in distinct):
         return "fractions"
     return "points" if any(isinstance(cell, str) and "%" in cell for cell in distinct) else None

@@ -75,7 +75,7 @@ def _presumed_decimal(cell: str, own: Notation, trained: Notation | None) -> str
     if trained and known and own.delimiter in (None, trained.delimiter):
         return known
     if own.delimiter not in _HABITS:
-        return mark if mark == (known or (None if own.delimiter else "point")) else None
+        return "point" if mark == "point" and not own.delimiter else None
     habit = _HABITS[own.delimiter]
     return habit if habit in (mark, known or "point") else None
 
@@ -109,7 +109,8 @@ def typed(
     or dates, if most of its different cells do.
     """
     columns = dict(table.items())
-    texts = {name: cells for name, cells in columns.items() if cells.dtype.kind == "O"}
+    kinds = {**{name: "category" for name, cells in columns.items() if cells.dtype == "category"}, **kinds}
+    texts = {name: cells for name, cells in columns.items() if cells.dtype.kind in "OU"}
     plain = {
         name: found
         for name, cells in texts.items()
