@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from orchestrator.export.card import CONFIDENCE, COVERAGES, ERRORS
+from orchestrator.export.card import COVERAGES, ERRORS
 from orchestrator.export.onnx_columns import Columns
 from orchestrator.folder.outputs import check_writable, replace_file, replace_files
 from orchestrator.folder.store import LocalStore
@@ -154,5 +154,5 @@ def _metadata(contents: Contents, columns: Columns | None) -> dict[str, Any]:
         metadata["resize"] = {"filter": "bilinear" if info.stretched else "bicubic", "crop": not info.stretched}
     if guarantees := contents.guarantees:
         metadata["set_cutoffs"] = {share: guarantees.cutoffs(share, len(classes))[0] for share in COVERAGES}
-        metadata["thresholds"] = {error: guarantees.threshold(error, CONFIDENCE) for error in ERRORS}
+        metadata["thresholds"] = {error: guarantees.threshold(error) for error in ERRORS}
     return metadata

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from orchestrator.errors import NotSaved
+from orchestrator.errors import NotSaved, SweepStopped
 from orchestrator.folder.store import LocalStore, Store, partial_name
 from trainables.errors import InputError
 
@@ -73,9 +73,15 @@ def _swap(store: Store, staged: dict[str, str | None]) -> list[str]:
             undo.append((target, source))
             store.move(source, target)
     except BaseException:
-        for source, target in reversed(undo):
-            if store.exists(source):
-                store.move(source, target)
+        try:
+            for source, target in reversed(undo):
+                if store.exists(source):
+                    store.move(source, target)
+        except OSError as error:
+            raise SweepStopped(
+                f"{store.url} failed while its files were changing places ({error}), so some are missing. The earlier "
+                "ones are kept under hidden names. Once it works, run this again."
+            ) from None
         raise
     return list(old.values())
 
