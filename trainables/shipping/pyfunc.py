@@ -42,13 +42,25 @@ class _Model:
         info = self._info
         if info is None or info.from_table:
             return inputs
-        if info.kind == "features" and isinstance(inputs, pd.DataFrame) and len(info.shape) > 1:
-            is_flattened = inputs.shape[1] == math.prod(info.shape)  # as MLflow puts a tensor in a table
-            inputs = inputs.to_numpy().reshape(-1, *info.shape) if is_flattened else inputs.squeeze(axis=1)
+        if info.kind == "features" and not info.columns:
+            inputs = _unflattened(inputs, info.shape)
         examples = examples_in(inputs, info)
         if info.kind != "images" or isinstance(examples, np.ndarray):
             return examples
         return [_image_file(item, row) if isinstance(item, str) else item for row, item in enumerate(examples)]
+
+
+def _unflattened(inputs: Any, shape: tuple[int, ...]) -> Any:
+    """MLflow puts an array in a table either as one column of lists, or with a numbered column for each value."""
+    if isinstance(inputs, list) and inputs and all(isinstance(row, dict) for row in inputs):
+        inputs = pd.DataFrame(inputs)
+    if not isinstance(inputs, pd.DataFrame):
+        return inputs
+    if inputs.shape[1] != math.prod(shape):
+        return inputs.iloc[:, 0].tolist() if inputs.shape[1] == 1 else inputs
+    if all(str(name).isdecimal() for name in inputs.columns):  # JSON's keys have no order
+        inputs = inputs[sorted(inputs.columns, key=int)]
+    return inputs.to_numpy().reshape(-1, *shape).tolist()
 
 
 def _image_file(text: str, row: int) -> io.BytesIO | Path:

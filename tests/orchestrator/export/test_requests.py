@@ -15,7 +15,7 @@ from mlflow.exceptions import MlflowException
 from mlflow.pyfunc import scoring_server
 from PIL import Image
 
-from orchestrator.export.mlflow_model import log_bundle
+from orchestrator.export.mlflow_model import log_bundle, save_model
 from orchestrator.folder.store import LocalStore
 from peacock import InputError, load_bundle
 from tests.helpers import ROOT, hasty
@@ -140,6 +140,8 @@ def test_params_ask_for_decisions_and_a_drifted_batch_is_told_why_it_gets_none(r
     new = mini.RANDOM.normal(size=(200, 3, 2, 2))
     flat = pd.DataFrame(new.reshape(200, -1))
     forms = [{"instances": new.tolist()}, {"dataframe_split": flat.to_dict("split")}, flat.to_csv(index=False)]
+    forms += [{"dataframe_records": flat.iloc[:, ::-1].to_dict("records")}]
+    forms += [{"instances": [{"x": row} for row in new.tolist()]}]
     assert_answers(model, forms, bundle.predict(new))
 
     params = {"max_error": 0.2, "coverage": 0.9}
@@ -149,6 +151,15 @@ def test_params_ask_for_decisions_and_a_drifted_batch_is_told_why_it_gets_none(r
     drifted = post(model, {"inputs": (new + 5).tolist(), "params": params})
     assert not any(row["accepted"] for row in drifted["predictions"]) and "drift" in " ".join(drifted["notes"])
     assert "Unknown params: max_eror" in post(model, {"inputs": new.tolist(), "params": {"max_eror": 0.1}})["message"]
+
+
+def test_a_timm_backbone_asks_for_the_libraries_that_build_it(tmp_path):
+    shutil.unpack_archive(ROOT / "tests/formats/1-backbone-images.tar.xz", tmp_path, filter="data")
+    config = tmp_path / "sweep/best/architecture/backbone/config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"model_type": "timm_wrapper"}))
+    save_model(LocalStore(tmp_path / "sweep"), tmp_path / "logged")
+    listed = {line.partition("==")[0] for line in (tmp_path / "logged/requirements.txt").read_text().split()}
+    assert {"timm", "torchvision", "transformers", "mlflow"} <= listed
 
 
 def test_a_model_that_cannot_be_logged_costs_no_report(run, monkeypatch):
