@@ -14,7 +14,8 @@ from orchestrator.folder.sweep_folder import SweepFolder
 from orchestrator.output.streams import say
 from orchestrator.planning.additions import extras_for, unasked_calibrators
 from orchestrator.planning.defaults import choose
-from orchestrator.planning.preflight import checked_setup, checked_stage
+from orchestrator.planning.network import examined, within_reach
+from orchestrator.planning.preflight import check_settings, checked_stage
 from search_spaces.documents import overlay
 from search_spaces.methods import Catalogue, Variant
 from search_spaces.objective import Objective
@@ -128,7 +129,10 @@ def prepare(request: Request, will_train: bool = True) -> Launch:
     stage = checked_stage(settings, inputs)
     data = stage.stand_in(inputs) if stage else inputs
     _describe(data)
-    setup = checked_setup(variants, settings, data)
+    setup = examined(settings.model_part, data)
+    settings = within_reach(settings, setup)
+    variants = study.variants(settings, Catalogue(settings))
+    check_settings(variants, settings, setup)
     objective = settings.objective_on(data.info)
     return Launch(
         request,

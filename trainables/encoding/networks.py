@@ -142,9 +142,10 @@ def _from_transformers(backbone: Backbone, inputs: DataInfo, architecture: Path 
     with quiet(transformers.logging):
         config = transformers.AutoConfig.from_pretrained(folder)
         if architecture:
-            whole, report = transformers.AutoModel.from_config(config), {"missing_keys": ()}
+            whole, absent = transformers.AutoModel.from_config(config), []
         else:
             whole, report = transformers.AutoModel.from_pretrained(folder, output_loading_info=True)
+            absent = sorted(report["missing_keys"])
     tower = "text_model" if inputs.kind == "texts" else "vision_model"
     model = whole.float().get_encoder() if config.is_encoder_decoder else getattr(whole.float(), tower, whole)
     _check_kind(
@@ -163,7 +164,7 @@ def _from_transformers(backbone: Backbone, inputs: DataInfo, architecture: Path 
     encoder.eval()
     tensors = whole.state_dict(keep_vars=True)
     own = set(encoder.state_dict(keep_vars=True).values())
-    if missing := [name for name in sorted(report["missing_keys"]) if tensors[name] in own]:
+    if missing := [name for name in absent if tensors[name] in own]:
         with (
             torch.enable_grad()
         ):  # a checkpoint need not hold what the features do not depend on, such as BERT's pooler

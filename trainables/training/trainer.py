@@ -18,7 +18,7 @@ from trainables.errors import Diverged
 from trainables.metrics.evaluation import score_logits
 from trainables.metrics.names import History
 from trainables.models.anatomy import examine
-from trainables.models.base import build_network
+from trainables.models.base import Network, build_network
 from trainables.models.classifier import Classifier, Normaliser
 from trainables.models.output_layer import evaluating
 from trainables.support import distributed
@@ -64,8 +64,9 @@ class Trainer:
             device_ids = [device] if device.type == "cuda" else None
             with evaluating(self.model):  # DDP would wait for the gradient of a weight such as DINOv2's mask token
                 unused = unused_parameters(self.model, self.model(self._normalise(rows.to(device))))
+            may_branch = Network.named(spec.model.name)(**spec.model.options).is_users
             self._replica = DistributedDataParallel(
-                self.model, device_ids, forward_sync_buffers=False, find_unused_parameters=bool(unused)
+                self.model, device_ids, forward_sync_buffers=False, find_unused_parameters=may_branch or bool(unused)
             )
         # PyTorch caches compiled code by the network's structure, so a process compiles only for its first trial.
         self._compiled = torch.compile(self._replica, dynamic=False) if compiled else self._replica

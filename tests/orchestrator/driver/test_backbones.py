@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import torch
 import yaml
+from safetensors.numpy import load_file
 
 from orchestrator.planning import encoding
 from orchestrator.planning.launch import prepare
@@ -19,6 +20,7 @@ from search_spaces.request import Request
 from tests.helpers import checkpoints
 from tests.helpers import miniatures as mini
 from tests.helpers.commands import records, results, scored_probabilities, stamps, summary
+from trainables.encoding.backbone import Backbone
 
 OUT = Path("s")
 SWEEP = ["sweep", "baselines", "--methods=ce", "--out=s", "--epochs=4", "--finalists=0", "--components=dual"]
@@ -96,6 +98,16 @@ def test_in_bfloat16_the_held_out_rows_are_still_those_that_the_bundle_computes(
     encoded.clear()
     run(*single, "--out=exact")
     assert sum(encoded) == 48  # bfloat16's do not serve float32
+
+
+def test_stored_features_of_another_precision_do_not_set_the_guarantees(run, images, monkeypatch):
+    """As in a folder of format 1, where every split could be in bfloat16."""
+    monkeypatch.setattr(Backbone, "encoding", lambda backbone, is_held_out: backbone)
+    flags = ["--set=data={cross_fit_below: 0, generated_shift: false}", "--set=backbone.precision=bfloat16"]
+    run(*SWEEP, "--data=d.npz", *EXACT, *flags)
+    predicted = load_bundle(OUT / "best").predict(images)
+    assert np.abs(predicted - scored_probabilities(OUT)).max() > 1e-4
+    assert np.abs(load_file(OUT / "best/guarantees.safetensors")["confidence"] - predicted.max(1)).max() < 1e-5
 
 
 def test_a_fault_of_the_gpu_is_not_blamed_on_a_setting(run, images, monkeypatch):
