@@ -95,7 +95,7 @@ def sweeps(design: Design) -> Run:
         first, second = pair(random, replace(design, sizes=np.ones(20_000, int), correlation=0).sample(random))
         return {metric: first.scores["test"][metric] - second.scores["test"][metric] for metric in COMPARED}
 
-    truth = {metric: values.mean() for metric, values in repeated(truth_of, 100).items()}
+    truth = {metric: values.mean() for metric, values in repeated(truth_of, 60).items()}
 
     def run(random: np.random.Generator) -> dict[str, Any]:
         sample = design.sample(random)

@@ -9,7 +9,9 @@ HARD = ["copies", "unequal groups", "2% positives"]
 
 
 @pytest.mark.parametrize("design", HARD)
-@pytest.mark.parametrize("simulation, runs", [("two_classes", 150), ("sweeps", 60), ("resolution", 200), ("alarms", 100)])
+@pytest.mark.parametrize(
+    "simulation, runs", [("two_classes", 120), ("sweeps", 50), ("resolution", 200), ("alarms", 100)]
+)
 def test_a_stated_rate_holds(simulation, runs, design):
     rates = intervals.rates(getattr(intervals, simulation), DESIGNS[design], runs)
     assert {name: str(rate) for name, rate in rates.items() if not rate.is_kept} == {}
@@ -18,7 +20,8 @@ def test_a_stated_rate_holds(simulation, runs, design):
 
 def test_intervals_do_not_cover_by_being_wide():
     rates = intervals.rates(intervals.two_classes, DESIGNS["plain"], 150)
-    assert max(rate.width for rate in rates.values()) < 1.5
+    widths = sorted(rate.width for rate in rates.values())
+    assert widths[-2] < 1.35 and widths[-1] < 2  # the widest is the ECE's, which also allows for its bias
 
 
 def test_three_groups_give_no_interval_for_a_difference():

@@ -82,6 +82,11 @@ class Outcome:
         return self.plan.complete and self.verdict.winner is not None and self.folder.store.exists(BEST)
 
     @property
+    def quoted(self) -> Candidate | None:
+        """What stands beside another single model: the one in ``best/``, or without it the winner's mean."""
+        return self.shipped_alone if self.has_bundle else self.verdict.winner
+
+    @property
     def reported(self) -> list[str]:
         """``test``, and the groups of shifted splits."""
         return ["test", *shift_groups(self.identity.data.sizes)]

@@ -59,7 +59,7 @@ class Resampled:
     def chance_ece(self, lots: int) -> float:
         """What chance may add to the ECE. The draws of few ``lots`` understate it."""
         errors = self._shares_of_ece.std(0) * lots / max(1, lots - 2)
-        return chance_excess(self._shares_of_ece.mean(0).numpy(), errors.numpy())
+        return chance_excess(self._shares_of_ece.mean(0).numpy(), errors.numpy(), caution=1)
 
     def _accuracy(self) -> Tensor:
         return self._means(self._correct)[:, 0]

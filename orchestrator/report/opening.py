@@ -15,7 +15,7 @@ def caveats(found: Findings) -> list[str]:
     counts = found.outcome.counts
     winner = found.verdict.winner
     lines = [warning for warning in found.outcome.warnings if warning not in found.outcome.doubts[:1]]
-    if winner and (weak := weakness(found.outcome.identity, winner)):
+    if (quoted := found.outcome.quoted) and (weak := weakness(found.outcome.identity, quoted)):
         lines.append(weak)
     lines += [note for note in found.data.notes if NO_BACKBONE in note]
     if (cut := cut_note_in(found.data.notes)) and not any(cut in line for line in found.outcome.doubts):

@@ -50,8 +50,8 @@ def format_outcome(outcome: Outcome) -> str:
     if verdict.winner:
         title = f"Winner: {verdict.winner.method} with {verdict.winner.calibrator}"
         blocks.append("\n".join([title, *map(_wrapped, [advice(outcome), *evidence(outcome)])]))
-        if comparison := beside_reference(outcome.identity, verdict.winner):
-            blocks.append("\n".join(filter(None, [comparison, weakness(outcome.identity, verdict.winner)])))
+        if (own := outcome.quoted) and (comparison := beside_reference(outcome.identity, own)):
+            blocks.append("\n".join(filter(None, [comparison, weakness(outcome.identity, own)])))
         if warnings:
             blocks.append("Read the warnings above before you rely on that.")
     name = quote(str(folder))

@@ -4,7 +4,8 @@ https://arxiv.org/abs/1706.04599
 """
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any, Literal
 
@@ -12,8 +13,9 @@ import torch
 from torch import Tensor, nn
 
 from trainables.calibrators.base import Calibrator
+from trainables.calibrators.predictions import Predictions
 from trainables.metrics.evaluation import checked, evaluate
-from trainables.metrics.probabilities import warn_of_probabilities
+from trainables.metrics.probabilities import look_like_probabilities, refuse_probabilities
 from trainables.parts.registry import register
 
 _LOWEST = 0.01
@@ -47,15 +49,22 @@ class TemperatureScaling(Calibrator):
 
     def fit(self, logits: Tensor, labels: Tensor, features: Tensor | None = None) -> None:
         logits, labels = checked(logits, labels)
-        warn_of_probabilities(logits, "Pass their logarithm.")
+        refuse_probabilities(logits)
         if metric := self.options.grid:
             grid = [tenths / 10 for tenths in range(1, 101)]
-            best = min(grid, key=lambda value: evaluate(logits.double() / value, labels, only=metric)[metric])
+            log_probs = logits.double().log_softmax(1)
+            best = min(grid, key=lambda value: evaluate(log_probs / value, labels, only=metric)[metric])
         else:
             best = solve_temperature(logits, labels)
         if best in (_LOWEST, _HIGHEST):
             warnings.warn(f"The temperature ended on its bound, {best:g}: {_cause(best, logits, labels)}", stacklevel=2)
         self.temperature.fill_(best)
+
+    def fit_splits(self, splits: Sequence[Predictions]) -> None:
+        """A network's own outputs are its logits, even if they look like probabilities."""
+        whole = splits[0] if len(splits) == 1 else Predictions.join(splits)
+        logits = whole.logits.log_softmax(1) if look_like_probabilities(whole.logits) else whole.logits
+        super().fit_splits([replace(whole, logits=logits)])
 
     def forward(self, logits: Tensor, features: Tensor | None = None) -> Tensor:
         return logits / self.temperature

@@ -97,7 +97,8 @@ class Binary:
         gaps = Estimate.mean(sums, self._sizes, np.maximum(seen, expected))
         ece = Estimate.mean(sums @ np.sign(gaps.value), self._sizes[:, 0], residuals @ residuals)
         low, high = ece.bounds(0, 1)
-        return Measure.of(ece.value, ((low - chance_excess(gaps.value, np.sqrt(gaps.variance))).clip(0), high))
+        excess = chance_excess(gaps.value, np.sqrt(gaps.variance), caution=2)
+        return Measure.of(ece.value, ((low - excess).clip(0), high))
 
     def intercept(self) -> Measure:
         """With the slope held at 1."""

@@ -90,11 +90,11 @@ class Estimate:
 
 
 @np.errstate(all="ignore")
-def chance_excess(gaps: np.ndarray, errors: np.ndarray) -> float:
+def chance_excess(gaps: np.ndarray, errors: np.ndarray, caution: float) -> float:
     """What chance may add to the sum of the sizes of ``gaps``, which have these standard errors.
 
-    An ECE is such a sum. Chance raises it the more, the nearer a true gap is to zero, so each is taken to be a standard
-    error nearer than it was measured.
+    An ECE is such a sum. Chance raises it the more, the nearer a true gap is to zero, so each is taken to be
+    ``caution`` standard errors nearer than it was measured.
     """
-    z = (np.abs(gaps) / errors - 1).clip(0)
+    z = (np.abs(gaps) / errors - caution).clip(0)
     return float(np.nansum(2 * errors * (np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi) - z * ndtr(-z))))

@@ -12,7 +12,7 @@ from torch import Tensor
 from trainables.errors import InputError, unknown
 from trainables.metrics.groups import design_effects
 from trainables.metrics.names import FLOOR, METRICS
-from trainables.metrics.probabilities import warn_of_probabilities
+from trainables.metrics.probabilities import refuse_probabilities
 from trainables.metrics.smooth import GRID, smooth_ece
 
 BINS = 15
@@ -104,7 +104,7 @@ def evaluate(
     for name in set(names) - {*METRICS, FLOOR}:
         raise unknown("metric", name, [*METRICS, FLOOR])
     z, y = checked(logits, labels)
-    warn_of_probabilities(z, "Pass their logarithm.")
+    refuse_probabilities(z)
     return _Scorer(z, y, _checked_groups(groups, len(y)), bins, include_lowest, names).scores()
 
 

@@ -1,18 +1,21 @@
 """Tells probabilities from logits. Taken for logits, they would be scored and calibrated wrongly, without a fault."""
 
-import warnings
-
 import torch
 from torch import Tensor
+
+from trainables.errors import InputError
 
 _ROWS_SEEN = 200
 _SUM_TOLERANCE = 0.02  # bfloat16 keeps under three digits
 _ROUNDING_STEPS = (0.1, 0.01, 0.001)
 
 
-def warn_of_probabilities(logits: Tensor, advice: str) -> None:
-    if logits.ndim == 2 and look_like_probabilities(logits):
-        warnings.warn(f"These logits look like probabilities, which gives a wrong result. {advice}", stacklevel=3)
+def refuse_probabilities(logits: Tensor) -> None:
+    if look_like_probabilities(logits):
+        raise InputError(
+            "These logits look like probabilities: each row sums to 1, or to 100. Pass their logarithm. If they really "
+            "are logits, pass their log_softmax, which gives the same result."
+        )
 
 
 def look_like_probabilities(values: Tensor) -> bool:

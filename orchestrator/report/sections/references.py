@@ -10,7 +10,7 @@ from orchestrator.report.table import Cell, Figure, Table
 
 def sections(found: Findings) -> Iterator[Section]:
     identity = found.outcome.identity
-    winner = found.verdict.winner
+    winner = found.outcome.quoted
     if winner is None or not identity.references:
         return
     own = winner.scores["test"]
@@ -28,6 +28,6 @@ def sections(found: Findings) -> Iterator[Section]:
     table = Table("references", "Scores on test.", ["Model", "Accuracy (%)", "NLL", "ECE (%)"], rows, labels=1)
     yield Section(
         "Is the network good enough?",
-        [text, weakness(identity, winner) or "None of them is clearly better than the winner."],
+        [text, weakness(identity, winner) or "None of them is much better than the winner."],
         tables=[table],
     )

@@ -44,5 +44,7 @@ def test_seeds_that_differ_widely_on_one_shift_are_warned_of(accuracies, rows, i
     sources = save(dict.fromkeys(["test", "shift/blur"], np.arange(rows)))
     folder = SimpleNamespace(store=SimpleNamespace(read=lambda _: sources))
     steady = {"accuracy": 0.9, "ece": 0.02}
-    warning = adequacy.unsteady_seeds(folder, [{"test": steady, "shift/blur": steady | {"accuracy": a}} for a in accuracies])
+    warning = adequacy.unsteady_seeds(
+        folder, [{"test": steady, "shift/blur": steady | {"accuracy": a}} for a in accuracies]
+    )
     assert ("on shift/blur, their accuracy ranges from 33.0% to 87.0%" in warning) if is_said else warning is None

@@ -9,6 +9,7 @@ from scipy.special import expit
 
 import peacock
 from tests.helpers.problems import drawn
+from trainables import evaluate
 
 
 def calibrated(*arguments, **keywords):
@@ -63,5 +64,5 @@ def test_copies_do_not_make_chance_look_clear():
         table = pd.DataFrame({"label": labels, "probability": risk, "group": range(120), "split": ["val", "test"] * 60})
         results.append(calibrated(table.loc[table.index.repeat(30)], calibrators="platt"))
     assert [(result.chosen, result.warning) for result in results] == [("none", None)] * 10
-    once = peacock.evaluate(np.log(np.column_stack([1 - risk, risk]))[1::2], labels[1::2])["ece_floor"]
+    once = evaluate(np.log(np.column_stack([1 - risk, risk]))[1::2], labels[1::2])["ece_floor"]
     assert results[-1].scores["none"]["ece_floor"] == pytest.approx(once, rel=0.01)
