@@ -19,7 +19,7 @@ from mlflow.protos.databricks_pb2 import BAD_REQUEST
 from mlflow.pyfunc import PyFuncModel, scoring_server
 
 from trainables.errors import InputError
-from trainables.shipping.pyfunc import _load_pyfunc
+from trainables.shipping.pyfunc import FROM_CSV, _load_pyfunc
 
 __all__ = ["_load_pyfunc"]
 
@@ -52,7 +52,9 @@ def _request(body: bytes, content_type: str) -> tuple[Any, dict[str, Any]]:
         if kind == scoring_server.CONTENT_TYPE_JSON:
             return _from_json(json.loads(body))
         if kind == scoring_server.CONTENT_TYPE_CSV:
-            return pd.read_csv(io.BytesIO(body), dtype=str, keep_default_na=False), {}
+            table = pd.read_csv(io.BytesIO(body), dtype=str, keep_default_na=False)
+            table.attrs[FROM_CSV] = True
+            return table, {}
         if kind == scoring_server.CONTENT_TYPE_PARQUET:
             return pd.read_parquet(io.BytesIO(body)), {}
     except (ValueError, TypeError, OSError, RecursionError) as error:

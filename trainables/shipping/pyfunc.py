@@ -19,6 +19,11 @@ from trainables.shipping.bundle import Bundle
 from trainables.shipping.examples import examples_in
 from trainables.shipping.loading import load_contents
 
+FROM_CSV = "peacock.from_csv"
+"""Among a DataFrame's ``attrs`` if its cells are the text of a CSV request, which is read as that file would be."""
+_SERVERS = ("mlflow", "peacock_loader")
+"""The second answers requests from within the logged model, so it is not among the installed libraries."""
+_TEST_RUNNERS = ("_pytest", "unittest")
 _FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "JPEG2000")
 """Of the others that Pillow knows, some are programs, which could read files."""
 
@@ -28,6 +33,7 @@ class _Model:
         contents = load_contents(Path(path), "cpu", trust_plugins=True)  # an MLflow model is code already
         self._bundle = Bundle(contents)
         self._info = contents.manifest.inputs
+        self._encoding = contents.preprocess.encoding if contents.preprocess else None
         self._lock = threading.Lock()  # a server calls from many threads, and drift is watched through one hook
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> np.ndarray | pd.DataFrame:
@@ -40,6 +46,8 @@ class _Model:
     def _sent(self, inputs: Any) -> Any:
         """The examples, with no string left that could be taken for a path."""
         info = self._info
+        if self._encoding and isinstance(inputs, pd.DataFrame) and inputs.attrs.get(FROM_CSV):
+            return self._encoding.from_csv(inputs)
         if info is None or info.from_table:
             return inputs
         if info.kind == "features" and not info.columns:
@@ -81,7 +89,7 @@ def _image_file(text: str, row: int) -> io.BytesIO | Path:
 
 
 def _is_called_by_a_script() -> bool:
-    """Whether only the user's own functions lie between the top of a script or a notebook's cell and the model.
+    """Whether only the user's own functions lie between the model and a script, a notebook's cell or a test.
 
     A request always comes through a library: a server, a queue's worker, an event loop or a thread.
     """
@@ -94,13 +102,17 @@ def _is_called_by_a_script() -> bool:
         if frame.f_code.co_name == "<module>":
             return True
         frame = frame.f_back
-    return False
+    return frame is not None and _package(frame) in _TEST_RUNNERS
+
+
+def _package(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
 def _is_in_a_library(frame: FrameType) -> bool:
-    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    package = _package(frame)
     is_installed = not {"site-packages", "dist-packages"}.isdisjoint(Path(frame.f_code.co_filename).parts)
-    return is_installed or package == "mlflow" or package in sys.stdlib_module_names
+    return is_installed or package in _SERVERS or package in sys.stdlib_module_names
 
 
 def _load_pyfunc(path: str) -> _Model:

@@ -1,5 +1,6 @@
 """What a logged model answers through MLflow's server, and what it keeps to itself."""
 
+import asyncio
 import base64
 import json
 import shutil
@@ -100,8 +101,13 @@ def test_a_path_is_opened_for_a_script_and_for_nobody_else(logged):
     expected = bundle.predict("cat.png")
     exec("def ask(): return model.predict(['cat.png'])\nanswer = ask()", script := {"model": model})
     assert np.array_equal(script["answer"], expected) and np.array_equal(model.predict([Path("cat.png")]), expected)
+    assert np.array_equal(model.predict(["cat.png"]), expected)
+
+    async def handler():
+        return script["ask"]()
+
     with pytest.raises(InputError, match="opens no path"):
-        script["ask"]()  # pytest calls this, as a server would
+        asyncio.run(handler())
     with ThreadPoolExecutor() as threads, pytest.raises(InputError, match="opens no path"):
         threads.submit(exec, "model.predict(['cat.png'])", script).result()
 
@@ -122,7 +128,7 @@ def test_a_row_has_its_own_answer_in_each_form_and_no_value_is_logged(run, logge
     rows = [usual | {"dose": 1.234}, usual | {"dose": "2,5"}, usual | {"dose": None, "ward": None}]
     alone = np.concatenate([bundle.predict([row]) for row in rows])
     assert_answers(model, requests(rows)[:-1], alone)
-    assert_answers(model, requests([usual | {"dose": "1,234"}, *rows[1:]])[-1:], alone)
+    assert_answers(model, requests([rows[0], usual | {"dose": 2.5}, rows[2]])[-1:], alone)
     assert_answers(model, [{"instances": [*rows[:2], usual | {"ward": None}]}], alone)
 
     (folder,) = Path("artifacts").glob("*/*/model-*")
