@@ -31,6 +31,7 @@ from trainables.shipping.calibrated import CalibratedModel
 from trainables.shipping.comparison import Entry, assess, assess_current, calibrator_parts, choose
 from trainables.shipping.evidence import Evidence, from_arrays, from_file, from_table
 from trainables.shipping.loading import Contents, load_contents
+from trainables.shipping.manifest import Manifest
 from trainables.shipping.new_site import NewSite, read_site
 from trainables.shipping.remarks import harm, remarks
 from trainables.shipping.score_table import ScoreOptions, read_score_table
@@ -95,13 +96,15 @@ def calibrate(
     positive_index(evidence.positive, evidence.classes)
     entries, notes = _compare(evidence, earlier, names, options)
     chosen = choose(entries)
-    contents = _contents(chosen, evidence, earlier, source, site)
+    warning = harm(chosen, entries)
+    manifest = export.describe(chosen, evidence, earlier.manifest if earlier else None, source, warning)
+    contents = _contents(manifest, chosen, earlier, site)
     result = CalibrationResult(
         bundle=Bundle(contents),
         chosen=chosen.name,
         scores={entry.name: {**entry.scores, "val_nll": float(entry.held_out_nll.mean())} for entry in entries},
         notes=tuple(dict.fromkeys([*evidence.notes, *remarks(evidence, entries), *notes, *chosen.warnings])),
-        warning=harm(chosen, entries),
+        warning=warning,
         fitted_rows=len(evidence.val.labels),
         test_rows=len(evidence.test.labels) if evidence.test else 0,
         is_cross_fitted=evidence.is_cross_fitted,
@@ -124,15 +127,13 @@ def _shares(contents: Contents) -> dict[str, float]:
     return dict(zip(contents.manifest.classes, contents.manifest.priors, strict=False))
 
 
-def _contents(
-    chosen: Entry, evidence: Evidence, earlier: Contents | None, source: Path | None, site: NewSite | None
-) -> Contents:
+def _contents(manifest: Manifest, chosen: Entry, earlier: Contents | None, site: NewSite | None) -> Contents:
     """The rows that certify it are from now on what it finds usual, with the others if they were drawn from those."""
-    manifest = export.describe(chosen, evidence, earlier.manifest if earlier else None, source)
+    test = chosen.evidence.test
     module = CalibratedModel(earlier.module.classifier if earlier else None, chosen.calibrator, manifest).eval()
-    guarantees = guarantees_from(chosen.applied(evidence.test)) if evidence.test else None
+    guarantees = guarantees_from(chosen.applied(test)) if test else None
     if earlier is None or site is None:
-        return Contents(manifest, module, guarantees=guarantees, profile=profile_of(chosen.scored(evidence), {}))
+        return Contents(manifest, module, guarantees=guarantees, profile=profile_of(chosen.scored(), {}))
     return replace(
         earlier,
         manifest=manifest,

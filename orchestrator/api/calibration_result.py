@@ -23,7 +23,7 @@ class CalibrationResult:
     """``[calibrator][metric]``, on the test rows. Without a split, each row is scored by a fit that did not see it."""
     notes: tuple[str, ...]
     warning: str | None = None
-    """Set if the chosen calibrator does clearly worse than none on the test rows."""
+    """Set if the scores or the chosen calibrator swap classes, or if it is clearly worse than none on the test rows."""
     fitted_rows: int = 0
     test_rows: int = 0
     is_cross_fitted: bool = False

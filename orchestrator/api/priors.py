@@ -67,9 +67,8 @@ def _estimated(bundle: Contents, predicted: Predicted, old: list[float]) -> list
         raise InputError("There are no inputs to estimate the class frequencies from. Give some hundreds.")
     rows = float(len(predicted.probabilities))
     if bundle.profile:
-        measures = predicted.measures | of_probabilities(probabilities)
-        rows = bundle.profile.worth(measures)
-        if (change := bundle.profile.compare(measures)).kind == "drift":
+        rows = bundle.profile.worth(predicted.measures | of_probabilities(probabilities))
+        if (change := bundle.profile.compare(predicted.for_drift())).kind == "drift":
             raise InputError(
                 "The class frequencies cannot be estimated, because the inputs have drifted: they differ from the "
                 f"held-out examples in {what_drifted(bundle, change)}. {instead}"

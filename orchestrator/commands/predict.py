@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
     values = merged(assignments(args.set))
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
         names, predicted = predict_files(contents, args.inputs, values.pop("data", {}) | values, args.batch_size, _note)
-    decisions = decide(contents, asked, predicted.probabilities, predicted.measures)
+    decisions = decide(contents, asked, predicted)
     for note in (*(str(warning.message) for warning in caught), *decisions.notes):
         _note(note)
     if decisions.warning:

@@ -41,7 +41,9 @@ def origin_after(earlier: Manifest | None, source: Path | None, **facts: JsonVal
     return {"made_by": _MADE_BY, "from": source.resolve().name if source else "arrays", **method, **facts}
 
 
-def describe(chosen: Entry, evidence: Evidence, earlier: Manifest | None, source: Path | None) -> Manifest:
+def describe(
+    chosen: Entry, evidence: Evidence, earlier: Manifest | None, source: Path | None, warning: str | None
+) -> Manifest:
     scores: JsonValue = {"held out": {name: value for name, value in chosen.scores.items() if math.isfinite(value)}}
     manifest = earlier or Manifest(
         classes=evidence.classes,
@@ -58,7 +60,7 @@ def describe(chosen: Entry, evidence: Evidence, earlier: Manifest | None, source
         **priors_of(chosen.applied(evidence.val)),
         "guaranteed_for": "predictions",
         "positive": evidence.positive and evidence.classes[positive_index(evidence.positive, evidence.classes)],
-        "origin": origin_after(earlier, source, fitted_on=len(evidence.val.labels), scores=scores),
+        "origin": origin_after(earlier, source, fitted_on=len(evidence.val.labels), scores=scores, warning=warning),
     }
     return manifest.model_copy(update=changes)
 

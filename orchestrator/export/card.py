@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from orchestrator.output.markdown import escaped
-from trainables.decisions.guarantees import CONFIDENCE as CONFIDENCE
-from trainables.decisions.guarantees import Guarantees
+from trainables.decisions.guarantees import CONFIDENCE, Guarantees
 from trainables.metrics.names import FLOOR
 from trainables.shipping.manifest import Manifest
 from trainables.support.wording import counted, listed
@@ -37,6 +36,8 @@ def model_card(manifest: Manifest, guarantees: Guarantees | None) -> str:
 
 def _model(manifest: Manifest) -> Iterator[str]:
     origin = manifest.origin
+    if origin.get("warning"):
+        yield f"Warning: {origin['warning']}"
     yield f"Classes: {listed(manifest.classes)}."
     if manifest.model and manifest.inputs:
         backbone = f", on {manifest.stage.backbone.name}" if manifest.stage else ""
@@ -73,6 +74,9 @@ def _guarantees(guarantees: Guarantees | None, manifest: Manifest) -> Iterator[s
         yield "They count one prediction drawn from each group."
     else:
         yield "They count predictions, whatever the sizes of the groups that those come in."
+        tested = manifest.inputs.sizes["test"] if manifest.inputs and "fitted_on" not in manifest.origin else 0
+        if (copies := tested - len(guarantees.labels)) > 0:
+            yield f"The test scores above also count {counted(copies, 'copy', 'copies')} of other examples."
     for coverage in COVERAGES:
         cutoff = guarantees.cutoffs(coverage, len(classes))[0]
         rule = f"The classes with a probability of at least {cutoff:.8g} hold the true one {coverage:.0%} of the time."

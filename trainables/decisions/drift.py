@@ -23,9 +23,8 @@ CLASSES = "classes"
 LEAST_CHANGE = 0.1
 """In a share. benchmarks/drift.py shows what becomes of the guarantees on either side of it."""
 FEWEST_ROWS = 30
-_FALSE_ALARMS = 0.005
-_FALSE_DRIFT = 0.01
-"""How often a change of frequencies alone may be taken for drift."""
+_FALSE_ALARMS = 0.01
+"""How often an unchanged batch may be called changed, and a change of frequencies alone be called drift."""
 _QUANTILES = (0.025, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.975, 1)
 _JITTER = 1e-4
 """A cut stands this far from any value, which can differ in its last digits from one batch to the next."""
@@ -37,7 +36,7 @@ _CHUNK_VALUES = 1 << 24
 class Change:
     kind: Literal["none", "too few", "frequencies", "drift"] = "none"
     size: float = 0
-    """The largest difference in a share that is not chance."""
+    """Of the largest difference in a share."""
     where: tuple[tuple[str, int], ...] = ()
     """For drift, the block and column of each measure that shows it, the most changed first."""
 
@@ -95,6 +94,11 @@ class Profile:
         scalars = arrays["crowding"].item(), arrays["repeats_by_nature"].item()
         return cls(dict(sorted(blocks.items())), arrays["counts"], arrays["expected"], *scalars)
 
+    @property
+    def held_out(self) -> float:
+        """How many independent rows it rests on."""
+        return float(self.counts.sum() / self.crowding)
+
     def arrays(self) -> dict[str, np.ndarray]:
         own = {name: np.array(value, ndmin=1) for name, value in vars(self).items() if name != "blocks"}
         return own | {f"{name}.{key}": value for name, one in self.blocks.items() for key, value in vars(one).items()}
@@ -118,27 +122,31 @@ class Profile:
         seen = np.concatenate([self.blocks[name].shares_in(measures[name]) for name in names])
         shares = np.concatenate([self.blocks[name].shares for name in names], 1).astype(np.float64)
 
-        def differences(mixture: np.ndarray, risks: np.ndarray | float) -> np.ndarray:
-            """Zero where it is small, or could be chance."""
+        def changes(mixture: np.ndarray, risks: np.ndarray) -> np.ndarray:
+            """The size of each, or zero where it is small or could be chance."""
             usual = mixture @ shares
             held_out = 1 / (mixture**2 / np.maximum(self.counts, 1)).sum() / self.crowding
-            gaps = np.abs(seen - usual)
-            chances = np.ones(len(gaps))
-            chances[gaps >= least] = _chance(seen[gaps >= least], worth, usual[gaps >= least], held_out)
-            return gaps * (chances < risks)
+            sizes = _sizes(seen, usual)
+            chances = np.ones(len(sizes))
+            chances[sizes >= least] = _chance(seen[sizes >= least], worth, usual[sizes >= least], held_out)
+            return sizes * (chances < risks)
 
-        changed = differences(self.expected, _FALSE_ALARMS / len(seen))
+        size = float(_sizes(seen, self.expected @ shares).max())
+        # The blocks share the risk equally, so that a table's many columns do not drown out the classes.
+        counts = [len(self.blocks[name].cuts) for name in names]
+        portions = 1 / np.repeat(counts, counts) / len(names)
+        changed = changes(self.expected, _FALSE_ALARMS * portions)
         if not changed.any():
-            return Change("too few" if worth < FEWEST_ROWS else "none")
-        risks = _FALSE_DRIFT / 2 / np.where(changed, np.count_nonzero(changed), len(seen))
-        left = differences(self._mixture(seen, shares), risks)
+            return Change("too few" if min(worth, self.held_out) < FEWEST_ROWS else "none", size)
+        risks = _FALSE_ALARMS / 2 * np.where(changed, 1 / np.count_nonzero(changed), portions)
+        left = changes(self._mixture(seen, shares), risks)
         if not left.any():
-            return Change("frequencies", changed.max())
+            return Change("frequencies", size)
         places = [(name, int(column)) for name in names for column in self.blocks[name].columns]
         # A column that has not itself changed is left over only because the mixture was bent to fit the others.
         shown = left * (changed > 0) if (left * changed).any() else left
         where = dict.fromkeys(places[event] for event in np.argsort(-shown, kind="stable") if shown[event])
-        return Change("drift", changed.max(), tuple(where))
+        return Change("drift", size, tuple(where))
 
     def worth(self, measures: Measures) -> float:
         """A batch's, in independent rows. Copies count once, but a batch that is all one input has surely changed."""
@@ -185,6 +193,12 @@ def crowding_of(groups: np.ndarray) -> float:
     """The size of a row's group, on average."""
     sizes = np.unique(groups, return_counts=True)[1]
     return float((sizes**2).sum() / sizes.sum())
+
+
+def _sizes(shares: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """A difference counts up to double in what was rare. A few inputs of a new kind do more harm than a slight change
+    in all of them."""
+    return np.abs(shares - others) / np.maximum(2 * np.sqrt((others * (1 - others)).clip(0)), 0.5)
 
 
 def _chance(shares: np.ndarray, rows: float, others: np.ndarray, other_rows: float) -> np.ndarray:

@@ -11,8 +11,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from trainables.decisions.drift import Change
 from trainables.errors import InputError
-from trainables.shipping.deciding import Asked, check, decide, usual_threshold
+from trainables.shipping.deciding import Asked, check, decide, threshold_for
 from trainables.shipping.loading import Contents, load_contents
 from trainables.shipping.named_scores import in_class_order, named_columns
 from trainables.shipping.predicting import Predicted, from_inputs, from_scores
@@ -85,7 +86,7 @@ class Bundle:
             predicted = from_scores(contents, inputs, features)
         else:
             predicted = from_inputs(contents, inputs, batch_size)
-        decisions = decide(contents, asked, predicted.probabilities, predicted.measures)
+        decisions = decide(contents, asked, predicted)
         _warn(decisions.messages)
         frame = decisions.frame(_names(inputs, len(predicted.probabilities)))
         if isinstance(inputs, pd.DataFrame | pd.Series) and len(inputs) == len(frame):
@@ -103,7 +104,7 @@ class Bundle:
         rows = np.asarray(probabilities if frame is None else in_class_order(frame, self.classes), np.float64)
         if rows.ndim != 2 or rows.shape[1] != len(self.classes) or not np.allclose(rows.sum(1), 1, atol=1e-3):
             raise InputError(f"Pass the N x {len(self.classes)} probabilities that predict or calibrate returned.")
-        decisions = decide(self._contents, Asked(coverage=coverage, by_class=by_class), rows, {})
+        decisions = decide(self._contents, Asked(coverage=coverage, by_class=by_class), Predicted(rows))
         _warn(decisions.messages)
         return decisions.columns["set"]
 
@@ -113,13 +114,13 @@ class Bundle:
 
         It sees no inputs, so it cannot know of drift. ``decide`` does.
         """
-        found, note = usual_threshold(self._contents, max_error, confidence)
+        found, note = threshold_for(self._contents, Change(), max_error, confidence)
         _warn(filter(None, [note]))
         return found
 
     def _watched(self, predicted: Predicted) -> np.ndarray:
         if predicted.probabilities.ndim == 2:
-            _warn(decide(self._contents, Asked(), predicted.probabilities, predicted.measures).messages, depth=4)
+            _warn(decide(self._contents, Asked(), predicted).messages, depth=4)
         return predicted.probabilities
 
 

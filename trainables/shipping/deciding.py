@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
 from typing import Any
@@ -10,14 +10,17 @@ from typing import Any
 import numpy as np
 from pandas import DataFrame
 
-from trainables.decisions.drift import DISTANCE, FEWEST_ROWS, TRAITS, Change, Measures, of_probabilities
+from trainables.decisions.drift import DISTANCE, FEWEST_ROWS, TRAITS, Change
+from trainables.decisions.familiarity import Familiarity
 from trainables.decisions.guarantees import CONFIDENCE, Guarantees
 from trainables.errors import InputError
 from trainables.shipping.loading import Contents
+from trainables.shipping.predicting import Predicted
 from trainables.support.wording import counted, listed
 
 COLUMNS = ("input", "class", "confidence")
 DECISIONS = ("set", "accepted", "unfamiliar")
+_CHANCE_REPEATS = 0.05
 
 
 @dataclass(frozen=True)
@@ -60,67 +63,68 @@ class Decisions:
 
 def check(contents: Contents, asked: Asked) -> None:
     """Refuses what cannot be given, before any input is read."""
-    decide(contents, asked, np.empty((0, len(contents.manifest.classes))), {})
+    decide(contents, asked, Predicted(np.empty((0, len(contents.manifest.classes)))))
 
 
-def decide(contents: Contents, asked: Asked, probabilities: np.ndarray, measures: Measures) -> Decisions:
-    """``measures`` are those of the inputs and their features, if there are any."""
-    classes = contents.manifest.classes
+def decide(contents: Contents, asked: Asked, predicted: Predicted) -> Decisions:
     if asked.by_class and asked.coverage is None:
         raise InputError("--by-class changes the sets of --coverage. Add that, as in --coverage 0.9.")
-    change = Change()
-    if contents.profile:
-        change = contents.profile.compare(measures | of_probabilities(probabilities))
-    columns: dict[str, np.ndarray] = {}
-    notes: list[str | None] = []
-    withheld = []
+    probabilities = predicted.probabilities
+    change = contents.profile.compare(predicted.for_drift()) if contents.profile else Change()
+    columns = {}
+    notes = []
     if asked.coverage is not None:
-        guarantees = guarantees_of(contents)
-        by_class = asked.by_class or change.kind == "frequencies"
-        cutoffs = guarantees.cutoffs(asked.coverage, len(classes), by_class)
-        if change.kind == "drift":
-            cutoffs = 0 * cutoffs
-            withheld.append("every set holds every class")
-        elif always := list(compress(classes, cutoffs == 0)):
-            notes.append(f"Too few held-out examples for that coverage: every set holds {listed(always)}.")
-        elif not by_class:
-            notes.append(guarantees.left_out_of_sets(asked.coverage, classes))
-        if change.kind == "frequencies":
-            withheld.append("the sets are made by class, which still holds")
+        cutoffs, note = _cutoffs(contents, change, asked.coverage, asked.by_class)
         columns["set"] = probabilities >= cutoffs
+        notes.append(note)
     if asked.max_error is not None:
-        threshold, note = usual_threshold(contents, asked.max_error)
-        if change.kind in ("drift", "frequencies"):
-            holds = change.kind == "frequencies" and threshold is not None
-            threshold = guarantees_of(contents).threshold(asked.max_error, each_of=len(classes)) if holds else None
-            withheld.append("nothing is accepted" if threshold is None else "the threshold is one that holds for any")
-        else:
-            notes.append(note)
+        threshold, note = threshold_for(contents, change, asked.max_error)
         columns["accepted"] = probabilities.max(1) >= (np.inf if threshold is None else threshold)
+        notes.append(note)
     if asked.unfamiliar:
-        if contents.familiarity is None:
-            raise InputError(
-                "This bundle holds no features of its training data, so drop --unfamiliar. A sweep's bundle has them "
-                "if its network ends in an nn.Linear: run the sweep again to renew an older one."
-            )
-        columns["unfamiliar"] = contents.familiarity.is_unfamiliar(measures.get(DISTANCE, np.empty((0, 1))))
+        columns["unfamiliar"] = _familiarity(contents).is_unfamiliar(predicted.measures.get(DISTANCE, np.empty((0, 1))))
     if asked.wants_a_guarantee and len(probabilities):
-        notes += _limits(contents, change, len(probabilities))
-    return Decisions(classes, probabilities, columns, _warning(contents, change, withheld), list(filter(None, notes)))
+        notes += _limits(contents, change, predicted)
+    warning = _warning(contents, change, asked, columns)
+    return Decisions(contents.manifest.classes, probabilities, columns, warning, list(filter(None, notes)))
 
 
-def usual_threshold(
-    contents: Contents, max_error: float, confidence: float = CONFIDENCE
+def threshold_for(
+    contents: Contents, change: Change, max_error: float, confidence: float = CONFIDENCE
 ) -> tuple[float | None, str | None]:
-    """For data like the held-out examples; and why there is none, or which class it neglects."""
-    guarantees = guarantees_of(contents)
-    threshold = guarantees.threshold(max_error, confidence)
-    if threshold is None:
+    """The one that holds after that change; and why there is none, or which class it neglects."""
+    guarantees = _guarantees(contents)
+    classes = contents.manifest.classes
+    usual = guarantees.threshold(max_error, confidence)
+    if usual is None:
         return None, guarantees.shortfall(max_error, confidence)
-    return threshold, guarantees.wrongly_accepted(threshold, contents.manifest.classes)
+    if change.kind == "frequencies":
+        return guarantees.threshold(max_error, confidence, each_of=len(classes)), None
+    return (None, None) if change.kind == "drift" else (usual, guarantees.wrongly_accepted(usual, classes))
 
 
-def guarantees_of(contents: Contents) -> Guarantees:
+def what_drifted(contents: Contents, change: Change) -> str:
+    """The inputs' own traits where they show it, since a user can check those."""
+    traits = [column for block, column in change.where if block == TRAITS]
+    if traits and contents.traits:
+        return listed(list(dict.fromkeys(map(contents.traits.name, traits))), 8)
+    return "what the network makes of them" if contents.manifest.inputs else "the model's scores"
+
+
+def _cutoffs(contents: Contents, change: Change, coverage: float, by_class: bool) -> tuple[np.ndarray, str | None]:
+    """Sets by class hold at any class frequencies. Under drift, only a set of every class is sure to."""
+    guarantees = _guarantees(contents)
+    classes = contents.manifest.classes
+    by_class = by_class or change.kind == "frequencies"
+    cutoffs = guarantees.cutoffs(coverage, len(classes), by_class)
+    if change.kind == "drift":
+        return np.zeros_like(cutoffs), None
+    if always := list(compress(classes, cutoffs == 0)):
+        return cutoffs, f"Too few held-out examples for that coverage: every set holds {listed(always)}."
+    return cutoffs, None if by_class else guarantees.left_out_of_sets(coverage, classes)
+
+
+def _guarantees(contents: Contents) -> Guarantees:
     if contents.guarantees is None:
         raise InputError(
             "This bundle holds no guarantee, which needs labelled examples that the model has not seen. Run "
@@ -130,44 +134,58 @@ def guarantees_of(contents: Contents) -> Guarantees:
     return contents.guarantees
 
 
-def what_drifted(contents: Contents, change: Change) -> str:
-    """The inputs' own traits where they show it, since a user can check those."""
-    traits = [column for block, column in change.where if block == TRAITS]
-    if traits and contents.traits:
-        return listed(list(dict.fromkeys(map(contents.traits.name, traits))), 8)
-    return "what the network sees in them" if contents.manifest.inputs else "the model's scores"
+def _familiarity(contents: Contents) -> Familiarity:
+    if contents.familiarity is None:
+        raise InputError(
+            "This bundle holds no features of its training data, so drop --unfamiliar. A sweep's bundle has them "
+            "if its network ends in an nn.Linear: run the sweep again to renew an older one."
+        )
+    return contents.familiarity
 
 
-def _warning(contents: Contents, change: Change, withheld: Sequence[str]) -> str | None:
-    renew = (
-        "label some of these inputs, and run peacock calibrate BUNDLE --data PATH"
-        if contents.manifest.inputs
-        else "label some of these rows, and run peacock calibrate on them"
+def _warning(contents: Contents, change: Change, asked: Asked, columns: dict[str, np.ndarray]) -> str | None:
+    if change.kind not in ("drift", "frequencies"):
+        return None
+    effects = []
+    if asked.max_error is not None:
+        is_strict = columns["accepted"].any()
+        effects.append("only what holds at any frequencies is accepted" if is_strict else "nothing is accepted")
+    if asked.coverage is not None:
+        is_drift = change.kind == "drift"
+        effects.append("every set holds every class" if is_drift else "the sets are made by class, which still holds")
+    effect = f" So {', and '.join(effects)}." if effects else ""
+    command = (
+        "peacock calibrate BUNDLE --data PATH" if contents.manifest.inputs else "peacock calibrate on their scores"
     )
-    effect = f" So {', and '.join(withheld)}." if withheld else ""
+    renewal = f"To renew both, label some of these inputs, and run {command}."
     if change.kind == "drift":
         return (
             f"These inputs have drifted: they differ from the held-out examples in {what_drifted(contents, change)}. "
-            f"The calibration and the guarantees do not hold for them.{effect} To renew both, {renew}."
+            f"The calibration and the guarantees do not hold for them.{effect} {renewal}"
         )
-    if change.kind == "frequencies":
-        return (
-            "The class frequencies have changed, though each class looks as it did. The probabilities and the "
-            f"guarantees were for the old ones.{effect} To renew both, {renew}. For the probabilities alone, "
-            "peacock calibrate BUNDLE --priors estimate --data PATH needs no labels."
-        )
-    return None
+    return (
+        "The class frequencies have changed, though each class looks as it did. The calibration and the guarantees "
+        f"were for the old ones.{effect} {renewal} For the calibration alone, peacock calibrate BUNDLE --priors "
+        "estimate --data PATH needs no labels."
+    )
 
 
-def _limits(contents: Contents, change: Change, count: int) -> list[str]:
+def _limits(contents: Contents, change: Change, predicted: Predicted) -> list[str]:
     notes = []
+    seen = 0 if predicted.is_seen is None else int(predicted.is_seen.sum())
+    count = len(predicted.probabilities) - seen
+    if seen > _CHANCE_REPEATS * len(predicted.probabilities):
+        notes.append(
+            f"{seen:,} of these inputs trained, calibrated or chose the model. The guarantees are for new ones."
+        )
     if contents.profile is None:
         notes.append("This bundle has no profile of its held-out examples, so these inputs were not checked for drift.")
     elif change.kind == "too few":
         fewest = round(FEWEST_ROWS * contents.profile.crowding)
+        sample = "The bundle's held-out sample" if count >= fewest else f"A batch of {counted(count, 'new input')}"
         notes.append(
-            f"A batch of {counted(count, 'input')} is too small to judge for drift, which takes {fewest:,}. The "
-            "guarantees hold only if they are like the held-out examples."
+            f"{sample} is too small to judge drift by, which takes {fewest:,}. The guarantees hold only if these "
+            "inputs are like the held-out examples."
         )
     if contents.manifest.guaranteed_for == "groups":
         notes.append(
@@ -177,7 +195,7 @@ def _limits(contents: Contents, change: Change, count: int) -> list[str]:
     return notes
 
 
-def _set_text(classes: Any) -> str:
+def _set_text(classes: Iterable[str]) -> str:
     """Joined by bars, with a name that holds a bar or a quotation mark quoted as in CSV."""
     csv.writer(text := io.StringIO(), delimiter="|", lineterminator="").writerow(classes)
     return text.getvalue()

@@ -12,15 +12,18 @@ from trainables.errors import InputError
 from trainables.support.wording import listed
 
 
-def named_columns(scores: Any, classes: Sequence[str] = ()) -> pd.DataFrame | None:
-    """As a DataFrame, unless the columns have no names. A Series with an entry for each class is one row."""
+def named_columns(scores: Any, *namings: Sequence[str]) -> pd.DataFrame | None:
+    """As a DataFrame, unless the columns have no names. A Series whose index is one of the ``namings`` is a row."""
     if isinstance(scores, Mapping):
         scores = pd.DataFrame([scores] if all(map(pd.api.types.is_scalar, scores.values())) else dict(scores))
     elif isinstance(scores, list) and scores and isinstance(scores[0], Mapping):
         scores = pd.DataFrame(scores)
     scores = as_pandas(scores)
     if isinstance(scores, pd.Series):
-        is_a_row = classes and scores.index.inferred_type == "string" and _positions(list(scores.index), classes)
+        is_named = scores.index.inferred_type == "string"
+        is_a_row = is_named and any(
+            _positions(list(scores.index), names) for names in namings if len(names) == len(scores) > 1
+        )
         scores = scores.to_frame().T if is_a_row else scores.to_frame()
     if not isinstance(scores, pd.DataFrame) or list(scores.columns) == list(range(scores.shape[1])):
         return None

@@ -8,7 +8,8 @@ import torch
 from pandas import DataFrame
 from torch import Tensor
 
-from trainables.decisions.drift import Measures, joined
+from trainables.data.copies import marks_of
+from trainables.decisions.drift import Measures, joined, of_probabilities
 from trainables.errors import InputError
 from trainables.metrics.probabilities import look_like_probabilities
 from trainables.shipping.loading import Contents
@@ -27,6 +28,13 @@ class Predicted:
     probabilities: np.ndarray
     measures: Measures = field(default_factory=dict)
     """Of the inputs and their features, by which drift is judged."""
+    is_seen: np.ndarray | None = None
+    """Which rows trained, calibrated or chose the model, if the bundle can tell."""
+
+    def for_drift(self) -> Measures:
+        """Those of the new rows. The network treats the rows that trained it differently, and that is no drift."""
+        measures = self.measures | of_probabilities(self.probabilities)
+        return measures if self.is_seen is None else {name: own[~self.is_seen] for name, own in measures.items()}
 
 
 @torch.no_grad()
@@ -37,14 +45,18 @@ def from_inputs(contents: Contents, inputs: Any, batch_size: int) -> Predicted:
         raise InputError("The batch size must be at least 1.")
     parts = []
     measures = []
+    hashes = []
     for rows in contents.batches(inputs, batch_size):
         with contents.watching() as watched:
             parts.append(contents.module(rows).cpu().numpy())
         if not np.isfinite(parts[-1]).all():
             raise InputError("The network overflows on these inputs. Check that they are on its training scale.")
         measures.append(contents.measures(rows, watched))
-    nothing = np.empty((0, len(contents.manifest.classes)))
-    return Predicted(np.concatenate(parts) if parts else nothing, joined(measures))
+        hashes.append(marks_of(rows.cpu().numpy()))
+    if not parts:
+        return Predicted(np.empty((0, len(contents.manifest.classes))))
+    is_seen = np.isin(np.concatenate(hashes), contents.seen.marks.numpy()) if contents.seen else None
+    return Predicted(np.concatenate(parts), joined(measures), is_seen)
 
 
 @torch.no_grad()
@@ -58,7 +70,7 @@ def from_scores(
     if others:
         raise InputError("Give one array of scores: by position, as logits=, or as probabilities=.")
     kind = manifest.takes if scores is not None else "logits" if probabilities is None else "probabilities"
-    if (frame := named_columns(given, classes)) is not None:
+    if (frame := named_columns(given, classes, manifest.score_columns)) is not None:
         is_one_series = hasattr(given, "dtype")
         if scores is not None and not is_one_series and _is_a_score_table(frame, manifest):
             table = read_score_table(frame, ScoreOptions(), manifest.reading, classes)

@@ -58,9 +58,8 @@ def test_inexact_probabilities_are_not_taken_for_logits(run, random, form):
     calibrate(run, (logits, labels), (logits, labels), "--calibrators=temperature")
     blurred = BLURRED[form](softmax(logits, 1))
     assert "holds probabilities" in calibrate(run, (blurred, labels), (blurred, labels), status=2)[1]
-    for action in (lambda: evaluate(blurred, labels), lambda: load_bundle("model-calibrator").calibrate(blurred)):
-        with pytest.warns(UserWarning, match="look like probabilities"):
-            action()
+    with pytest.raises(ValueError, match="look like probabilities"):
+        load_bundle("model-calibrator").calibrate(blurred)
 
 
 @pytest.mark.parametrize("name", ["scores.csv", "scores.npz"])
