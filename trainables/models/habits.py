@@ -63,12 +63,16 @@ class _SteadyForward:
         return _joined([logits for logits, _ in parts])
 
     def _run(self, rows: Tensor) -> tuple[Tensor, dict[Callable[..., Any], Tensor]]:
-        """A single row goes in twice, since ``squeeze()`` would drop its dimension and a graph holds from two up."""
+        """A single row goes in twice, since ``squeeze()`` would drop its dimension and a graph holds from two up.
+
+        An ONNX graph cannot ask how many rows it has, so it always repeats the first.
+        """
+        count = rows.shape[0]
         with withheld() as features:
-            if rows.shape[0] != 1:
+            if count != 1 and not (torch.compiler.is_exporting() and torch.onnx.is_in_onnx_export()):
                 return self._forward(rows), features
-            logits = self._forward(torch.cat([rows, rows]))
-        return logits[:1], {visit: pair[:1] for visit, pair in features.items()}
+            logits = self._forward(torch.cat([rows, rows[:1]]))
+        return logits[:count], {visit: values[:count] for visit, values in features.items()}
 
 
 class _WithoutNoise(TorchFunctionMode):

@@ -63,7 +63,7 @@ def recipe_of(value: Any) -> tuple[Any, ...]:
         return recipe
     if hasattr(value, "__wrapped__"):  # a cached function
         return cache, (value.__wrapped__,)
-    return getattr, (sys.modules[pickle.whichmodule(value, recipe)], recipe)
+    return getattr, (sys.modules[pickle.whichmodule(value, recipe)], recipe)  # type: ignore[attr-defined]
 
 
 def address_of(value: Any) -> tuple[str, str] | None:

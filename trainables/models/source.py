@@ -31,7 +31,7 @@ def function(code, imports=None):
         if code[0] != sys.implementation.cache_tag:
             raise ImportError(f"it holds code that was compiled for {code[0]}")
         code = marshal.loads(code[1])
-    scope = {"__name__": __name__}
+    scope = {"__name__": __name__, "__builtins__": vars(builtins)}
     if imports is not None:
         scope["__builtins__"] = vars(builtins) | {"__import__": lambda *a: imports.get(a[0]) or __import__(*a)}
     return types.FunctionType(code, scope, closure=tuple(types.CellType() for _ in code.co_freevars))
@@ -201,7 +201,7 @@ class _Writer:
 
     def _layer(self, layer: nn.Module) -> None:
         name = self._assign(layer, type(layer).__name__.lower(), f"layer({self.expression(type(layer))})")
-        attributes = {}
+        attributes: dict[str, Any] = {}
         for key, value in vars(layer).items():
             if key not in _EMPTY_LAYER or not isinstance(value, dict):
                 attributes |= {} if key in _EMPTY_LAYER and value == _EMPTY_LAYER[key] else {key: value}
@@ -231,7 +231,8 @@ class _Writer:
 
     def _object(self, value: Any) -> None:
         name = type(value).__name__.lower()
-        maker, arguments, state, items, pairs = [*recipe_of(value), None, None, None][:5]
+        recipe: list[Any] = [*recipe_of(value), None, None, None]
+        maker, arguments, state, items, pairs = recipe[:5]
         name = self._assign(value, name, self._call(maker, *arguments))
         self._fill(name, list(items or ()))
         self._fill(name, dict(pairs or ()))

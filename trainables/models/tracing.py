@@ -111,7 +111,7 @@ def is_own(filename: str) -> bool:
     """Whether code in that file is the user's: not Peacock's, Python's or an installed library's."""
     path = Path(filename)
     peacock = (Path(__file__).parents[2] / package for package in ("trainables", "orchestrator", "peacock"))
-    others = (*peacock, sysconfig.get_path("stdlib"))
+    others = (*peacock, Path(sysconfig.get_path("stdlib")))
     return not (
         _INSTALLED & set(path.parts) or any(map(path.is_relative_to, others)) or filename.startswith(_GENERATED)
     )

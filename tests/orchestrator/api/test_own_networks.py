@@ -32,6 +32,10 @@ class Both(ordinary.RandomProjection, ordinary.Squeezed, ordinary.Len):
 """
 
 
+class LenAndSqueeze(ordinary.Len, ordinary.Squeezed):
+    pass
+
+
 def held_out():
     data = peacock.load_sweep(OUT)._outcome.folder.config()["data"]
     return rows(load(**{key: value for key, value in data.items() if key != "name"}), "test").numpy()
@@ -40,21 +44,22 @@ def held_out():
 def test_len_of_the_batch_ships_as_a_graph_and_as_onnx(sweep_here, run):
     import onnxruntime
 
-    sweep_here(data=(X, Y), model=ordinary.Len)
+    sweep_here(data=(X, Y), model=LenAndSqueeze)
     expected = scored_probabilities(OUT)
     assert np.abs(peacock.load_bundle(OUT / "best").predict(held_out(), batch_size=1) - expected).max() < 1e-5
     run("export", OUT / "best", "--onnx=m.onnx")
-    (found,) = onnxruntime.InferenceSession("m.onnx").run(None, {"features": held_out()})
-    assert np.abs(found - expected).max() < 1e-5
+    session = onnxruntime.InferenceSession("m.onnx")
+    for count in (1, len(expected)):
+        assert np.abs(session.run(None, {"features": held_out()[:count]})[0] - expected[:count]).max() < 1e-5
 
 
 def test_a_network_without_a_graph_or_a_head_ships_as_code_that_needs_trust(sweep_here, run):
-    sweep_here(data=(X, Y), model=ordinary.Packed)
+    sweep_here(data=(X, Y), model=ordinary.LoopingHead)
     assert {row["calibrator"] for row in results(OUT)} == {"none", "temperature"}
     with pytest.raises(peacock.InputError, match=r"network\.py.*trust_plugins=True"):
         peacock.load_bundle(OUT / "best")
     _, refusal = run("export", OUT / "best", "--onnx=m.onnx", "--trust-plugins", status=2)
-    assert "ordinary.py, line" in refusal and "pack_padded_sequence" in refusal
+    assert "ordinary.py, line" in refusal and "range(len(x))" in refusal
     np.savez("expected.npz", x=held_out(), p=scored_probabilities(OUT))
     code = """
 import sys, numpy, peacock
