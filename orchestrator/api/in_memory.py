@@ -17,7 +17,7 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from orchestrator.folder.store import LocalStore
-from trainables.data.containers import as_array, as_pandas, dataset_items
+from trainables.data.containers import as_array, as_frame, as_pandas, dataset_items
 from trainables.data.image_files import is_file, is_image_name
 from trainables.data.layouts.labels import SEVERAL_TAGS
 from trainables.data.layouts.parquet import as_parquet
@@ -98,8 +98,8 @@ def _pair(data: Any) -> tuple[Any, np.ndarray]:
     if not isinstance(data, tuple | list) or len(data) != 2 or not all(hasattr(part, "__len__") for part in data):
         raise InputError(f"The data must be {_FORMS}, not a {type(data).__name__}.")
     inputs = data[0].toarray() if hasattr(data[0], "toarray") else data[0]
-    if isinstance(inputs, list) and inputs and all(isinstance(row, Mapping) for row in inputs):
-        inputs = pd.DataFrame(inputs)
+    if isinstance(inputs, Mapping) or (isinstance(inputs, list) and all(isinstance(row, Mapping) for row in inputs)):
+        inputs = as_frame(inputs)
     if isinstance(data[1], list | pd.Series) and any(
         isinstance(y, list | set | tuple) and len(y) != 1 for y in data[1]
     ):

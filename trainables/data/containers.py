@@ -18,6 +18,14 @@ def as_pandas(values: Any) -> Any:
     return values.to_pandas() if hasattr(values, "to_pandas") and not isinstance(values, pd.DataFrame) else values
 
 
+def as_frame(content: Any) -> pd.DataFrame:
+    """From a dict of columns, or from a list of dicts. Each cell stays what it is, whatever stands beside it."""
+    try:
+        return pd.DataFrame(content, dtype=object)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"A dict must hold columns of one length, or one value for each column: {error}") from None
+
+
 def as_array(values: Any, what: str) -> np.ndarray:
     if isinstance(values, Tensor):
         values = values.detach().cpu()

@@ -12,7 +12,7 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from trainables.data.containers import as_array, as_pandas, dataset_items
+from trainables.data.containers import as_array, as_frame, as_pandas, dataset_items
 from trainables.data.image_files import is_file
 from trainables.data.info import DataInfo
 from trainables.data.layouts import columns
@@ -55,7 +55,7 @@ def _unpacked(inputs: Any, info: DataInfo) -> Any:
     if isinstance(inputs, Mapping):
         if len(inputs) == 1 and not info.columns:
             return _unpacked(next(iter(inputs.values())), info)
-        inputs = _frame([inputs] if all(map(pd.api.types.is_scalar, inputs.values())) else dict(inputs))
+        inputs = as_frame([inputs] if all(map(pd.api.types.is_scalar, inputs.values())) else dict(inputs))
     if isinstance(inputs, Tensor):
         return as_array(inputs, "the inputs")
     if isinstance(inputs, Iterable) and not isinstance(inputs, str | np.ndarray | pd.DataFrame):
@@ -69,23 +69,16 @@ def _unpacked(inputs: Any, info: DataInfo) -> Any:
     return inputs
 
 
-def _frame(content: Any) -> pd.DataFrame:
-    try:
-        return pd.DataFrame(content, dtype=object)
-    except (ValueError, TypeError) as error:
-        raise InputError(f"A dict must hold columns of one length, or one value for each column: {error}") from None
-
-
 def _records(rows: Sequence[Mapping[Any, Any]], names: Sequence[str]) -> pd.DataFrame:
     """Each row's keys are matched on their own, so that how another row spells them changes nothing."""
     if not names:
-        return _frame(rows)
+        return as_frame(rows)
     own = {columns.column_name(name): name for name in names} | {name: name for name in names}
     titles = {key: own.get(str(key)) or own.get(columns.column_name(str(key)), key) for key in set().union(*rows)}
     renamed = [{titles[key]: cell for key, cell in row.items()} for row in rows]
     for row in (row for row, mended in zip(rows, renamed, strict=True) if len(mended) < len(row)):
         raise InputError(f"A row names one column twice: {listed(list(map(str, row)))}. Keep one.")
-    return _frame(renamed)
+    return as_frame(renamed)
 
 
 def _columns(frame: pd.DataFrame, info: DataInfo) -> Any:

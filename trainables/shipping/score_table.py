@@ -1,7 +1,7 @@
 """A table of another model's scores. The columns' names say whether they are logits, and their values never do."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -86,7 +86,7 @@ def read_score_table(
     values = np.stack([_numbers(sheet, at, found.kind, origin) for at in found.positions], 1)
     notes = [*sheet.notes, f"{origin} has {sheet.tally()}."] if sheet.skipped.total() else list(sheet.notes)
     columns = {
-        "site" if role == "domain" else role: as_names(mapped(written, sheet.columns[at], object))
+        "site" if role == "domain" else role: as_names(mapped(written, sheet.columns[at], object).tolist())
         for role, at in found.roles.items()
         if at not in found.positions
     }
@@ -100,12 +100,12 @@ def read_score_table(
         table = replace(table, reading=ScoreReading(column=header[at], role=role))
         if role != "logit":
             table = _as_fractions(table, mapped(_is_percentage, sheet.columns[at], bool), options.percent, fitted)
-        if role == "confidence" or (role == "probability" and not fitted and _follows_prediction(table)):
+        if role == "confidence":
             table = _for_both_classes(table, header[found.roles["prediction"]], classes)
-    used = {
-        *found.positions,
-        *(at for role, at in found.roles.items() if role != "prediction" or table.reading.prediction),
-    }
+        elif role == "probability" and not fitted and options.prediction_column != "":
+            table = _if_it_follows_a_prediction(table, sheet, found.roles)
+    used = {*found.positions, *(at for role, at in found.roles.items() if role != "prediction")}
+    used |= {at for at, title in enumerate(header) if title == table.reading.prediction}
     ignored = [name for at, name in enumerate(header) if at not in used and name.strip()]
     return replace(table, notes=[*table.notes, *[f"These columns are not used: {listed(ignored)}."] * bool(ignored)])
 
@@ -182,13 +182,24 @@ def _is_percent_again(bare: np.ndarray, title: str, fitted: ScoreReading, origin
     return is_percent or not are_small.all()
 
 
-def _follows_prediction(table: ScoreTable) -> bool:
-    """Whether the scores are high whichever class is predicted, as one class's probability cannot be."""
-    scores = table.values[:, 0]
-    if scores.min() < _LEAST_CONFIDENCE or "prediction" not in table.columns:
-        return False
-    ranges = pd.Series(scores).groupby(list(map(fold, table.columns["prediction"]))).agg(["min", "max"])
-    return len(ranges) > 1 and bool(ranges["min"].max() < ranges["max"].min())
+def _if_it_follows_a_prediction(table: ScoreTable, sheet: Sheet, roles: Mapping[str, int]) -> ScoreTable:
+    """One class's probability cannot be high whichever class another column predicts."""
+    scores = pd.Series(table.values[:, 0])
+    if scores.min() < _LEAST_CONFIDENCE or "label" not in table.columns:
+        return table
+    classes = class_names(table.columns["label"], False)
+    others = [at for at in range(len(sheet.header)) if at not in roles.values()]
+    for at in [roles["prediction"]] if "prediction" in roles else others:
+        cells = as_names(mapped(written, sheet.columns[at], object).tolist())
+        ranges = scores.groupby(cells).agg(["min", "max"])
+        if len(ranges) < 2 or ranges["min"].max() >= ranges["max"].min():
+            continue
+        if "prediction" in roles:
+            return _for_both_classes(table, sheet.header[at], ())
+        if None not in class_indices(set(cells), classes, False).values():
+            cause = f"it is never below a half, whichever class '{sheet.header[at]}' has"
+            raise unclear_score(str(table.reading.column), table.origin, cause)
+    return table
 
 
 def _for_both_classes(table: ScoreTable, title: str, classes: Sequence[str]) -> ScoreTable:
@@ -212,7 +223,7 @@ def _for_both_classes(table: ScoreTable, title: str, classes: Sequence[str]) -> 
             f"In {table.origin}, '{title}' predicts {listed(strangers)}, but the classes are {listed(classes)}. "
             "Write them alike."
         )
-    second = np.where([indices[cell] for cell in cells], scores, 1 - scores)
+    second = np.where([indices[cell] == 1 for cell in cells], scores, 1 - scores)
     note = f"'{column}' is read as the probability of the class in '{title}'."
     reading = table.reading.model_copy(update={"role": "confidence", "prediction": title})
     values = np.stack([1 - second, second], 1)

@@ -38,7 +38,7 @@ def upgrade_folder(identity: Document, config: Document, read: Read) -> None:
             settled |= {f"{role}_column": title for title, role in _ROLE.findall(note)}
     if not data.get("from_table"):
         return
-    kinds = {}
+    kinds: dict[str, str] = {}
     for note in (note for note in data["notes"] if note.startswith("Features: ")):
         for names, use in _USE.findall(note):
             kinds |= dict.fromkeys(names[1:-1].split("', '"), _KINDS.get(use, "ignore"))

@@ -148,6 +148,12 @@ def test_every_column_of_x_is_a_feature_of_its_own_type(library):
     assert "'group' as the group" in notes(as_path((x, LABELS), "data", False), group_column="group", test_size=0.3)
 
 
+def test_dicts_train_as_their_data_frame_does():
+    x = pd.DataFrame({"dose": np.resize([1.234, 2, np.nan], COUNT), "rooms": [1, 2, "4+"] * 20, "day": DAYS})
+    paths = [as_path((form, LABELS), "data", False) for form in (x, x.to_dict("list"), x.to_dict("records"))]
+    assert len({load(path=path).info.fingerprint for path in paths}) == 1 and seen(paths[2])[0] == 1.234
+
+
 def test_a_file_of_another_site_has_the_features_of_x(tmp_path):
     x = pd.DataFrame({"site": ["north", "south", "east"] * 20, "review": [1, 2, 3, 4] * 15})
     data = load(path=as_path((x, LABELS), "data", False), shift=[saved(tmp_path, site=["west"], review=[5])])
@@ -170,8 +176,9 @@ def test_rows_that_a_spreadsheet_adds_are_no_examples(tmp_path):
 
 def test_a_file_without_a_header_is_told_so(tmp_path):
     (tmp_path / "iris.data").write_text("5.1,3.5,Iris-setosa\n4.9,3.0,Iris-setosa\n7.0,3.2,Iris-versicolor\n")
-    with pytest.raises(InputError, match="has no header"):
-        load(path=tmp_path / "iris.data")
+    for options in ({}, {"label_column": "species"}):
+        with pytest.raises(InputError, match="has no header"):
+            load(path=tmp_path / "iris.data", **options)
 
 
 def test_labels_that_differ_by_a_full_stop_are_one_class(tmp_path):
@@ -194,6 +201,6 @@ def test_labels_that_differ_by_a_full_stop_are_one_class(tmp_path):
 )
 def test_labels_that_are_no_classes_are_named_for_what_they_are(labels, cause):
     x = pd.DataFrame({"x": np.arange(COUNT) % 7, "z": 1.5})
-    for data in (x.assign(label=labels), (x, list(labels))):
+    for data in (x.assign(label=labels), (x, list(labels)), (x.to_dict("list"), list(labels))):
         with pytest.raises(InputError, match=cause):
             load(path=as_path(data, "data", False))

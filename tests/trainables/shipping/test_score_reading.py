@@ -89,6 +89,7 @@ def test_a_predicted_class_and_its_score_give_both_probabilities(run, columns, f
     "columns, message",
     [
         ({"label": Y, "score": CONFIDENCE}, "probability of the predicted class.*data.prediction_column=NAME"),
+        ({"label": Y, "answer": PREDICTED, "probability": CONFIDENCE}, "never below a half, whichever class 'answer'"),
         ({"label": Y, "predicted": PREDICTED, "score": P}, "the likelier of two classes has at least a half"),
         ({"label": np.arange(400) % 3, "predicted": PREDICTED, "score": CONFIDENCE}, "enough for two classes"),
         ({"label": Y, "predicted": "maybe", "score": CONFIDENCE}, "predicts maybe, but the classes are 0, 1"),

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 
 from trainables.data.layouts import limits
-from trainables.data.layouts.labels import refuse_non_classes
 from trainables.data.layouts.listing import SPLIT_NAMES, LayoutOptions, Listing, ModelLayout
 from trainables.data.pixels import as_pixels
 from trainables.errors import InputError
@@ -61,8 +60,6 @@ def read_arrays(path: Path, options: LayoutOptions) -> Listing:
             raise InputError(f"In {path}, {x} has shape {arrays[x].shape}, which does not go with {y} and the rest.")
         labels += names
         splits += [role] * len(names)
-    if not classes:
-        refuse_non_classes(labels, str(path))
     inputs = torch.from_numpy(np.concatenate(parts))
     columns = columns if (len(columns),) == inputs.shape[1:] else []
     used = [name for pair in found.values() for name in pair]

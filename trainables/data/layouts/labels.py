@@ -18,8 +18,6 @@ SEVERAL_TAGS = (
     "no as its labels."
 )
 _BETWEEN_TAGS = re.compile(r"""[\s'"]*[#|,;+&/][\s'"]*""")
-_RARE = 3
-"""A class with no more examples cannot be in every split."""
 _MANY_VALUES = 20
 
 
@@ -63,15 +61,14 @@ def without_full_stops(labels: Sequence[str]) -> tuple[list[str], list[str]]:
     return [mended.get(name, name) for name in labels], [note] if mended else []
 
 
-def refuse_non_classes(labels: Sequence[str], where: str) -> None:
-    """Measurements and lists of tags, which would otherwise be refused as classes that are too rare."""
-    counts = Counter(labels)
-    rare = {name for name, count in counts.items() if count <= _RARE}
-    numbers = [name for name in counts if _NUMBER.fullmatch(name)]
+def refuse_non_classes(labels: Sequence[str], rare: Collection[str], where: str) -> None:
+    """Measurements and lists of tags, which would otherwise be refused as classes that are too ``rare``."""
+    distinct = sorted(set(labels))
+    numbers = [name for name in distinct if _NUMBER.fullmatch(name)]
     are_whole = all(name.lstrip("+-").isdigit() for name in numbers)
-    if len(numbers) >= max(_MANY_VALUES, 0.9 * len(counts)) and len(rare) > (len(counts) / 2 if are_whole else 0):
+    if len(numbers) >= max(_MANY_VALUES, 0.9 * len(distinct)) and len(rare) > (len(distinct) / 2 if are_whole else 0):
         raise InputError(
-            f"In {where}, the label is a continuous number: it has {len(counts):,} different values, such as "
+            f"In {where}, the label is a continuous number: it has {len(distinct):,} different values, such as "
             f"{listed(numbers[:3])}. Peacock predicts classes, and does no regression. Divide the values into ranges, "
             "or name the column of classes with --set data.label_column=NAME."
         )

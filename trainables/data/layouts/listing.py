@@ -1,5 +1,6 @@
 """Labelled examples as a file or folder lists them, and the corpus that they make."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -90,8 +91,8 @@ class Listing:
         if "train" not in rows:
             raise InputError(f"{self.origin} has no training examples. Mark some as train, or drop the split names.")
         self._check_groups(rows)
-        if not self.exact_names:
-            refuse_non_classes(self.labels, str(self.origin))
+        if not self.exact_names or (self.kind == "arrays" and not self.class_order):
+            refuse_non_classes(self.labels, self._too_rare(rows), str(self.origin))
         classes = class_names((self.labels[row] for row in rows["train"]), self.exact_names)
         ordered = [name for name in self.class_order if name in classes]
         classes = ordered + [name for name in classes if name not in ordered]
@@ -154,6 +155,13 @@ class Listing:
             elif split == "test" or domain not in tested:
                 rows.setdefault(f"shift/{domain}", []).append(row)
         return rows
+
+    def _too_rare(self, rows: dict[str, list[int]]) -> set[str]:
+        """The labels with too few training examples to give one to each split that is carved from those."""
+        names = {label: fold(label) for label in set(self.labels)}
+        counts = Counter(names[self.labels[row]] for row in rows["train"])
+        needed = 1 + 2 * ("val" not in rows) + ("test" not in rows)
+        return {label for label, name in names.items() if counts[name] < needed}
 
     def _check_groups(self, rows: dict[str, list[int]]) -> None:
         homes: dict[str, str] = {}

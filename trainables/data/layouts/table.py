@@ -91,13 +91,15 @@ class _Table:
         features = {*map(column_name, (*self._model.features, *options.kinds))}
         if "input" in usual and "label" in usual:
             features |= {column_name(self.header[at]) for at in self._numbers_among(flat(usual["input"]))}
-        if self._sheet.label is not None:
+        if self._sheet.label is not None and not isinstance(options, ModelLayout):
             features |= self._features_of_x()
         usual = {role: [[n for n in rank if n not in features] for rank in usual[role]] for role in usual}
         if self._model.features or self._model.reads_numbers:
             usual.pop("input", None)
         if self._sheet.label is not None:
             usual.pop("label", None)
+        elif "label" in usual and not matches(self.header, flat(wanted["label"])) and _has_no_header(self._sheet):
+            raise self.lacks("a header", "label")
         self.roles = options.roles(self.header, usual, str(path))
         if self._sheet.label is not None:
             self.roles["label"] = self._sheet.label
@@ -265,6 +267,8 @@ def _header_tests(wanted: Mapping[str, Names], features: Sequence[str]) -> list[
 
 def _has_no_header(sheet: Sheet) -> bool:
     """Whether most titles are numbers, or come again in their own columns."""
+    if [title for title in sheet.header if title][:3] == ["0", "1", "2"]:  # as pandas numbers its columns
+        return False
     pairs = list(zip(sheet.header, sheet.columns, strict=True))[:_SAMPLE]
     are_data = (numbers_in(title) != (None, None) or (title and title in set(cells[:1000])) for title, cells in pairs)
     return 2 * sum(map(bool, are_data)) >= len(pairs) > 0

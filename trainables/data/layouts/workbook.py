@@ -68,7 +68,7 @@ def _table(sheets: dict[str, Iterator[Filled]], tests: Sequence[IsHeader], path:
     title, at = next(passing, (next(iter(tops)), 0))
     start, header = tops[title][at][0], _titles(tops[title][at])
     skipped: Counter[str] = +Counter({"above the header": start - 1})
-    outside = []
+    outside: list[int] = []
 
     def rows() -> Iterator[Row]:
         previous = start

@@ -23,7 +23,7 @@ _UNITS = re.compile(r"\s*[$€£¥₹₩₽%]\s*")
 _BOUND = re.compile(r"^([<>]=?|[≤≥])\s*|(?<=\d)\s*\+$")
 _NEGATIVE = re.compile(r"\((.+)\)|(.+?) ?-|- ?(.+)")
 _NUMBERS = [
-    re.compile(rf"\+?((\d+{mark}?\d*|{mark}\d+)(e[+-]?\d+)?|(?!0)\d{{1,3}}{groups}({mark}\d*)?)", re.ASCII)
+    re.compile(rf"\+?((\d+{mark}?\d*|{mark}\d+)(e[+-]?\d+)?|(?!0)\d{{1,3}}{groups}({mark}\d*)?)")
     for mark, groups in ((r"\.", r"((,\d\d)+,\d{3}|([, ']\d{3})+)"), (",", r"([. ']\d{3})+"))
 ]
 _PUNCTUATION = str.maketrans({"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"})
