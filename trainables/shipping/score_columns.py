@@ -119,8 +119,8 @@ def unclear_score(title: str, origin: str, cause: str) -> InputError:
     return InputError(
         f"In {origin}, it is not clear what '{title}' holds: {cause}. If it is the probability of the predicted class, "
         "as Hugging Face pipelines and PyCaret write it, name that class's column with --set "
-        "data.prediction_column=NAME. Only if it is always that of one class, use data.probability_column=NAME with "
-        "data.prediction_column=''; or data.logit_column=NAME for log-odds."
+        "data.prediction_column=NAME. Only if it is always that of one class, use data.probability_column=NAME and "
+        "--set 'data.prediction_column=\"\"'; or data.logit_column=NAME for log-odds."
     )
 
 

@@ -84,5 +84,5 @@ def test_a_sweep_parses_its_table_once(run, monkeypatch):
 
     monkeypatch.setattr(csv, "reader", counting)
     flags = ["--set=data.label_column=ill", "--set=training.weight_decay=0.001", "--set=data.cross_fit_below=0"]
-    run("sweep", "baselines", "--data=d.csv", "--methods=ce", "--epochs=1", "--finalists=0", *flags)
+    run("sweep", "baselines", "--data=d.csv", "--methods=ce", "--epochs=1", "--finalists=0", *flags, deliver=True)
     assert "gradient boosting" in Path("sweeps/d/sweep.json").read_text() and len(parsed) == 1
