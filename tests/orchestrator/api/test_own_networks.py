@@ -59,7 +59,7 @@ def test_a_network_without_a_graph_or_a_head_ships_as_code_that_needs_trust(swee
     with pytest.raises(peacock.InputError, match=r"network\.py.*trust_plugins=True"):
         peacock.load_bundle(OUT / "best")
     _, refusal = run("export", OUT / "best", "--onnx=m.onnx", "--trust-plugins", status=2)
-    assert "ordinary.py, line" in refusal and "range(len(x))" in refusal
+    assert "ordinary.py, line" in refusal and "if row.mean() > 0.2" in refusal
     np.savez("expected.npz", x=held_out(), p=scored_probabilities(OUT))
     code = """
 import sys, numpy, peacock
