@@ -98,6 +98,11 @@ def distinctive(keys: np.ndarray, columns: Iterable[np.ndarray], labels: np.ndar
     return (expected < (_IMPOSSIBLE if by_nature else _UNLIKELY))[members]
 
 
+def distinctive_cells(values: np.ndarray, labels: Tensor) -> Tensor:
+    """The same for a table as the model reads it. Rows may differ only in columns that were left out."""
+    return torch.from_numpy(distinctive(marks_of(values), values.T, labels.numpy()))
+
+
 def distinctive_scores(keys: np.ndarray, labels: np.ndarray, is_wrong: np.ndarray) -> np.ndarray:
     """The same for a model's scores, which rounding and trees repeat by nature. Only copies repeat its mistakes."""
     _, first, members, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
@@ -149,11 +154,11 @@ def _repeats(splits: Sequence[Split]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _codes(table: pd.DataFrame) -> Iterator[np.ndarray]:
-    """Of each column but the identifiers, in which even a copy may have a value of its own."""
+    """Of each column but the identifiers and free text, in which even a copy may have a value of its own."""
     for _, column in table.items():
         codes, values = pd.factorize(column, use_na_sentinel=False)
-        is_measured = len(values) == len(column) and (pd.to_numeric(column, errors="coerce") % 1 > 0).any()
-        if len(values) < len(column) or is_measured:
+        numbers = pd.to_numeric(column, errors="coerce") if 2 * len(values) > len(column) else None
+        if numbers is None or (numbers % 1 > 0).any() or (numbers.notna().any() and len(values) < len(column)):
             yield codes.astype(np.int32)
 
 

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from trainables.data.assembly import Assembly
 from trainables.data.base import Data, DataSource, Split
-from trainables.data.copies import marks_of
+from trainables.data.copies import distinctive_cells, marks_of
 from trainables.data.corruptions import TEST_KINDS, VALIDATION_KINDS, corrupt
 from trainables.data.images import UnreadableImages
 from trainables.data.info import DataInfo
@@ -68,6 +68,8 @@ class Preparation:
             self._scan(name, content, self._new_file(position) if fits else None, max(1, _CHUNK_BYTES // row_bytes))
         if self._faults:
             raise UnreadableImages(self._faults)
+        if self._assembly.values:
+            self._judge_cells()
         if generate:
             self._generate()
         stride = getattr(options, "pixel_stride", 1)
@@ -111,6 +113,18 @@ class Preparation:
         content.update(split.labels.contiguous().numpy().data)
         if file:
             self._splits[name] = replace(split, inputs=file)
+
+    def _judge_cells(self) -> None:
+        """Which of a table's rows are distinctive can be settled only once it is known which columns are read."""
+        names = [name for name in self._unshared() if not name.startswith("shift/")]
+        values = np.concatenate([self._assembly.values[name] for name in names])
+        flags = distinctive_cells(values, torch.cat([self._splits[name].labels for name in names]))
+        for name, own in zip(names, flags.split([len(self._splits[name]) for name in names]), strict=True):
+            self._splits[name] = replace(self._splits[name], is_distinctive=own)
+
+    def _unshared(self) -> list[str]:
+        """The splits that were read, but for those that are cross-fitted and so are train's own rows."""
+        return [name for name in self._marks if not (self._assembly.folds and name in ("calib", "val"))]
 
     def _chunks(self, split: Split, size: int) -> Iterator[tuple[Tensor, Tensor]]:
         """Goes on past unreadable images, so that one error can list them all."""
@@ -190,8 +204,7 @@ class Preparation:
 
     def _copies(self) -> list[str]:
         """Those that could not be kept in one split."""
-        names = [name for name in self._marks if not (self._assembly.folds and name in ("calib", "val"))]
-        flags = {name: self._splits[name].is_distinctive for name in names}
+        flags = {name: self._splits[name].is_distinctive for name in self._unshared()}
         marks = {name: self._marks[name][own] for name, own in flags.items() if own is not None}
         shared = [
             f"{count} of {later} in {earlier}"

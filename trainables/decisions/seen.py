@@ -29,11 +29,11 @@ class Seen:
     @classmethod
     def in_sweep(cls, data: Data) -> Self:
         """Every split but those that are only reported, or were generated from another."""
-        seen = cls()
-        for name in data.marks:
-            if name != "test" and not name.startswith("shift/"):
-                seen = seen.plus(data.distinctive_marks(name), data.splits[name].groups)
         held_out = [] if data.info.folds else ["calib", "val"]  # if cross-fitted, they are train's own rows
+        seen = cls()
+        for name in ("train", *held_out, "calib_shift", "val_shift"):
+            if name in data.marks:
+                seen = seen.plus(data.distinctive_marks(name), data.splits[name].groups)
         parts = [["train"], held_out, ["train", *held_out], ["train", *held_out, "test"]]
         return seen.knowing(torch.cat([data.marks[name] for name in names]) for names in parts if names)
 

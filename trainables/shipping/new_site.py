@@ -8,7 +8,8 @@ from torch import Tensor
 
 from trainables.calibrators.predictions import Predictions
 from trainables.data.base import Split
-from trainables.data.copies import grouped, marks_of
+from trainables.data.copies import distinctive_cells, grouped, marks_of
+from trainables.data.tabular.encoding import Cells
 from trainables.data.layouts.listing import Listing
 from trainables.data.splitting import carve
 from trainables.decisions.drift import Measures, joined
@@ -46,18 +47,18 @@ def read_site(bundle: Contents, listing: Listing, with_features: bool) -> NewSit
     if (listing.kind == "texts") != (info.kind == "texts"):
         raise InputError(f"{listing.origin} holds {listing.kind}, but the model reads {info.kind}. Check --data.")
     listing = listing.with_columns(info.columns)
-    (split,) = grouped([listing.labelled(manifest.classes, info.shape)], "new", together=False)
-    assert split.is_distinctive is not None
+    split = listing.labelled(manifest.classes, info.shape)
+    is_distinctive = _distinctive(bundle, split)
     predictions, measured, known = zip(*_batches(bundle, listing, split, with_features), strict=True)
     whole = replace(Predictions.join(predictions), groups=split.groups)
     assert whole.marks is not None
     hashes = whole.marks
-    whole = replace(whole, marks=hashes * split.is_distinctive)
+    whole = replace(whole, marks=hashes * is_distinctive)
     parts = {name: torch.tensor([own == name for own in listing.splits]) for name in set(listing.splits)}
     seen = bundle.seen or Seen()
     if bundle.seen is None:
-        _refuse_training_data(bundle, listing, torch.cat(known) & split.is_distinctive)
-    is_new = ~seen.holds(hashes, split.is_distinctive, list(parts.values()))
+        _refuse_training_data(bundle, listing, torch.cat(known) & is_distinctive)
+    is_new = ~seen.holds(hashes, is_distinctive, list(parts.values()))
     notes = [*listing.notes, *_left_out(listing, is_new)]
 
     rows = whole.rows(is_new)
@@ -97,6 +98,14 @@ def _batches(
             is_known = bundle.familiarity.is_known(watched.features(len(rows)))
         predictions = Predictions(logits.cpu(), labels, None if features is None else features.cpu(), marks=hashes)
         yield predictions, bundle.measures(rows, watched), is_known
+
+
+def _distinctive(bundle: Contents, split: Split) -> Tensor:
+    if isinstance(split.inputs, Cells) and bundle.preprocess and bundle.preprocess.encoding:
+        return distinctive_cells(bundle.preprocess.encoding.values(split.inputs.table), split.labels)
+    flags = grouped([split], "new", together=False)[0].is_distinctive
+    assert flags is not None
+    return flags
 
 
 def _identities(rows: Predictions) -> tuple[Tensor, Tensor | None]:

@@ -63,7 +63,8 @@ def test_copies_stay_in_one_split_and_count_once(make):
 @pytest.mark.parametrize("columns, levels", [(3, 2), (1, 100), (10, 2), (4, 6)])
 def test_natural_repeats_are_split_at_random_and_all_certify(columns, levels):
     table = pd.DataFrame(mini.RANDOM.integers(levels, size=(2000, columns))).map("v{}".format).add_prefix("answer ")
-    table.assign(label=table["answer 0"] < "v1").to_csv("d.csv", index=False)
+    remarks = [mini.sentence() for _ in range(1900)] + [""] * 100  # they are left out, and so tell no rows apart
+    table.assign(label=table["answer 0"] < "v1", remark=remarks).to_csv("d.csv", index=False)
     data = load(path="d.csv")
     assert data.info.sizes == {"train": 1200, "calib": 200, "val": 200, "test": 400}
     assert shared_with_train(data) > 200 and certifying_test_rows(data).all()
