@@ -30,13 +30,13 @@ class MaxEnt(Term):
         form: Annotated[Literal["mean", "variance", "joint"], Choice(("mean", "variance", "joint"))] = "mean"
         abs_multipliers: bool = False
         symmetric: bool = True
-        """With under five classes, treat them all alike. The authors' form can then wreck a model."""
+        """Treat all classes alike where the authors' form has a negative multiplier, which can wreck a model."""
 
     options: Options
 
     def __init__(self, prior: Tensor, **options: Any) -> None:
         super().__init__(prior, **options)
-        self._is_symmetric = maxent_is_symmetric(self.options.model_dump(), len(prior))
+        self._is_symmetric = maxent_is_symmetric(self.options.model_dump(), prior.tolist())
         if self._is_symmetric:
             self.prior: Tensor = nn.Buffer(prior.clone())
             return

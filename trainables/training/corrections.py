@@ -39,7 +39,7 @@ CORRECTIONS = [
     Correction(
         2,
         "MaxEnt favoured some of the few classes by their order, which can cost much accuracy",
-        lambda use: use.part.name == "maxent" and maxent_is_symmetric(use.part.options, len(use.data.classes)),
+        lambda use: use.part.name == "maxent" and maxent_is_symmetric(use.part.options, use.data.class_counts),
     ),
 ]
 

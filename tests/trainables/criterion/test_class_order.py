@@ -23,6 +23,19 @@ def test_relabelling_changes_nothing(prior, components, weighter):
     assert plain > accuracy(prior, names, [], 4) - (2 if list(components) == ["maxent"] else 4)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("form", ["mean", "variance"])
+def test_by_default_maxent_never_rewards_a_violation(form):
+    """Five stars with many fives, and other skewed classes."""
+    random = torch.Generator().manual_seed(0)
+    priors = [(3 * torch.randn(count, generator=random)).double().softmax(0) for count in [5, 6, 7, 8] * 30]
+    terms = [
+        Loss.named("maxent")(prior, form=form) for prior in [torch.tensor([1, 1, 3, 15, 80]).double() / 100, *priors]
+    ]
+    assert not hasattr(terms[0], "multipliers")
+    assert min(term.multipliers.min() for term in terms if hasattr(term, "multipliers")) >= 0
+
+
 def test_the_authors_maxent_is_still_there_and_says_what_it_does():
     with pytest.warns(UserWarning, match="can cost much accuracy"):
         assert accuracy([0.8, 0.2], torch.tensor([1, 0]), ["maxent"], options={"maxent": {"symmetric": False}}) < 50
