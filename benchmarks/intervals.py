@@ -34,8 +34,6 @@ from trainables.shipping.comparison import is_clearly_worse, is_surely_worse
 
 RUNS = 1000
 SEEDS = 3
-_SEED_SPREAD = 0.05
-"""Of the logarithm of a network's sharpness."""
 _ALARMS = {
     "`calibrate` prefers a rival": math.nan,  # a choice, by one standard error, which states no rate
     "`calibrate` warns of clear harm": 0.025,
@@ -81,12 +79,15 @@ def two_classes(design: Design) -> Run:
     return run
 
 
-def sweeps(design: Design) -> Run:
-    """The paired difference between a calibrated method and a noisier, overconfident one."""
+def sweeps(design: Design, spread: float = 0.05) -> Run:
+    """The paired difference between a calibrated method and a noisier, overconfident one.
+
+    Seeds differ in each prediction, and by ``spread`` in the logarithm of their sharpness.
+    """
 
     def networks(random: np.random.Generator, sample: Sample, sharpness: float, noise: float) -> list[np.ndarray]:
         own = random.normal(size=(SEEDS, len(sample.groups)))[:, sample.originals]
-        return list(sharpness * np.exp(_SEED_SPREAD * random.normal(size=(SEEDS, 1))) * (sample.log_odds + noise * own))
+        return list(sharpness * np.exp(spread * random.normal(size=(SEEDS, 1))) * (sample.log_odds + noise * own))
 
     def pair(random: np.random.Generator, sample: Sample) -> list[Candidate]:
         return [_trained(sample, networks(random, sample, *own)) for own in ((1, 0.2), (1.6, 0.6))]
@@ -107,6 +108,12 @@ def sweeps(design: Design) -> Run:
         }
 
     return run
+
+
+def unsteady_seeds(design: Design) -> Run:
+    """Here the seeds matter more than the examples do."""
+    run = sweeps(design, spread=0.2)
+    return lambda random: {"The same, if seeds differ much": run(random)["Difference in NLL"]}
 
 
 def resolution(design: Design) -> Run:
@@ -228,7 +235,7 @@ def _saved(sample: Sample) -> Any:
 def main(runs: int) -> bool:
     print(f"| In % of {runs:,} runs | Promise | {' | '.join(DESIGNS)} |\n|---|{'--:|' * (len(DESIGNS) + 1)}")
     is_kept = True
-    for simulation in (two_classes, sweeps, resolution, alarms):
+    for simulation in (two_classes, sweeps, unsteady_seeds, resolution, alarms):
         columns = [rates(simulation, design, runs) for design in DESIGNS.values()]
         for name, first in columns[0].items():
             cells = [column[name] for column in columns]

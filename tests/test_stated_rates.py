@@ -18,6 +18,11 @@ def test_a_stated_rate_holds(simulation, runs, design):
     assert all(rate.given > runs / 5 for rate in rates.values())
 
 
+def test_a_difference_is_covered_when_seeds_differ_much():
+    (rate,) = intervals.rates(intervals.unsteady_seeds, DESIGNS["plain"], 150).values()
+    assert rate.value > 0.94
+
+
 def test_intervals_do_not_cover_by_being_wide():
     rates = intervals.rates(intervals.two_classes, DESIGNS["plain"], 150)
     widths = sorted(rate.width for rate in rates.values())

@@ -109,7 +109,8 @@ class Comparisons:
             return 0
         if lots < FEWEST_GROUPS:
             return math.inf
-        margin = paired_interval(by_seed, by_draw, lots).margin
+        # A few seeds can agree by luck, so a claim puts none of their spread down to the examples.
+        margin = paired_interval(by_seed, by_draw.mean(0).expand_as(by_draw), lots).margin
         if metric in _ROW_VALUES:
             return margin + self._for_rare_rows(metric, *pair)
         if metric == "ece":
