@@ -53,9 +53,9 @@ class Entry:
     def applied(self, predictions: Predictions) -> Predictions:
         return replace(predictions, logits=self.adjustment(_applied(self.calibrator, predictions)), features=None)
 
-    def scored(self, evidence: Evidence | None = None) -> Predictions:
+    def scored(self) -> Predictions:
         """Every prediction that comes from a fit which did not see it, and that is not only for choosing."""
-        evidence = evidence or self.evidence
+        evidence = self.evidence
         parts = [] if self.held_out is None else [replace(evidence.val, logits=self.held_out, features=None)]
         parts += [self.applied(evidence.test)] if evidence.test else []
         return parts[0] if len(parts) == 1 else Predictions.join(parts)
