@@ -4,7 +4,7 @@ import argparse
 import subprocess
 import sys
 
-NAMES = ("step", "loading", "metrics", "calibrate", "streaming", "digits", "scale", "cifar")
+NAMES = ("step", "loading", "metrics", "calibrate", "streaming", "wide_tables", "digits", "scale", "cifar")
 SHORTER = ("data={image_size: 16, train_size: 2500, calib_size: 1000, val_size: 1500}", "training.epochs=12")
 """So that three rounds of the CIFAR sweep take minutes, not hours."""
 
