@@ -161,7 +161,7 @@ def _site(
     site = listing.with_columns(corpus.columns).labelled(corpus.classes, shape)
     if isinstance(site.inputs, Images):
         site = replace(site, inputs=replace(site.inputs, stretched=corpus.stretched))
-    return grouped([site], stem(path), options.keep_copies_together)[0], listing.notes
+    return grouped(site, f"site/{stem(path)}", options.keep_copies_together), listing.notes
 
 
 def _check(corpus: Corpus, source: str) -> None:

@@ -6,7 +6,7 @@ is one example, and on both sides of a split it lets a model be tested on what i
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
@@ -18,6 +18,7 @@ from torch import Tensor
 
 from trainables.data.base import Corpus, Split
 from trainables.data.images import Images
+from trainables.data.tabular.cells import as_days, as_number, mapped
 from trainables.data.tabular.encoding import Cells
 from trainables.data.texts import Texts
 from trainables.support.seeding import derive
@@ -31,30 +32,28 @@ _FEWEST_DISAGREEING = 5
 _COMMON_SHARE = 0.05
 _COMMON_COUNT = 20
 _WORDS = 12
+_SAMPLE = 50
 _PROBE_BYTES = 4096
 
 
 def with_copies(corpus: Corpus, together: bool) -> Corpus:
-    """Marks the distinctive rows and, if they are to stay ``together``, gives copies one group."""
-    home = {name: split for name in ("train", "val", "test") if (split := getattr(corpus, name))}
-    marked = dict(zip(home, grouped(list(home.values()), "home", together), strict=True))
-    shifts = {name: grouped([split], name, together)[0] for name, split in corpus.shifts.items()}
-    return replace(corpus, train=marked["train"], val=marked.get("val"), test=marked.get("test"), shifts=shifts)
+    """Each given split is judged alone, so that nothing in ``test`` has a part in how the rest is divided."""
+    val, test = (
+        split and grouped(split, name, together) for name, split in (("val", corpus.val), ("test", corpus.test))
+    )
+    shifts = {name: grouped(split, f"shift/{name}", together) for name, split in corpus.shifts.items()}
+    return replace(corpus, train=grouped(corpus.train, "train", together), val=val, test=test, shifts=shifts)
 
 
-def grouped(splits: Sequence[Split], name: str, together: bool = True) -> list[Split]:
-    """The same for splits of one population. Where nothing is copied, the groups stay as they are."""
-    keys, is_distinctive = _repeats(splits)
-    sizes = [len(split) for split in splits]
-    flags = torch.from_numpy(is_distinctive).split(sizes)
-    splits = [replace(split, is_distinctive=own) for split, own in zip(splits, flags, strict=True)]
+def grouped(split: Split, name: str, together: bool) -> Split:
+    """With its distinctive rows marked and, if copies are to stay ``together``, one group for those of each."""
+    keys, is_distinctive = _repeats(split)
+    split = replace(split, is_distinctive=torch.from_numpy(is_distinctive))
     copies = copy_numbers(keys, is_distinctive)
     if not together or len(np.unique(copies)) == len(copies):
-        return splits
-    alone = (derive("copies", name) // 2 + torch.arange(len(keys))).split(sizes)
-    given = [own if split.groups is None else split.groups for split, own in zip(splits, alone, strict=True)]
-    groups = joined_groups(torch.cat(given), copies).split(sizes)
-    return [replace(split, groups=own) for split, own in zip(splits, groups, strict=True)]
+        return split
+    groups = derive("copies", name) // 2 + torch.arange(len(keys)) if split.groups is None else split.groups
+    return replace(split, groups=joined_groups(groups, copies))
 
 
 def copy_numbers(keys: np.ndarray, is_distinctive: np.ndarray) -> np.ndarray:
@@ -124,42 +123,41 @@ def _are_common(counts: np.ndarray) -> np.ndarray:
     return counts >= max(_COMMON_COUNT, _COMMON_SHARE * counts.sum())
 
 
-def _repeats(splits: Sequence[Split]) -> tuple[np.ndarray, np.ndarray]:
+def _repeats(split: Split) -> tuple[np.ndarray, np.ndarray]:
     """A key that identical rows share, and whether each is distinctive. An image always is."""
-    count = sum(map(len, splits))
-    inputs = [split.inputs for split in splits]
-    texts = [own.texts for own in inputs if isinstance(own, Texts)]
-    tables = [own.table for own in inputs if isinstance(own, Cells)]
-    arrays = [own.detach() for own in inputs if isinstance(own, Tensor)]
-    files = [own.names for own in inputs if isinstance(own, Images) and own.opener is None]
+    inputs = split.inputs
+    everyone = np.ones(len(split), bool)
     columns: Iterable[np.ndarray]
-    if len(texts) == len(splits):
-        words = [text.casefold().split(maxsplit=_WORDS) for own in texts for text in own]
-        keys = marks_of(" ".join(" ".join(own).split()).encode(errors="replace") for own in words)
+    if isinstance(inputs, Texts):
+        words = [" ".join(text.casefold().split()).split(maxsplit=_WORDS) for text in inputs.texts]
+        keys = marks_of(" ".join(own).encode(errors="replace") for own in words)
         columns = (np.array(column, object) for column in zip_longest(*words))
-    elif len(tables) == len(splits):
-        columns = list(_codes(pd.concat(tables, ignore_index=True)))
-        keys = marks_of(np.stack([np.zeros(count, np.int32), *columns], 1))
-    elif len(arrays) == len(splits) and len({own.shape[1:] for own in arrays}) == 1:
-        flat = [(own if own.dtype == torch.uint8 else own.float()).reshape(len(own), -1).numpy() for own in arrays]
-        keys = np.concatenate([marks_of(own) for own in flat])
-        if arrays[0].dtype == torch.uint8:
-            return keys, np.ones(count, bool)
-        columns = (np.concatenate([own[:, at] for own in flat]) for at in range(flat[0].shape[1]))
+    elif isinstance(inputs, Cells):
+        columns = [_codes(cells) for _, cells in inputs.table.items() if not _names_rows(cells)]
+        keys = marks_of(np.stack([np.zeros(len(split), np.int32), *columns], 1))
+    elif isinstance(inputs, Tensor) and inputs.dtype == torch.uint8:
+        return marks_of(inputs.numpy()), everyone
+    elif isinstance(inputs, Tensor):
+        rows = inputs.detach().float().reshape(len(split), -1).numpy()
+        keys, columns = marks_of(rows), rows.T
+    elif isinstance(inputs, Images) and inputs.opener is None:
+        return _file_keys(inputs.names), everyone
     else:
-        paths = [path for own in files for path in own]
-        return _file_keys(paths) if len(files) == len(splits) else np.arange(count), np.ones(count, bool)
-    labels = torch.cat([split.labels.reshape(len(split), -1)[:, 0] for split in splits]).numpy()
-    return keys, distinctive(keys, columns, labels)
+        return np.arange(len(split)), everyone
+    return keys, distinctive(keys, columns, split.labels.reshape(len(split), -1)[:, 0].numpy())
 
 
-def _codes(table: pd.DataFrame) -> Iterator[np.ndarray]:
-    """Of each column but the identifiers and free text, in which even a copy may have a value of its own."""
-    for _, column in table.items():
-        codes, values = pd.factorize(column, use_na_sentinel=False)
-        numbers = pd.to_numeric(column, errors="coerce") if 2 * len(values) > len(column) else None
-        if numbers is None or (numbers % 1 > 0).any() or (numbers.notna().any() and len(values) < len(column)):
-            yield codes.astype(np.int32)
+def _codes(cells: pd.Series) -> np.ndarray:
+    return pd.factorize(cells, use_na_sentinel=False)[0].astype(np.int32)
+
+
+def _names_rows(cells: pd.Series) -> bool:
+    """Whether it holds identifiers or free text, in which even a copy may have a value of its own."""
+    distinct = cells.dropna().drop_duplicates()
+    if 2 * len(distinct) <= len(cells) or np.isfinite(mapped(as_days, distinct.head(_SAMPLE), np.float64)).any():
+        return False
+    numbers = mapped(as_number, distinct.head(_SAMPLE), np.float64)
+    return bool(np.isnan(numbers).all() or (len(distinct) == len(cells) and not (numbers % 1).any()))
 
 
 def _file_keys(paths: Sequence[str]) -> np.ndarray:

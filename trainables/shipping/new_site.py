@@ -9,9 +9,9 @@ from torch import Tensor
 from trainables.calibrators.predictions import Predictions
 from trainables.data.base import Split
 from trainables.data.copies import distinctive_cells, grouped, marks_of
-from trainables.data.tabular.encoding import Cells
 from trainables.data.layouts.listing import Listing
 from trainables.data.splitting import carve
+from trainables.data.tabular.encoding import Cells
 from trainables.decisions.drift import Measures, joined
 from trainables.decisions.seen import Seen
 from trainables.errors import InputError
@@ -103,7 +103,7 @@ def _batches(
 def _distinctive(bundle: Contents, split: Split) -> Tensor:
     if isinstance(split.inputs, Cells) and bundle.preprocess and bundle.preprocess.encoding:
         return distinctive_cells(bundle.preprocess.encoding.values(split.inputs.table), split.labels)
-    flags = grouped([split], "new", together=False)[0].is_distinctive
+    flags = grouped(split, "new", together=False).is_distinctive
     assert flags is not None
     return flags
 
