@@ -1,4 +1,4 @@
-"""A program written against a release keeps working. released_api.json lists what each release offered."""
+"""A program that follows a release's docs keeps working. released_api.json lists what they offered."""
 
 import inspect
 import json
