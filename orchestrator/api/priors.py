@@ -6,8 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from orchestrator.export.calibrator import origin_after
 from trainables.data.layouts.labels import class_indices
 from trainables.decisions.adjustment import Adjustment, estimate_priors, frequencies_differ, separation
@@ -17,7 +15,6 @@ from trainables.shipping.calibrated import CalibratedModel
 from trainables.shipping.deciding import what_drifted
 from trainables.shipping.from_files import predict_files
 from trainables.shipping.loading import Contents
-from trainables.shipping.manifest import Manifest
 from trainables.shipping.predicting import Predicted, from_inputs
 from trainables.support.wording import counted, listed
 
@@ -31,7 +28,8 @@ def with_priors(
     earlier: Contents, source: Path, priors: Priors, data: Any, options: Mapping[str, Any]
 ) -> tuple[Contents, list[str]]:
     manifest = earlier.manifest
-    old = _expected(manifest)
+    if not (old := list(manifest.priors)):
+        raise InputError("This calibrator does not record its class frequencies. Fit it again, with peacock calibrate.")
     notes: list[str] = []
     if (str(priors).strip().lower() == _ESTIMATE) == (data is None):
         raise InputError("Give either --priors estimate with unlabelled --data, or the frequencies without --data.")
@@ -80,15 +78,6 @@ def _estimated(bundle: Contents, predicted: Predicted, old: list[float]) -> list
         )
     is_changed = frequencies_differ(probabilities, old, rows, bundle.manifest.priors_from)
     return estimate_priors(probabilities, old) if is_changed else None
-
-
-def _expected(manifest: Manifest) -> list[float]:
-    if manifest.priors:
-        return list(manifest.priors)
-    if manifest.inputs is None:
-        raise InputError("This calibrator does not record its class frequencies. Fit it again, with peacock calibrate.")
-    counts = np.maximum(manifest.inputs.class_counts, 1)
-    return list((counts / counts.sum()).tolist())
 
 
 def _given(priors: Priors, classes: tuple[str, ...]) -> list[float]:

@@ -1,4 +1,4 @@
-"""What format 1 stored about a bundle's held-out examples."""
+"""What format 1 stored about a bundle's held-out examples. Its first bundles had no class frequencies."""
 
 from trainables.upgrade.stored import Document, Read
 
@@ -15,6 +15,9 @@ def upgrade_bundle(manifest: Document, read: Read) -> dict[str, bytes]:
     origin = manifest.get("origin", {})
     sizes = (manifest.get("inputs") or {}).get("sizes", {})
     manifest["priors_from"] = origin.get("fitted_on") or sizes.get("val") or _UNKNOWN_ROWS
+    if manifest.get("inputs") and not manifest.get("priors"):
+        trained_on = np.maximum(manifest["inputs"]["class_counts"], 1)
+        manifest["priors"] = (trained_on / trained_on.sum()).tolist()
     classes = len(manifest["classes"])
     files = {}
     blocks = {}
