@@ -56,7 +56,7 @@ def find_head(model: nn.Module, inputs: Tensor) -> str | None:
 
 
 def last_linear(model: nn.Module) -> nn.Linear:
-    """The last one registered, which is the head in a bundle that names none."""
+    """The last one registered, which need not be the head."""
     layers = [layer for layer in model.modules() if isinstance(layer, nn.Linear)]
     if not layers:
         raise InputError(_NO_HEAD)

@@ -23,7 +23,7 @@ from trainables.errors import InputError
 from trainables.models.base import rebuild_network
 from trainables.models.classifier import Classifier, Normaliser
 from trainables.models.ensemble import joined
-from trainables.models.output_layer import intercept, last_linear
+from trainables.models.output_layer import intercept
 from trainables.models.source import CODE, holds_code
 from trainables.parts.plugins import Plugin
 from trainables.shipping.calibrated import CalibratedModel
@@ -42,6 +42,7 @@ from trainables.shipping.manifest import (
 )
 from trainables.shipping.preprocessing import Preprocessing
 from trainables.support.tensor_files import from_bytes, to_bytes
+from trainables.upgrade import upgraded_head
 
 Kept = TypeVar("Kept")
 
@@ -111,8 +112,12 @@ def load_contents(folder: Path, device: str, trust_plugins: bool) -> Contents:
         part = manifest.calibrator
         calibrator = Calibrator.named(part.name)(len(manifest.classes), manifest.features, **part.options)
         _restore(calibrator, folder / CALIBRATOR)
-        classifier = _classifier(manifest, folder).to(place) if manifest.model else None
+        network = _network(manifest, folder) if manifest.model else None
     inputs = manifest.inputs
+    classifier = None
+    if network is not None and inputs:
+        manifest = manifest.model_copy(update={"head": upgraded_head(BundleFiles(folder).read, network)})
+        classifier = Classifier(Normaliser(inputs, manifest.channels_last), network, manifest.head).to(place)
     preprocess = Preprocessing(inputs, files) if inputs else None
     module = CalibratedModel(classifier, calibrator, manifest).eval()
     return Contents(
@@ -138,7 +143,7 @@ def files_of(familiarity: Familiarity | None, profile: Profile | None, seen: See
     return {name: to_bytes(tensors) for name, tensors in parts.items() if tensors}
 
 
-def _classifier(manifest: Manifest, folder: Path) -> Classifier:
+def _network(manifest: Manifest, folder: Path) -> nn.Module:
     assert manifest.model is not None and manifest.inputs is not None
     stage = manifest.stage
     inputs = manifest.inputs
@@ -151,11 +156,7 @@ def _classifier(manifest: Manifest, folder: Path) -> Classifier:
     _restore(network, folder / WEIGHTS)
     if manifest.channels_last:
         network.to(memory_format=torch.channels_last)
-    head = manifest.head
-    is_plain = not stage and manifest.members == 1
-    if head is None and is_plain and any(isinstance(layer, nn.Linear) for layer in network.modules()):
-        head = {layer: name for name, layer in network.named_modules()}[last_linear(network)]
-    return Classifier(Normaliser(manifest.inputs, manifest.channels_last), network, head)
+    return network
 
 
 def _restore(module: nn.Module, path: Path) -> None:

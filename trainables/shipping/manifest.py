@@ -41,7 +41,7 @@ class Manifest(Strict):
     """The width of the features that the calibrator reads, if it reads any."""
     model: Part | None = None
     head: str | None = None
-    """The layer that those features enter. Where none is named, it is the last registered ``nn.Linear``."""
+    """The layer that those features enter."""
     watched: str | None = None
     """The layer whose inputs show how familiar an example is. In an ensemble, it is the first member's."""
     channels_last: bool = True
