@@ -15,11 +15,9 @@ from orchestrator.export.card import COVERAGES, ERRORS
 from orchestrator.export.onnx_columns import Columns
 from orchestrator.folder.outputs import check_writable, replace_file, replace_files
 from orchestrator.folder.store import LocalStore
-from trainables.data.texts import load_tokenizer
 from trainables.errors import InputError
 from trainables.models.habits import obstacle_to_export
 from trainables.shipping.loading import Contents
-from trainables.shipping.manifest import TOKENIZER
 from trainables.support.extras import require
 
 _PRODUCER = "peacock"
@@ -41,14 +39,13 @@ class _Graph(nn.Module):
         return self.model(rows.log() if self._takes_logarithm else rows, features).float()
 
 
-def export_onnx(contents: Contents, folder: Path, path: Path) -> list[Path]:
+def export_onnx(contents: Contents, path: Path) -> list[Path]:
     """Returns the files written. The graph is checked against the bundle, at another batch size."""
     for module in ("onnx", "onnxscript"):
         require(module, "onnx")
-    info = contents.manifest.inputs
     encoding = contents.preprocess.encoding if contents.preprocess else None
     columns = Columns(encoding) if encoding else None
-    tokenizer = load_tokenizer(folder / TOKENIZER, info.shape[0]) if info and info.kind == "texts" else None
+    tokenizer = contents.preprocess.tokenizer if contents.preprocess else None
     beside = path.with_suffix(".tokenizer.json")
     _check_output(path, beside if tokenizer else None)
     inputs = {"tokens": tokenizer(_TEXTS)} if tokenizer else _examples(contents, columns)

@@ -9,7 +9,7 @@ from pydantic import Field, PositiveInt
 from torch import Tensor
 
 from trainables.data.truncation import cut_note
-from trainables.data.vocabulary import VOCABULARY, WORDS, Vocabulary, Words, valid
+from trainables.data.vocabulary import Vocabulary, valid
 from trainables.errors import InputError
 from trainables.parts.options import Strict
 from trainables.support.extras import require
@@ -29,21 +29,16 @@ class TextOptions(Strict):
     """Like the two above, it is set from the model or the backbone."""
 
 
-class Reader(Protocol):
-    """A bundle's tokenizer."""
-
+class Tokenizer(Protocol):
+    size: int
+    padding_id: int
+    length: int
     prefix: str | None
 
     def __call__(self, texts: Sequence[str]) -> Tensor: ...
 
     def portable(self) -> str:
         """As a file of the ``tokenizers`` library, with padding and truncation."""
-
-
-class Tokenizer(Reader, Protocol):
-    size: int
-    padding_id: int
-    length: int
 
     def lengths(self, texts: Sequence[str]) -> list[int]:
         """How many tokens each text has before it is cut to ``length``."""
@@ -135,12 +130,8 @@ def cut_notes(tokenizer: Tokenizer, splits: Mapping[str, Sequence[str]], options
     return [cut_note(cut, len(lengths), tokenizer.length, f"{remedy} (the longest has {max(lengths):,}).")]
 
 
-def load_tokenizer(folder: Path, length: int) -> Reader:
+def load_pretrained(folder: Path, length: int) -> Pretrained:
     if not folder.is_dir():
         raise InputError(f"{folder} is missing. Copy the whole bundle.")
-    if (folder / VOCABULARY).exists():
-        return Vocabulary((folder / VOCABULARY).read_text("utf-8"), length)
-    if (folder / WORDS).exists():
-        return Words(folder, length)
     prefix = (folder / _PREFIX).read_bytes().decode() if (folder / _PREFIX).exists() else None
     return Pretrained(str(folder.absolute()), length, prefix)

@@ -1,7 +1,5 @@
 """The tokenizer of a text model that is trained from scratch, for any script."""
 
-import json
-import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
@@ -12,7 +10,6 @@ import torch
 from torch import Tensor
 
 VOCABULARY = "vocabulary.json"
-WORDS = "words.json"
 _SPECIAL = ("[PAD]", "[UNK]")
 
 _SCRIPTS = ("Han", "Hiragana", "Katakana", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan", "Yi", "Javanese", "Balinese")
@@ -44,20 +41,16 @@ class Vocabulary:
 
     @classmethod
     def learn(cls, texts: Sequence[str], size: int, length: int) -> "Vocabulary":
+        from tokenizers import Tokenizer, models
+
         lower = _lower_case()
         pattern = _pattern(texts[:: max(1, len(texts) // _SAMPLE)])
         counts = Counter(
             token for text in texts for token in _split(pattern, lower.normalize_str(valid(text)))[:length]
         )
-        return cls.of(sorted(counts, key=lambda token: (-counts[token], token))[:size], pattern, length)
-
-    @classmethod
-    def of(cls, words: Sequence[str], pattern: str, length: int) -> "Vocabulary":
-        from tokenizers import Tokenizer, models
-
-        tokens = [*_SPECIAL, *words]
+        tokens = [*_SPECIAL, *sorted(counts, key=lambda token: (-counts[token], token))[:size]]
         tokenizer = Tokenizer(models.WordLevel({token: number for number, token in enumerate(tokens)}, _SPECIAL[1]))
-        tokenizer.normalizer = _lower_case()
+        tokenizer.normalizer = lower
         tokenizer.pre_tokenizer = _splitter(pattern)
         return cls(tokenizer.to_str(), length)
 
@@ -76,29 +69,10 @@ class Vocabulary:
         self._tokenizer.save(str(folder / VOCABULARY))
 
 
-class Words:
-    """What a bundle with a ``words.json`` was trained with: words between spaces, in any script."""
-
-    prefix: str | None = None
-
-    def __init__(self, folder: Path, length: int) -> None:
-        self._ids = {word: number for number, word in enumerate(json.loads((folder / WORDS).read_text()), 2)}
-        self._length = length
-
-    def __call__(self, texts: Sequence[str]) -> Tensor:
-        rows = [
-            [self._ids.get(word, 1) for word in re.findall(r"\w+|\S", text.lower())[: self._length]] for text in texts
-        ]
-        return torch.tensor([row + [0] * (self._length - len(row)) for row in rows], dtype=torch.int32)
-
-    def portable(self) -> str:
-        return Vocabulary.of(list(self._ids), _WORDS, self._length).portable()
-
-
 def _lower_case() -> Any:
     from tokenizers import Regex, normalizers
 
-    final_sigma = normalizers.Replace(Regex(r"(?<=\p{L})\x{3A3}(?!\p{L})"), "\u03c2")  # as str.lower has it
+    final_sigma = normalizers.Replace(Regex(r"(?<=\p{L})\x{3A3}(?!\p{L})"), "\u03c2")  # at the end of a word
     return normalizers.Sequence([final_sigma, normalizers.Lowercase()])
 
 

@@ -14,7 +14,8 @@ from trainables.data.images import Images, UnreadableImages
 from trainables.data.info import DataInfo
 from trainables.data.layouts.listing import LayoutOptions
 from trainables.data.tabular.encoding import COLUMNS, TableEncoding
-from trainables.data.texts import load_tokenizer
+from trainables.data.texts import Tokenizer, load_pretrained
+from trainables.data.vocabulary import VOCABULARY, Vocabulary
 from trainables.shipping.examples import examples_in
 from trainables.shipping.files import BundleFiles
 from trainables.shipping.manifest import TOKENIZER
@@ -24,9 +25,8 @@ class Preprocessing:
     """It runs the same decoder and tokenizer as training did."""
 
     def __init__(self, info: DataInfo, files: BundleFiles) -> None:
-        folder = files.folder
         self._info = info
-        self._tokenizer = load_tokenizer(folder / TOKENIZER, info.shape[0]) if info.kind == "texts" else None
+        self.tokenizer = _tokenizer(files, info.shape[0]) if info.kind == "texts" else None
         self.encoding = _encoding(files) if info.from_table else None
 
     def layout(self, options: LayoutOptions) -> LayoutOptions:
@@ -56,8 +56,8 @@ class Preprocessing:
             raise UnreadableImages(faults)
 
     def _rows(self, items: Any, start: int) -> Tensor:
-        if self._tokenizer:
-            return self._tokenizer(items)
+        if self.tokenizer:
+            return self.tokenizer(items)
         if self._info.kind == "features":
             return torch.tensor(items)
         names = [
@@ -66,6 +66,12 @@ class Preprocessing:
         ]
         images = Images(names, self._info.shape, lambda index: _opened(items[index]), self._info.stretched)
         return images[torch.arange(len(items))]
+
+
+def _tokenizer(files: BundleFiles, length: int) -> Tokenizer:
+    if vocabulary := files.read(f"{TOKENIZER}/{VOCABULARY}"):
+        return Vocabulary(vocabulary.decode(), length)
+    return load_pretrained(files.folder / TOKENIZER, length)
 
 
 def _encoding(files: BundleFiles) -> TableEncoding:

@@ -8,7 +8,7 @@ import json
 from typing import TYPE_CHECKING, Any
 
 from trainables.errors import InputError
-from trainables.upgrade import backbones, guarantees, tables
+from trainables.upgrade import backbones, guarantees, tables, texts
 from trainables.upgrade.stored import Document, Read
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ def upgraded_bundle(read: Read, origin: str) -> dict[str, bytes]:
     if _is_current(manifest["format_version"], origin):
         return {}
     files = tables.upgrade_bundle(manifest, read) | backbones.upgrade_bundle(manifest, read)
-    files |= guarantees.upgrade_bundle(manifest, read)
+    files |= guarantees.upgrade_bundle(manifest, read) | texts.upgrade_bundle(read)
     return files | {"bundle.json": json.dumps(manifest | {"format_version": FORMAT_VERSION}).encode()}
 
 
