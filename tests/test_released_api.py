@@ -2,7 +2,6 @@
 
 import inspect
 import json
-from importlib import import_module
 
 import pytest
 
@@ -12,7 +11,6 @@ from orchestrator.commands.arguments import parse
 from search_spaces.documents import flattened
 from tests.helpers import ROOT
 from tests.helpers.reading import settings
-from trainables.support.old_paths import NEW_HOMES
 
 RELEASED = json.loads((ROOT / "tests/released_api.json").read_text())
 
@@ -39,11 +37,6 @@ def test_the_released_flags_are_all_there(command, flags, capsys):
 
 def test_the_released_settings_are_all_there():
     assert set(RELEASED["settings"]) <= set(flattened(settings().model_dump()))
-
-
-@pytest.mark.parametrize("old, new", NEW_HOMES.items())
-def test_module_paths_that_stored_plugins_name_still_import(old, new):
-    assert import_module(old) is import_module(new)
 
 
 @pytest.mark.parametrize("package", [peacock, trainables])

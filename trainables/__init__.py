@@ -3,11 +3,9 @@
 The names in ``__all__`` are the supported API.
 """
 
-import sys
 from typing import TYPE_CHECKING
 
 from trainables.support.lazy import lazy_exports
-from trainables.support.old_paths import OldPaths
 
 if TYPE_CHECKING:
     from trainables.calibrators.adats import AdaTS
@@ -76,5 +74,3 @@ __getattr__ = lazy_exports(
         "register": "trainables.parts.registry",
     },
 )
-
-sys.meta_path.append(OldPaths())

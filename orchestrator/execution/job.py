@@ -9,6 +9,7 @@ from trainables.parts.builder import Builder
 from trainables.parts.options import Strict
 from trainables.parts.part import Part
 from trainables.parts.plugins import Plugin
+from trainables.upgrade import load_plugin
 
 
 class Context(Strict):
@@ -29,7 +30,7 @@ class Context(Strict):
 
     def load_code(self) -> None:
         for plugin in self.plugins:
-            plugin.load()
+            load_plugin(plugin)
         if self.builder:
             self.builder.load()
 

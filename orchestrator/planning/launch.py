@@ -29,6 +29,7 @@ from trainables.metrics.groups import effective_groups
 from trainables.parts.part import Part
 from trainables.support.wording import counted
 from trainables.training.setup import Setup
+from trainables.upgrade import load_plugin
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ def prepare(request: Request, will_train: bool = True) -> Launch:
     study = study_named(request.study)
     choice = choose(request)
     for plugin in request.plugins:
-        plugin.load()
+        load_plugin(plugin)
     if request.builder:
         request.builder.load()
     settings = Settings.checked(choice.values)

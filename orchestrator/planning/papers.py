@@ -17,6 +17,7 @@ from search_spaces.request import Request, default_preset
 from search_spaces.settings import Settings
 from search_spaces.studies import study_named
 from trainables.errors import InputError
+from trainables.upgrade import load_plugin
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ def plan_sweeps(reproduction: Reproduction) -> list[PlannedSweep]:
         requests = reproduction.requests(name, destination(reproduction))
         first = requests[0]
         for plugin in first.plugins:
-            plugin.load()
+            load_plugin(plugin)
         settings = Settings.checked(first.values(first.overrides.get("preset") or default_preset()))
         variants = (v for r in requests for v in study_named(r.study).variants(settings, Catalogue(settings)))
         trainings = frozenset((str(v.recipe.identity()), seed) for v in variants for seed in range(settings.seeds))

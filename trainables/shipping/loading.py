@@ -42,7 +42,7 @@ from trainables.shipping.manifest import (
 )
 from trainables.shipping.preprocessing import Preprocessing
 from trainables.support.tensor_files import from_bytes, to_bytes
-from trainables.upgrade import upgraded_head
+from trainables.upgrade import load_plugin, upgraded_head
 
 Kept = TypeVar("Kept")
 
@@ -103,7 +103,7 @@ def load_contents(folder: Path, device: str, trust_plugins: bool) -> Contents:
             "(in Python, trust_plugins=True)."
         )
     for name in manifest.plugins:
-        Plugin.read(folder / PLUGINS / name).load()
+        load_plugin(Plugin.read(folder / PLUGINS / name))
     try:
         place = torch.empty(0, device=device).device
     except (RuntimeError, AssertionError) as error:

@@ -1,4 +1,4 @@
-"""The door through which stored bundles, sweep folders and config files come in.
+"""The door through which stored bundles, sweep folders, config files and plug-ins come in.
 
 An older one is turned into today's form here, in memory, and its old defaults are written out as ordinary settings.
 No other code knows that an older form existed. Importing this needs no PyTorch.
@@ -8,7 +8,8 @@ import json
 from typing import TYPE_CHECKING, Any
 
 from trainables.errors import InputError
-from trainables.upgrade import backbones, guarantees, tables, texts
+from trainables.parts.plugins import Plugin
+from trainables.upgrade import backbones, guarantees, plugins, tables, texts
 from trainables.upgrade.stored import Document, Read
 
 if TYPE_CHECKING:
@@ -63,6 +64,12 @@ def upgraded_config(config: Document, origin: str) -> Document:
     if isinstance(training, dict) and "keep" in training:  # a sweep wrote it, perhaps before layers could be chosen
         settings["training"] = {"layers": "all", **training}
     return settings
+
+
+def load_plugin(plugin: Plugin) -> None:
+    """Runs it, whichever release it was written for."""
+    plugins.restore_names(plugin.source)
+    plugin.load()
 
 
 def _is_current(version: Any, origin: str) -> bool:
