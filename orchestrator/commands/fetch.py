@@ -17,6 +17,7 @@ from orchestrator.folder.sweep_folder import BEST, IDENTITY, TABLES, SweepFolder
 from orchestrator.folder.transfer import TABLE_LIST, contents, own_tables
 from trainables.errors import InputError
 from trainables.shipping.manifest import MANIFEST
+from trainables.upgrade import upgraded_identity
 
 
 def run(args: argparse.Namespace) -> int:
@@ -29,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _receive(files: Iterator[tuple[str, bytes]], out: Path | None) -> tuple[SweepFolder, int]:
     _, content = next(files)
-    identity = Identity.model_validate_json(content)
+    identity = Identity.parse(upgraded_identity({IDENTITY: content}.get, IDENTITY))
     folder = SweepFolder(str(out or Path("sweeps", Path(identity.name).name)))
     store = folder.store
     held = [name for name in store.sizes() if name != LOCK and not is_partial(name)]

@@ -32,11 +32,11 @@ class Identity(Strict):
     id: str
     name: str
     data: DataInfo
-    reader_revision: int = 0
+    reader_revision: int
     """Of the code that made ``data`` from the user's files."""
-    settled: dict[str, Any] = Field(default_factory=dict)
+    settled: dict[str, Any]
     """The settings that Peacock chose for this data, which later launches keep to."""
-    references: tuple[Reference, ...] = ()
+    references: tuple[Reference, ...]
 
 
 class Failure(Strict):

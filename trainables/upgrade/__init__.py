@@ -47,7 +47,8 @@ def upgraded_identity(read: Read, origin: str) -> Document:
     import yaml  # a served bundle does without it
 
     config = yaml.safe_load(read("config.yaml") or b"") or {}
-    settled = identity.setdefault("settled", {})
+    identity = {"reader_revision": 0, "settled": {}, "references": []} | identity
+    settled = identity["settled"]
     if "data" in config:
         settled["data"] = {"name": config["data"]["name"], **settled.get("data", {}), "keep_copies_together": False}
     tables.upgrade_folder(identity, config, read)
