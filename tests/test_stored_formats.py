@@ -40,6 +40,11 @@ def held_out_inputs():
     return list(pd.read_csv("data.csv").query("split == 'test'")["text"])
 
 
+def recorded_winner():
+    winner = summary(FOLDER)["winner"]
+    return winner["method"], winner["calibrator"]
+
+
 def assert_answers_as_before(folder, inputs, answers="answers.json"):
     before = json.loads(Path(answers).read_text())
     bundle = load_bundle(folder)
@@ -70,6 +75,7 @@ def test_a_stored_sweep_opens_and_its_bundle_predicts_the_same(run, name):
     unpack(name)
     predicted = load_bundle(FOLDER / "best", trust_plugins=True).predict(held_out_inputs())
     assert np.abs(predicted - scored_probabilities(FOLDER)).max() < 1e-5
+    assert load_sweep(FOLDER).winner.name == recorded_winner()
     assert json.loads(run("status", FOLDER, "--json")[0])["state"] == "finished"
     assert list(load_sweep(FOLDER).table["nll"]) == [float(row["nll"]) for row in results(FOLDER)]
     assert "ECE is" in run("report", FOLDER)[0]
@@ -80,11 +86,20 @@ def test_a_stored_sweep_resumes_from_its_config_without_training(run, name):
     resume = unpack(name)
     before = results(FOLDER)
     trained = stamps(FOLDER, "record.json")
+    winner = recorded_winner()
     assert "correction" not in run(*resume)[1]
     assert stamps(FOLDER, "record.json") == trained
+    assert load_sweep(FOLDER).winner.name == recorded_winner() == winner
     assert all(old.items() <= new.items() for old, new in zip(before, results(FOLDER), strict=True))
     predicted = load_bundle(FOLDER / "best", trust_plugins=True).predict(held_out_inputs())
     assert np.abs(predicted - scored_probabilities(FOLDER)).max() < 1e-5
+
+
+def test_without_its_summary_a_stored_sweep_shows_the_winner_in_best(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    extract("1-table")
+    (FOLDER / "summary.json").unlink()
+    assert load_sweep(FOLDER).winner.name == ("dual-only+ensemble", "structured-vector")
 
 
 def test_only_what_read_the_wrong_head_is_done_again(run):

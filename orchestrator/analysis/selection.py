@@ -187,6 +187,8 @@ class Verdict:
     baseline: Candidate | None
     final: Sequence[Candidate]
     front: Sequence[Candidate]
+    recorded: tuple[str, str] | None
+    """The winner's name, if the plan has settled it."""
 
     @classmethod
     def of(cls, plan: Plan, records: Mapping[str, Record]) -> "Verdict":
@@ -198,11 +200,13 @@ class Verdict:
         final = rankings.get("final")
         deciding = final if final and final.candidates else sweep
         front = sweep.front() if len(plan.objective.metrics) > 1 else []
-        return cls(rankings, deciding, plan.tied, deciding.baseline, final.candidates if final else [], front)
+        finalists = final.candidates if final else []
+        return cls(rankings, deciding, plan.tied, deciding.baseline, finalists, front, plan.winner)
 
     @cached_property
     def winner(self) -> Candidate | None:
-        return self.deciding.simplest(self.tied)
+        recorded = (candidate for candidate in self.deciding.candidates if candidate.name == self.recorded)
+        return next(recorded, None) or self.deciding.simplest(self.tied)
 
 
 def _mean(rows: Sequence[Mapping[str, float]]) -> dict[str, float]:

@@ -16,8 +16,8 @@ _NEGLIGIBLE = 0.005
 
 
 def with_ties(saved: SavedPredictions, outcome: Outcome) -> Outcome:
-    """Settles the winner, and how sure its differences from the baseline are."""
-    tied = tied_with_best(saved, outcome.verdict.deciding, outcome.plan.objective)
+    """Settles the winner, unless the plan has one, and how sure its differences from the baseline are."""
+    tied = outcome.plan.tied or tied_with_best(saved, outcome.verdict.deciding, outcome.plan.objective)
     verdict = replace(outcome.verdict, tied=tied)
     decided = replace(outcome, verdict=verdict)
     margins = {}
@@ -26,9 +26,8 @@ def with_ties(saved: SavedPredictions, outcome: Outcome) -> Outcome:
             intervals = Comparisons.on(saved, split, COMPARED).between(verdict.winner, verdict.baseline)
             margins[split] = {name: own.reach for name, own in intervals.items() if math.isfinite(own.reach)}
     harm = harm_margin(saved, decided.shipped_alone) if verdict.winner else None
-    return replace(
-        decided, plan=outcome.plan.model_copy(update={"tied": tied, "margins": margins, "harm_margin": harm})
-    )
+    settled = {"winner": verdict.winner and verdict.winner.name, "tied": tied, "margins": margins, "harm_margin": harm}
+    return replace(decided, plan=outcome.plan.model_copy(update=settled))
 
 
 def harm_margin(saved: SavedPredictions, shipped: Candidate) -> float | None:

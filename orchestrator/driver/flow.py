@@ -1,5 +1,6 @@
 """The flow of a sweep: encode, plan, train, record, select, confirm, export and report."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -14,7 +15,7 @@ from orchestrator.export.bundles import remove_bundle
 from orchestrator.export.winner import export_winner
 from orchestrator.folder.lock import exclusive
 from orchestrator.folder.opening import check_compatible
-from orchestrator.folder.records import Plan
+from orchestrator.folder.records import Plan, Record
 from orchestrator.folder.retention import remove_leftovers
 from orchestrator.folder.sweep_folder import BEST, PLAN, RAY_LOG, REPORT, TABLES
 from orchestrator.output.progress import Progress
@@ -47,7 +48,7 @@ def run_sweep(launch: Launch) -> Outcome:
             try:
                 with executor_for(launch.settings.run, log, progress.say) as executor:
                     _run_stages(work, executor)
-                outcome = _decide(work)
+                outcome = _decide(work, *earlier)
                 _deliver(work, outcome, is_new=(outcome.plan, records) != earlier)
             except BaseException:
                 _wind_down(work)
@@ -76,9 +77,13 @@ def _run_stages(work: Workspace, executor: Executor) -> None:
         run_final_stage(work, sweep.shortlist(settings.finalists), run)
 
 
-def _decide(work: Workspace) -> Outcome:
+def _decide(work: Workspace, earlier: Plan | None, earlier_records: Mapping[str, Record]) -> Outcome:
+    """A launch that has added nothing keeps the winner that the folder has."""
     remove_leftovers(work.folder, work.records)
-    outcome = with_ties(SavedPredictions(work.folder), Outcome.of(work.folder, work.plan, work.records))
+    plan = work.plan
+    if earlier and (earlier.objective, earlier.stages, earlier_records) == (plan.objective, plan.stages, work.records):
+        plan = plan.model_copy(update={"winner": earlier.winner, "tied": earlier.tied})
+    outcome = with_ties(SavedPredictions(work.folder), Outcome.of(work.folder, plan, work.records))
     return replace(outcome, plan=outcome.plan.model_copy(update={"complete": True}))
 
 

@@ -104,6 +104,8 @@ class Plan(Strict):
     objective: Objective
     stages: dict[Stage, StagePlan]
     complete: bool = False
+    winner: tuple[str, str] | None = None
+    """Once complete: its method and calibrator."""
     tied: tuple[tuple[str, str], ...] = ()
     """Once complete: the method and calibrator of each candidate that is tied with the best."""
     margins: dict[str, dict[str, float]] = Field(default_factory=dict)

@@ -4,7 +4,7 @@ import json
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
@@ -15,7 +15,7 @@ from search_spaces.documents import parse_yaml
 from trainables.errors import InputError
 from trainables.metrics.names import History
 from trainables.training.spec import TrialSpec
-from trainables.upgrade import upgraded_identity
+from trainables.upgrade import upgraded_identity, upgraded_plan
 
 IDENTITY = "sweep.json"
 CONFIG = "config.yaml"
@@ -41,8 +41,6 @@ OPTUNA_DATABASE = "optuna.db"
 MLFLOW_DATABASE = "mlflow.db"
 RAY_LOG = "ray.log"
 MLFLOW_LOG = "mlflow.log"
-
-Model = TypeVar("Model", bound=BaseModel)
 
 
 def trial_file(key: str, name: str) -> str:
@@ -121,7 +119,7 @@ class SweepFolder:
         return parse_yaml(self.store.read(CONFIG) or "", f"{self}/{CONFIG}") or {}
 
     def plan(self) -> Plan | None:
-        return self._load(PLAN, Plan)
+        return self._plan(PLAN)
 
     def current_plan(self) -> Plan:
         if plan := self.plan():
@@ -130,12 +128,15 @@ class SweepFolder:
 
     def plans(self) -> dict[str, Plan]:
         """The latest plan of each study that has run here."""
-        found = [*(self._load(name, Plan) for name in sorted(self.store.sizes(PLANS))), self.plan()]
+        found = [*(self._plan(name) for name in sorted(self.store.sizes(PLANS))), self.plan()]
         return {plan.study: plan for plan in found if plan}
 
     def record(self, key: str) -> Record | None:
         """A damaged record counts as missing, so its trial is completed again from what it left."""
-        return self._load(trial_file(key, RECORD), Record)
+        try:
+            return Record.model_validate_json(self.store.read(trial_file(key, RECORD)) or "")
+        except ValidationError:
+            return None
 
     def records(self) -> dict[str, Record]:
         keys = sorted(name.split("/")[1] for name in self.store.sizes("trials") if name.endswith(f"/{RECORD}"))
@@ -155,10 +156,10 @@ class SweepFolder:
     def save_record(self, record: Record) -> None:
         self.save(trial_file(record.key, RECORD), record)
 
-    def _load(self, name: str, model: type[Model]) -> Model | None:
+    def _plan(self, name: str) -> Plan | None:
         try:
-            return model.model_validate_json(self.store.read(name) or "")
-        except ValidationError:
+            return Plan.model_validate_json(json.dumps(upgraded_plan(self.store.read, name)))
+        except (ValueError, KeyError, TypeError):
             return None
 
 

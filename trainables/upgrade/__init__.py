@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from trainables.errors import InputError
 from trainables.parts.plugins import Plugin
-from trainables.upgrade import backbones, guarantees, plugins, tables, texts
+from trainables.upgrade import backbones, guarantees, plugins, selection, tables, texts
 from trainables.upgrade.stored import Document, Read
 
 if TYPE_CHECKING:
@@ -54,6 +54,13 @@ def upgraded_identity(read: Read, origin: str) -> Document:
     tables.upgrade_folder(identity, config, read)
     backbones.upgrade_folder(identity, config, read)
     return identity | {"format_version": FORMAT_VERSION}
+
+
+def upgraded_plan(read: Read, name: str) -> Document:
+    """One of a folder's plans. They have no version, and a folder that has been resumed may hold both kinds."""
+    plan = json.loads(read(name) or b"")
+    selection.upgrade_plan(plan, read)
+    return plan
 
 
 def upgraded_config(config: Document, origin: str) -> Document:
