@@ -178,8 +178,8 @@ def main() -> None:
     take = partial(take_readings, json.dumps(workload.values), Path(folder))
     with multiprocessing.get_context("spawn").Pool(int(this_machine().cpus)) as pool:
         readings = [pool.map(partial(take, seed), range(len(design)), 1) for seed in range(int(count))]
-    for rule in (2, 1):
-        objective = workload.settings.model_copy(update={"rule": rule}).objective_on(data.info)
+    for choice in ({}, {"objective": ("ece",), "shift_weight": 1}):
+        objective = workload.settings.model_copy(update=choice).objective_on(data.info)
         compare([Seed(own, objective) for own in readings], design)
 
 

@@ -11,13 +11,13 @@ from statistics import fmean
 from benchmarks.exhaustive import Exhaustive, scores
 from search_spaces.objective import Objective
 
-DEFAULT = Objective(metrics=("nll",), split="val_shift", share=0.5, accuracy_margin=0.005, clean_margin=0.01, rule=2)
+DEFAULT = Objective(metrics=("nll",), split="val_shift", share=0.5, accuracy_margin=0.005, clean_margin=0.01)
 RULES = {
     "The default": {},
     "`shift_weight` 0": {"share": 0},
     "`shift_weight` 0.9": {"share": 0.9},
     "Without the margins": {"clean_margin": None},
-    "Rule 1": {"metrics": ("ece",), "share": 1, "accuracy_margin": 0.02, "clean_margin": None, "rule": 1},
+    "ECE on `val_shift`": {"metrics": ("ece",), "share": 1, "accuracy_margin": 0.02, "clean_margin": None},
 }
 FINALISTS = 3
 METRICS = ("accuracy", "nll", "ece")

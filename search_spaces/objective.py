@@ -7,12 +7,10 @@ from trainables.parts.options import Strict
 
 BASELINE = "ce"
 """The method that every other is held against."""
-Rule = Literal[1, 2]
-"""The version of the way of choosing. A folder keeps to its own."""
 
 
 class Objective(Strict):
-    """The type of ``split`` is what keeps test data out of every choice. The defaults are those of rule 1."""
+    """The type of ``split`` is what keeps test data out of every choice."""
 
     metrics: tuple[str, ...]
     split: Literal["val", "val_shift"]
@@ -21,7 +19,6 @@ class Objective(Strict):
     """Of ``split`` in a score. The rest is that of ``val``."""
     clean_margin: float | None = None
     """By what share a winner's NLL on ``val`` may exceed the baseline's."""
-    rule: Rule = 1
 
     @property
     def weights(self) -> dict[str, float]:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from search_spaces.objective import Objective, Rule
+from search_spaces.objective import Objective
 from trainables.augmentations.base import Augmentation
 from trainables.calibrators.base import Calibrator
 from trainables.criterion.recipe import COMPONENTS, POST_HOC_COMPONENT
@@ -128,6 +128,7 @@ class Settings(Strict):
     weighter: str = "attention"
     weighters: Names = ()
     calibrators: Names = ()
+    auto_calibrators: bool = True
     options: dict[str, dict[str, Any]] = Field(default_factory=dict)
     seeds: int = Field(1, ge=1, le=FIRST_FINAL_SEED)
     finalists: NonNegativeInt = 3
@@ -139,8 +140,7 @@ class Settings(Strict):
     select_on: Literal["val", "val_shift"] | None = None
     shift_weight: float = Field(0.5, ge=0, le=1)
     accuracy_margin: float | None = Field(None, ge=0, le=1)
-    clean_margin: NonNegativeFloat = 0.01
-    rule: Rule = 2
+    clean_margin: NonNegativeFloat | None = 0.01
     search: Search = Search()
     screen: Screen = Screen()
     run: Run = Run()
@@ -218,7 +218,7 @@ class Settings(Strict):
     @property
     def members(self) -> int:
         """Of an ensemble."""
-        return min(self.max_members or (self.final_seeds if self.rule > 1 else 1), self.final_seeds)
+        return min(self.max_members or self.final_seeds, self.final_seeds)
 
     def calibrator_parts(self, stage: str, unasked: Iterable[str] = ()) -> tuple[Part, ...]:
         names = ["none", "temperature", *unasked, *self.calibrators]
@@ -234,9 +234,9 @@ class Settings(Strict):
         split = self.select_on or ("val_shift" if "val_shift" in data.sizes else "val")
         if split not in data.sizes:
             raise InputError("This data has no val_shift split. Use --select-on val, or give --val-shift PATH.")
-        metrics = self.objective or ("ece" if self.rule == 1 and split == "val_shift" else "nll",)
-        is_mixed = self.rule > 1 and split == "val_shift" and self.select_on is None
-        asks_for_trade = self.rule == 1 or self.select_on == "val_shift" or metrics not in (("nll",), ("brier",))
+        metrics = self.objective or ("nll",)
+        is_mixed = split == "val_shift" and self.select_on is None
+        asks_for_trade = self.select_on == "val_shift" or metrics not in (("nll",), ("brier",))
         usual_margin = _TRADED_ACCURACY_MARGIN if asks_for_trade else _ACCURACY_MARGIN
         return Objective(
             metrics=metrics,
@@ -244,7 +244,6 @@ class Settings(Strict):
             share=self.shift_weight if is_mixed else 1,
             accuracy_margin=usual_margin if self.accuracy_margin is None else self.accuracy_margin,
             clean_margin=None if asks_for_trade else self.clean_margin,
-            rule=self.rule,
         )
 
 

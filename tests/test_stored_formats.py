@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 
 from peacock import load_bundle, load_sweep
 from tests.helpers import ROOT
@@ -137,11 +138,28 @@ def test_a_folder_with_three_classes_keeps_every_row_and_trains_only_peacock_aga
     assert all(row in kept for row in before)
 
 
-def test_a_stored_sweep_keeps_its_rule_until_told_otherwise(run):
+@pytest.mark.parametrize("stated", ["", "rule: 1\nshift_weight: 0.5\nclean_margin: 0.01\nextras: null\n"])
+@pytest.mark.parametrize("is_plain", [False, True])
+def test_a_sweep_of_rule_1_keeps_its_way_of_choosing(run, stated, is_plain):
     resume = unpack("1-screened")
+    config = FOLDER / "config.yaml"
+    if is_plain:
+        own = yaml.safe_load(config.read_text())
+        resume[2:3] = ["--screen", "--set=screen.leaders=1", "--finalists=1", "--set=final_seeds=1"]
+        resume += [f"--set={key}={json.dumps(own[key])}" for key in ("model", "training", "components", "options")]
+    config.write_text(config.read_text() + stated)
     stored = summary(FOLDER)
-    run(*resume)
-    assert stored["objective"].items() <= summary(FOLDER)["objective"].items()
-    assert [summary(FOLDER)[key] for key in ("tied", "trials")] == [stored[key] for key in ("tied", "trials")]
-    run(*resume, "--set=rule=2")
-    assert summary(FOLDER)["objective"]["metrics"] == ["nll"] and summary(FOLDER)["fair_baseline"]
+    trained = stamps(FOLDER, "record.json")
+    for _ in range(2):  # the second finds a folder of today's
+        run(*resume)
+        assert stamps(FOLDER, "record.json") == trained
+        assert summary(FOLDER)["objective"] == stored["objective"] | {"share": 1, "clean_margin": None}
+        assert [summary(FOLDER)[key] for key in ("tied", "trials")] == [stored[key] for key in ("tied", "trials")]
+        assert recorded_winner() == ("ce", "none")
+
+
+def test_a_sweep_of_rule_1_moves_on_when_told_to(run):
+    told = ["--objective=nll", "--set=shift_weight=0.5", "--set=auto_calibrators=true"]
+    run(*unpack("1-screened"), *told)
+    assert {"metrics": ["nll"], "share": 0.5}.items() <= summary(FOLDER)["objective"].items()
+    assert summary(FOLDER)["fair_baseline"]

@@ -13,8 +13,7 @@ from trainables.training.spec import TrialSpec
 LEADERS = 5
 """How many methods a table of a large study shows."""
 FAIR_CALIBRATOR = "shift-temperature"
-_SIMPLEST_FIRST = {1: ("none", "temperature"), 2: ("temperature", "none", FAIR_CALIBRATOR)}
-"""Calibrators, by rule."""
+_SIMPLEST_FIRST = ("temperature", "none", FAIR_CALIBRATOR)
 
 
 def with_shift_mean(scores: Scores) -> Scores:
@@ -170,10 +169,10 @@ class Ranking:
     def _complexity(self, candidate: Candidate) -> tuple[int, ...]:
         """What costs most to train and to serve counts first. AdaTS is one of the components."""
         spec = candidate.spec
-        order = _SIMPLEST_FIRST[self._objective.rule]
+        order = _SIMPLEST_FIRST
         calibrator = order.index(candidate.calibrator) if candidate.calibrator in order else len(order)
         methods = len({member.method for member in candidate.members})
-        is_other = candidate.method != BASELINE and self._objective.rule > 1
+        is_other = candidate.method != BASELINE
         return candidate.is_finetuned, methods, len(candidate.active), len(spec.extras), is_other, calibrator
 
 

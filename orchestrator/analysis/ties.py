@@ -49,9 +49,9 @@ def tied_with_best(saved: SavedPredictions, ranking: Ranking, objective: Objecti
     baseline = ranking.baseline
     ranks = {candidate.name: rank for rank, candidate in enumerate(candidates)}
 
-    negligible = _NEGLIGIBLE * objective.values(best.scores)[0] if objective.rule > 1 else 0
+    negligible = _NEGLIGIBLE * objective.values(best.scores)[0]
     # A best whose seeds differ much is tied with anything, so the next methods are asked too.
-    leaders = ranking.methods()[: _LEADERS if objective.rule > 1 else 1]
+    leaders = ranking.methods()[:_LEADERS]
 
     def is_tied(rank: int, candidate: Candidate) -> bool:
         pairs = [(candidate, leader) for leader in leaders if ranks[leader.name] < rank]
@@ -61,7 +61,7 @@ def tied_with_best(saved: SavedPredictions, ranking: Ranking, objective: Objecti
         return ranking.is_eligible(candidate) and all(abs(own.estimate) <= own.margin + negligible for own in intervals)
 
     def is_tested(rank: int, candidate: Candidate) -> bool:
-        return rank < _CONTENDERS or candidate is baseline or (objective.rule > 1 and candidate.is_cross_entropy)
+        return rank < _CONTENDERS or candidate is baseline or candidate.is_cross_entropy
 
     tested = (pair for pair in enumerate(candidates) if is_tested(*pair))
     return tuple(candidate.name for rank, candidate in tested if candidate is best or is_tied(rank, candidate))

@@ -17,13 +17,15 @@ def extras_for(settings: Settings, data: DataInfo) -> tuple[str, ...]:
     """Each is tried on the finalists and the baseline. A linear head has one optimum, so averaging adds nothing."""
     if settings.extras is not None:
         return settings.extras
-    if settings.rule == 1 or data.encoded:
+    if data.encoded:
         return ()
     augments = can_augment(data) and settings.training.augmentation == "none"
     return (*(Augmentation.registered() if augments else ()), *([] if settings.training.ema else [EMA]))
 
 
 def unasked_calibrators(settings: Settings, setup: Setup, stage: Stage) -> list[str]:
+    if not settings.auto_calibrators:
+        return []
     data = setup.data
     wanted = ["every trial"]
     if stage == "final":
@@ -34,4 +36,4 @@ def unasked_calibrators(settings: Settings, setup: Setup, stage: Stage) -> list[
         return has_data and not (kind.needs_features and setup.anatomy.head is None)
 
     kinds = sorted(Calibrator.registered().values(), key=lambda kind: kind.complexity)
-    return [kind.name for kind in kinds if settings.rule > 1 and kind.tried_on in wanted and is_possible(kind)]
+    return [kind.name for kind in kinds if kind.tried_on in wanted and is_possible(kind)]

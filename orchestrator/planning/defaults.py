@@ -71,8 +71,6 @@ def _with_preset(request: Request, folder: SweepFolder, preset: str) -> Choice:
     if settled and _recorded_preset(folder) != preset:
         settled = {}
     values = settled_values(request, preset, settled)
-    if _has_results(folder):
-        values.setdefault("rule", folder.config().get("rule", 1))
     if values.get("backbone"):
         backbone = Backbone.parse(values["backbone"], "backbone").fetched(say)
         chosen = {"backbone": backbone.model_dump(mode="json"), **_stored_size(request, values["data"], backbone)}

@@ -51,6 +51,7 @@ def upgraded_identity(read: Read, origin: str) -> Document:
     settled = identity["settled"]
     if "data" in config:
         settled["data"] = {"name": config["data"]["name"], **settled.get("data", {}), "keep_copies_together": False}
+    selection.upgrade_folder(identity, config)
     tables.upgrade_folder(identity, config, read)
     backbones.upgrade_folder(identity, config, read)
     return identity | {"format_version": FORMAT_VERSION}
@@ -66,10 +67,10 @@ def upgraded_plan(read: Read, name: str) -> Document:
 def upgraded_config(config: Document, origin: str) -> Document:
     """A config file's settings, without its ``format_version``."""
     settings = {key: value for key, value in config.items() if key != "format_version"}
-    if _is_current(config.get("format_version", FORMAT_VERSION), origin):
-        return settings
+    is_format_1 = not _is_current(config.get("format_version", FORMAT_VERSION), origin)
+    selection.upgrade_config(settings, is_format_1)
     training = settings.get("training")
-    if isinstance(training, dict) and "keep" in training:  # a sweep wrote it, perhaps before layers could be chosen
+    if is_format_1 and isinstance(training, dict) and "keep" in training:  # a sweep wrote it, perhaps without layers
         settings["training"] = {"layers": "all", **training}
     return settings
 

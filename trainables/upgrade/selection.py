@@ -1,13 +1,47 @@
-"""What format 1 stored about the choice of a winner."""
+"""What format 1 stored about the choice of a winner.
+
+Its setting ``rule`` was 1 or 2, and rule 2 is today's. Folders from before there was a choice followed rule 1.
+"""
 
 import json
 from contextlib import suppress
 
 from trainables.upgrade.stored import Document, Read
 
+_RULE_1_IGNORED = {"shift_weight": 1, "clean_margin": None, "auto_calibrators": False}
+"""What it did, whatever the settings said."""
+_RULE_1_DEFAULTS = {"accuracy_margin": 0.02, "extras": [], "max_members": 1}
+_RULE_2 = {"objective": [], "shift_weight": 0.5, "clean_margin": 0.01, "auto_calibrators": True} | dict.fromkeys(
+    _RULE_1_DEFAULTS
+)
+
+
+def upgrade_folder(identity: Document, config: Document) -> None:
+    """Adds to ``identity["settled"]``. Rule 1 ranked by ECE wherever it ranked on shifted data."""
+    if config.get("rule", 1) == 1:
+        is_shifted = "val_shift" in identity["data"]["sizes"] and config.get("select_on") != "val"
+        identity["settled"] |= _RULE_1_IGNORED | _RULE_1_DEFAULTS | {"objective": ["ece"] if is_shifted else []}
+
+
+def upgrade_config(settings: Document, is_format_1: bool) -> None:
+    """A file that a user typed has no version. One that does not tell whether its data is shifted leaves the objective
+    to the folder."""
+    rule = settings.pop("rule") if settings.get("rule") in (1, 2) else None
+    if (rule == 1 or (rule is None and is_format_1)) and not settings.get("objective"):
+        settings.pop("objective", None)
+    if rule == 2:  # it moved a folder on from rule 1
+        settings |= _RULE_2 | settings
+    if rule == 1:
+        settings |= _RULE_1_IGNORED | {key: own for key, own in _RULE_1_DEFAULTS.items() if settings.get(key) is None}
+        data = settings.get("data")
+        has_shift = isinstance(data, dict) and data.get("val_shift")
+        if (settings.get("select_on") or (has_shift and "val_shift")) == "val_shift":
+            settings.setdefault("objective", ["ece"])
+
 
 def upgrade_plan(plan: Document, read: Read) -> None:
     """It did not name its winner. The summary does, and without that the bundle."""
+    plan["objective"] = {key: own for key, own in dict(plan["objective"]).items() if key != "rule"}
     if not plan["complete"] or "winner" in plan:
         return
     with suppress(ValueError, KeyError, TypeError):

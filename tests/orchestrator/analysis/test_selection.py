@@ -118,26 +118,24 @@ def test_the_score_mixes_clean_and_shifted_data():
     assert objective.values({"val": {"nll": 1}, "val_shift": {"nll": 5}}) == (2,)
 
 
-@pytest.mark.parametrize("rule, calibrator", [(1, "none"), (2, "temperature")])
-def test_who_gets_a_tie(rule, calibrator):
+def test_a_temperature_gets_the_tie_with_no_calibrator():
     (record,) = ranking({"ce": {"nll": 1, "accuracy": 1}}).best.records
     both = dict.fromkeys(["none", "temperature"], record.calibrations["temperature"])
     stage = StagePlan(calibrators=tuple(both), trials={"ce": ("ce",)}, size=1)
-    objective = Objective(metrics=("nll",), split="val", accuracy_margin=0, rule=rule)
+    objective = Objective(metrics=("nll",), split="val", accuracy_margin=0)
     ranked = Ranking(stage, {"ce": record.model_copy(update={"calibrations": both})}, objective)
-    assert ranked.simplest([("ce", name) for name in both]).calibrator == calibrator
+    assert ranked.simplest([("ce", name) for name in both]).calibrator == "temperature"
 
 
-@pytest.mark.parametrize("rule, tied", [(1, ["c", "a", "ce"]), (2, ["c", "a"])])
-def test_a_noisy_best_does_not_hide_a_clear_gain(monkeypatch, rule, tied):
+def test_a_noisy_best_does_not_hide_a_clear_gain(monkeypatch):
     def between(self, candidate, reference):
         gap = candidate.scores["val"]["nll"] - reference.scores["val"]["nll"]
         return {"nll": Interval(gap, 10 if reference.method == "c" else 0.5)}
 
     monkeypatch.setattr(ties, "Comparisons", type("Noisy", (), {"__init__": lambda *_: None, "between": between}))
     ranked = ranking({name: {"nll": nll, "accuracy": 1} for name, nll in {"c": 1, "a": 1.1, "ce": 2}.items()})
-    objective = Objective(metrics=("nll",), split="val", accuracy_margin=0, rule=rule)
-    assert [method for method, _ in ties.tied_with_best(None, ranked, objective)] == tied
+    objective = Objective(metrics=("nll",), split="val", accuracy_margin=0)
+    assert [method for method, _ in ties.tied_with_best(None, ranked, objective)] == ["c", "a"]
 
 
 @pytest.mark.parametrize("nll, tied", [(1.004, ["a", "ce"]), (1.01, ["a"])])
@@ -145,5 +143,5 @@ def test_a_sure_but_negligible_gain_is_a_tie(monkeypatch, nll, tied):
     between = {"between": lambda *_: {"nll": Interval(nll - 1, 1e-4)}, "__init__": lambda *_: None}
     monkeypatch.setattr(ties, "Comparisons", type("Sure", (), between))
     ranked = ranking({"a": {"nll": 1, "accuracy": 1}, "ce": {"nll": nll, "accuracy": 1}})
-    objective = Objective(metrics=("nll",), split="val", accuracy_margin=0, rule=2)
+    objective = Objective(metrics=("nll",), split="val", accuracy_margin=0)
     assert [method for method, _ in ties.tied_with_best(None, ranked, objective)] == tied

@@ -193,7 +193,7 @@ def test_fine_tuning_starts_from_the_head_and_wins_only_if_better(run, images, l
     images = mini.tinted("d.npz", 400)
     flags = ["--finetune", "--finalists=1", "--set=final_seeds=2", f"--set=finetune.lr={lr}", "--select-on=val"]
     flags += ["--set=final_calibrators=[]", "--set=training.weight_decay=0.3", "--set=data.generated_shift=false"]
-    flags += ["--set=rule=1"]  # a structured calibrator would mend so weak a head too
+    flags += ["--set=auto_calibrators=false", "--max-members=1"]  # a structured one would mend so weak a head too
     run(*SWEEP, "--data=d.npz", *EXACT[:2], *flags, "--epochs=1", "--set=training.lr=0.001")
     rows = pd.DataFrame(results(OUT)).query("stage == 'final' and split == 'test' and calibrator == 'none'")
     frozen, tuned = (rows[rows["components"] == name]["nll"].astype(float) for name in ("none", "finetune"))
