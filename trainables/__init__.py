@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from trainables.shipping.bundle import Bundle, load_bundle
     from trainables.weighters.base import Weighter
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "AdaTS",
