@@ -161,7 +161,7 @@ def _warning(contents: Contents, change: Change, asked: Asked, columns: dict[str
     if change.kind == "drift":
         return (
             f"These inputs have drifted: they differ from the held-out examples in {what_drifted(contents, change)}. "
-            f"The calibration and the guarantees do not hold for them.{effect} {renewal}"
+            f"Neither the calibration nor the guarantees can be trusted for them.{effect} {renewal}"
         )
     return (
         "The class frequencies have changed, though each class looks as it did. The calibration and the guarantees "
