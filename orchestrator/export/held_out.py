@@ -16,11 +16,12 @@ from trainables.calibrators.predictions import Predictions
 from trainables.data.base import Data
 from trainables.data.splitting import sample
 from trainables.data.tabular.encoding import TableEncoding
-from trainables.decisions.drift import TRAITS, Measures, Profile, crowding_of, joined, of_probabilities
+from trainables.decisions.drift import TRAITS, Measures, Profile, joined, of_probabilities
 from trainables.decisions.familiarity import Familiarity
 from trainables.decisions.guarantees import Guarantees
 from trainables.decisions.seen import Seen, certifying_test_rows
 from trainables.decisions.traits import Traits
+from trainables.metrics.groups import crowding_of
 from trainables.shipping.loading import Contents, files_of, load_contents
 from trainables.shipping.manifest import Manifest
 from trainables.support.seeding import generator

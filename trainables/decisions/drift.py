@@ -12,6 +12,8 @@ from typing import Literal, Self
 
 import numpy as np
 
+from trainables.metrics.groups import crowding_of
+
 Measures = dict[str, np.ndarray]
 """A row for each example in each of the blocks below."""
 TRAITS = "traits"
@@ -187,12 +189,6 @@ def _fingerprints(measures: Measures) -> np.ndarray:
 
     rough = [values[:, :64].astype(np.float32).round(6) for _, values in sorted(measures.items())]
     return hash_pandas_object(DataFrame(np.concatenate(rough, 1)), index=False).to_numpy()
-
-
-def crowding_of(groups: np.ndarray) -> float:
-    """The size of a row's group, on average."""
-    sizes = np.unique(groups, return_counts=True)[1]
-    return float((sizes**2).sum() / sizes.sum())
 
 
 def _sizes(shares: np.ndarray, others: np.ndarray) -> np.ndarray:

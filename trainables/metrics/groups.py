@@ -4,10 +4,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 
-def effective_groups(groups: ArrayLike) -> int:
-    """How many groups of one size would give as sure a mean (Kish, 1965). ``groups`` has a number for each row."""
+def crowding_of(groups: ArrayLike) -> float:
+    """The size of a row's group, on average. ``groups`` has a number for each row."""
     sizes = np.unique(np.asarray(groups), return_counts=True)[1].astype(float)
-    return round(sizes.sum() ** 2 / max(1, sizes @ sizes))
+    return float(sizes @ sizes / sizes.sum()) if len(sizes) else 1.0
+
+
+def effective_groups(groups: ArrayLike) -> int:
+    """How many groups of one size would give as sure a mean (Kish, 1965)."""
+    return round(np.size(np.asarray(groups)) / crowding_of(groups))
 
 
 def design_effects(residuals: np.ndarray, bins: np.ndarray, groups: np.ndarray, size: int) -> np.ndarray:
