@@ -97,7 +97,7 @@ def calibrate(
     entries, notes = _compare(evidence, earlier, names, options)
     chosen = choose(entries)
     warning = harm(chosen, entries)
-    manifest = export.describe(chosen, evidence, earlier.manifest if earlier else None, source, warning)
+    manifest = export.describe(chosen, earlier.manifest if earlier else None, source, warning)
     contents = _contents(manifest, chosen, earlier, site)
     result = CalibrationResult(
         bundle=Bundle(contents),

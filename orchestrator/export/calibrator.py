@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
-from orchestrator.export.bundles import is_vacant, plugin_files, plugins_behind, write_bundle
+from orchestrator.export.bundles import files_in, is_vacant, plugin_files, plugins_behind, write_bundle
 from orchestrator.export.held_out import priors_of
 from orchestrator.folder.outputs import check_writable
 from orchestrator.folder.store import LocalStore
@@ -16,7 +16,6 @@ from trainables.errors import InputError
 from trainables.parts.plugins import Plugin
 from trainables.shipping import manifest as names
 from trainables.shipping.comparison import Entry
-from trainables.shipping.evidence import Evidence
 from trainables.shipping.files import BundleFiles
 from trainables.shipping.loading import Contents, files_of
 from trainables.shipping.manifest import Manifest
@@ -41,9 +40,8 @@ def origin_after(earlier: Manifest | None, source: Path | None, **facts: JsonVal
     return {"made_by": _MADE_BY, "from": source.resolve().name if source else "arrays", **method, **facts}
 
 
-def describe(
-    chosen: Entry, evidence: Evidence, earlier: Manifest | None, source: Path | None, warning: str | None
-) -> Manifest:
+def describe(chosen: Entry, earlier: Manifest | None, source: Path | None, warning: str | None) -> Manifest:
+    evidence = chosen.evidence
     scores: JsonValue = {"held out": {name: value for name, value in chosen.scores.items() if math.isfinite(value)}}
     manifest = earlier or Manifest(
         classes=evidence.classes,
@@ -76,6 +74,8 @@ def save(contents: Contents, source: Path | None, out: Path, report: bytes | Non
         manifest = manifest.model_copy(update={"plugins": tuple(plugin.filename for plugin in used)})
         files |= plugin_files(used)
         files[names.WEIGHTS] = (source / names.WEIGHTS).read_bytes()
+        upgraded = BundleFiles.open(source).upgraded
         for folder in (names.TOKENIZER, names.ARCHITECTURE):
-            files |= BundleFiles.open(source).under(folder)
+            files |= files_in(source / folder, folder)
+            files |= {name: content for name, content in upgraded.items() if name.startswith(f"{folder}/")}
     write_bundle(LocalStore(out), "", manifest, {**files, REPORT: report}, contents.guarantees)

@@ -19,7 +19,7 @@ from trainables.data.tabular.encoding import TableEncoding
 from trainables.decisions.drift import TRAITS, Measures, Profile, joined, of_probabilities
 from trainables.decisions.familiarity import Familiarity
 from trainables.decisions.guarantees import Guarantees
-from trainables.decisions.seen import Seen, certifying_test_rows
+from trainables.decisions.seen import Seen
 from trainables.decisions.traits import Traits
 from trainables.metrics.groups import crowding_of
 from trainables.shipping.loading import Contents, files_of, load_contents
@@ -62,13 +62,17 @@ def as_shipped(inputs: Data, manifest: Manifest, files: Mapping[str, bytes], sco
 
 
 def held_out_files(
-    inputs: Data, frozen: Data | None, manifest: Manifest, files: Mapping[str, bytes], test: Predictions
+    inputs: Data,
+    frozen: Data | None,
+    manifest: Manifest,
+    files: Mapping[str, bytes],
+    test: Predictions,
+    certifying: Tensor,
 ) -> dict[str, bytes]:
     """A ``frozen`` backbone's features are known already. Any other network is run here, on a sample."""
     is_cheap = frozen is not None or inputs.info.kind == "features"
     training = sample(len(inputs.splits["train"]), _SAMPLE, generator("familiar"))
-    certifying = certifying_test_rows(inputs).nonzero()[:, 0]
-    usual = certifying if len(certifying) else torch.arange(len(test.labels))
+    usual = certifying.nonzero()[:, 0] if certifying.any() else torch.arange(len(test.labels))
     usual = usual[sample(len(usual), _CHEAP_SAMPLE if is_cheap else _SAMPLE, generator("familiar"))]
     is_table = inputs.info.from_table
     traits = Traits(inputs.info, TableEncoding.read(inputs.tokenizer) if inputs.tokenizer and is_table else None)

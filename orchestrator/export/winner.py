@@ -80,8 +80,9 @@ def export_winner(outcome: Outcome, launch: Launch) -> bool:
         scored = saved.predictions(record, winner.calibrator, "test")
         test = as_shipped(data, manifest, files, scored) if stage else scored
         frozen = launch.data if stage and not winner.is_finetuned and test is scored else None
-        files |= _unchanged(folder.store, files) or held_out_files(data, frozen, manifest, files, test)
-        if (certifying := certifying_test_rows(data)).any():
+        certifying = certifying_test_rows(data)
+        files |= _unchanged(folder.store, files) or held_out_files(data, frozen, manifest, files, test, certifying)
+        if certifying.any():
             guarantees = guarantees_from(test.rows(certifying))
     write_bundle(folder.store, f"{BEST}/", manifest, files, guarantees)
     return True

@@ -38,10 +38,5 @@ class BundleFiles:
             return self.upgraded[name]
         return (self.folder / name).read_bytes() if (self.folder / name).is_file() else None
 
-    def under(self, subfolder: str) -> dict[str, bytes]:
-        paths = filter(Path.is_file, (self.folder / subfolder).rglob("*"))
-        stored = {path.relative_to(self.folder).as_posix(): path.read_bytes() for path in paths}
-        return stored | {name: content for name, content in self.upgraded.items() if name.startswith(f"{subfolder}/")}
-
     def damaged(self, name: str) -> InputError:
         return InputError(f"{self.folder / name} is damaged. Copy the bundle again.")
