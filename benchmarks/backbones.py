@@ -8,10 +8,10 @@ import tempfile
 import time
 from dataclasses import replace
 
-from orchestrator.execution.in_process import InProcess
-from orchestrator.planning.encoding import Encoding
-from orchestrator.planning.launch import prepare
-from orchestrator.planning.references import fit_references
+from orchestrator.executors.in_process import InProcess
+from orchestrator.run.encode import Encoding
+from orchestrator.run.plan import prepare
+from orchestrator.run.references import fit_references
 from search_spaces.documents import assignments
 from search_spaces.request import Request
 

@@ -21,7 +21,7 @@ SETTINGS = ["methods=ce,fl,ls,peacock", "finalists=0", "data.generated_shift=fal
 
 
 def winners_nll(table: Path, seed: int, cross_fit_below: int) -> float:
-    from orchestrator.driver.start import start
+    from orchestrator.run.flow import start
 
     settings = [*SETTINGS, f"data.path={table}", f"data.split_seed={seed}", f"data.cross_fit_below={cross_fit_below}"]
     out = table.with_name(f"{seed}-{cross_fit_below}")

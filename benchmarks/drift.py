@@ -13,15 +13,15 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from orchestrator.analysis.outcome import Outcome
-from orchestrator.analysis.predictions import SavedPredictions
-from orchestrator.execution.worker_setup import read_features
-from orchestrator.folder.sweep_folder import BEST, CONFIG, SweepFolder
+from orchestrator.executors.node import read_features
+from orchestrator.results.outcome import Outcome
+from orchestrator.results.predictions import SavedPredictions
+from orchestrator.store.folder import BEST, CONFIG, SweepFolder
 from search_spaces.request import Request
 from search_spaces.settings import Settings
 from trainables.data.cache import load_data
-from trainables.decisions.drift import Measures, Profile, joined, of_probabilities
-from trainables.decisions.guarantees import Guarantees
+from trainables.shipping.decisions.drift import Measures, Profile, joined, of_probabilities
+from trainables.shipping.decisions.guarantees import Guarantees
 from trainables.shipping.loading import Watched, load_contents
 
 ROUNDS = 500

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 
-from orchestrator.analysis.predictions import SavedPredictions
-from orchestrator.analysis.selection import Candidate, Ranking, with_shift_mean
-from orchestrator.analysis.ties import tied_with_best
-from orchestrator.folder.records import Record, StagePlan
-from orchestrator.folder.sweep_folder import SweepFolder
-from search_spaces.objective import BASELINE, Objective
+from orchestrator.results.predictions import SavedPredictions
+from orchestrator.results.ranking import Candidate, Ranking, with_shift_mean
+from orchestrator.results.ties import tied_with_best
+from orchestrator.store.folder import SweepFolder
+from orchestrator.store.records import Record, StagePlan
+from trainables.contest.objective import BASELINE, Objective
 
 
 class Exhaustive:

@@ -15,8 +15,8 @@ import torch
 from benchmarks import synthetic
 from benchmarks.timing import compare, in_turns, show, timed
 from trainables import Weighter
-from trainables.training.hardware import worker_device
-from trainables.training.trainer import Trainer
+from trainables.learners.training.trainer import Trainer
+from trainables.support.hardware import worker_device
 
 SHARING = 4
 ROUNDS = 7

@@ -15,8 +15,8 @@ import pandas as pd
 from scipy.special import logsumexp
 
 import peacock
-from trainables.decisions.adjustment import frequencies_differ
-from trainables.decisions.drift import of_probabilities
+from trainables.shipping.adjustment import frequencies_differ
+from trainables.shipping.decisions.drift import of_probabilities
 
 ROUNDS = 500
 ROWS = 3000

@@ -18,11 +18,11 @@ import torch
 from scipy.stats import binom
 
 from benchmarks.sampling import DESIGNS, Design, Sample, repeated
-from orchestrator.analysis import adequacy
-from orchestrator.analysis.intervals import COMPARED, Comparisons
-from orchestrator.analysis.selection import Candidate
-from orchestrator.analysis.ties import harm_margin
 from orchestrator.report.drawing import metric_name
+from orchestrator.results import warnings as adequacy
+from orchestrator.results.comparisons import COMPARED, Comparisons
+from orchestrator.results.ranking import Candidate
+from orchestrator.results.ties import harm_margin
 from trainables.metrics.binary import Binary, Measure
 from trainables.metrics.bounds import FEWEST_GROUPS
 from trainables.metrics.evaluation import evaluate

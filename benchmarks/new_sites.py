@@ -9,9 +9,9 @@ from statistics import fmean
 
 import torch
 
-from orchestrator.analysis.outcome import Outcome
-from orchestrator.analysis.predictions import SavedPredictions
-from orchestrator.folder.sweep_folder import BEST, SweepFolder
+from orchestrator.results.outcome import Outcome
+from orchestrator.results.predictions import SavedPredictions
+from orchestrator.store.folder import BEST, SweepFolder
 from trainables import evaluate
 from trainables.calibrators.identity import Identity
 from trainables.metrics.names import shift_groups

@@ -27,8 +27,8 @@ def train(config: dict[str, Any]) -> None:
     from search_spaces.settings import Settings
     from trainables import Network, PeacockLoss, evaluate
     from trainables.calibrators.predictions import Predictions
+    from trainables.contest.calibrating import score
     from trainables.data.cache import load_data
-    from trainables.training.scoring import score
 
     torch.set_num_threads(1)
     settings = Settings.checked(config["settings"])
@@ -75,9 +75,9 @@ def main() -> None:
     from ray import tune
     from ray.air.integrations.mlflow import MLflowLoggerCallback
 
-    from orchestrator.execution.on_ray.executor import OnRay
-    from orchestrator.execution.on_ray.runners import COORDINATOR
-    from orchestrator.execution.on_ray.train_internals import LoopbackConfig, Reports
+    from orchestrator.executors.on_ray.executor import OnRay
+    from orchestrator.executors.on_ray.runners import COORDINATOR
+    from orchestrator.executors.on_ray.train_internals import LoopbackConfig, Reports
     from orchestrator.tracking.mlflow_store import MlflowStore
     from search_spaces.settings import Run
 

@@ -11,7 +11,7 @@ from statistics import median
 
 from benchmarks.timing import run_module, show
 from benchmarks.workload import Workload
-from orchestrator.execution.capacity import this_machine
+from orchestrator.executors.capacity import this_machine
 
 
 def main() -> None:

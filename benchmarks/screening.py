@@ -20,20 +20,20 @@ from typing import Any
 import numpy as np
 
 from benchmarks.workload import Workload
-from orchestrator.execution.capacity import this_machine
+from orchestrator.executors.capacity import this_machine
 from search_spaces.documents import assignments, merged
-from search_spaces.objective import Objective
 from search_spaces.settings import Screen
 from trainables import Calibrator
+from trainables.contest.calibrating import score
+from trainables.contest.objective import Objective
 from trainables.data.base import Data
 from trainables.data.cache import load_data
+from trainables.learners.training.trainer import Trainer
+from trainables.learners.trial import TrialSpec
 from trainables.metrics.names import Scores
 from trainables.parts.part import Part
+from trainables.support.hardware import worker_device
 from trainables.support.hashing import digest
-from trainables.training.hardware import worker_device
-from trainables.training.scoring import score
-from trainables.training.spec import TrialSpec
-from trainables.training.trainer import Trainer
 
 SCREEN = Screen()
 RUNGS = {0.25: 16, 0.5: 8}

@@ -9,7 +9,7 @@ from itertools import permutations
 from statistics import fmean
 
 from benchmarks.exhaustive import Exhaustive, scores
-from search_spaces.objective import Objective
+from trainables.contest.objective import Objective
 
 DEFAULT = Objective(metrics=("nll",), split="val_shift", share=0.5, accuracy_margin=0.005, clean_margin=0.01)
 RULES = {

@@ -3,7 +3,7 @@
 from benchmarks import synthetic
 from benchmarks.timing import compare, in_turns
 from trainables import Weighter
-from trainables.training.hardware import worker_device
+from trainables.support.hardware import worker_device
 
 
 def main() -> None:

@@ -16,13 +16,13 @@ import torch
 from PIL import Image
 
 from benchmarks.timing import compare, peak_gigabytes, show
-from orchestrator.planning.preflight import checked_setup
+from orchestrator.run.preflight import checked_setup
 from search_spaces.methods import Catalogue
 from search_spaces.presets import read_preset
 from search_spaces.settings import Settings
+from trainables.contest.calibrating import score
 from trainables.data.cache import load_data
-from trainables.training.scoring import score
-from trainables.training.trainer import Trainer
+from trainables.learners.training.trainer import Trainer
 
 SMALL = 3000
 SIDE = 96

@@ -14,7 +14,7 @@ from pathlib import Path
 from benchmarks.recipe import SUBSETS
 from benchmarks.timing import compare, run_module, show
 from benchmarks.workload import Workload
-from orchestrator.execution.capacity import this_machine
+from orchestrator.executors.capacity import this_machine
 from search_spaces.documents import assignments, merged
 
 SAMPLE = 8

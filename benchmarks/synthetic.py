@@ -11,9 +11,9 @@ from trainables.criterion.composition import compose
 from trainables.criterion.recipe import PEACOCK
 from trainables.data.base import Data
 from trainables.data.info import DataInfo
+from trainables.learners.training.trainer import Trainer
+from trainables.learners.trial import Training, TrialSpec
 from trainables.parts.part import Part
-from trainables.training.spec import Training, TrialSpec
-from trainables.training.trainer import Trainer
 
 NETWORKS = {"small CNN": "small-cnn", "ResNet-18": "torchvision"}
 INFO = DataInfo(

@@ -8,8 +8,8 @@ from torchvision import transforms
 
 from trainables import Split
 from trainables.data.info import DataInfo
-from trainables.models.classifier import Normaliser
-from trainables.training.spec import Training
+from trainables.learners.trial import Training
+from trainables.networks.classifier import Normaliser
 
 
 class _Images(Dataset):

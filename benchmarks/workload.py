@@ -10,20 +10,20 @@ from statistics import fmean
 from typing import Any
 
 from benchmarks.timing import Ran, run_module, timed
-from orchestrator.planning.additions import unasked_calibrators
-from orchestrator.planning.preflight import checked_setup
+from orchestrator.run.plan import unasked_calibrators
+from orchestrator.run.preflight import checked_setup
 from search_spaces.documents import overlay
 from search_spaces.methods import Catalogue, Variant
 from search_spaces.presets import read_preset
 from search_spaces.settings import Settings
 from search_spaces.studies import study_named
+from trainables.contest.calibrating import score
 from trainables.data.base import Data
 from trainables.data.cache import load_data
-from trainables.training.hardware import worker_device
-from trainables.training.scoring import score
-from trainables.training.setup import Setup
-from trainables.training.spec import TrialSpec
-from trainables.training.trainer import Trainer
+from trainables.learners.setup import Setup
+from trainables.learners.training.trainer import Trainer
+from trainables.learners.trial import TrialSpec
+from trainables.support.hardware import worker_device
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ from trainables import __version__
 from trainables.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from orchestrator.analysis.selection import Candidate
     from orchestrator.api.calibrating import CalibrationResult, calibrate
     from orchestrator.api.results import SweepResult, load_sweep
     from orchestrator.api.sweeping import sweep
     from orchestrator.errors import SweepStopped
+    from orchestrator.results.ranking import Candidate
     from trainables.data.info import DataInfo
     from trainables.errors import InputError
     from trainables.losses.base import BaseLoss
@@ -49,7 +49,7 @@ __getattr__ = lazy_exports(
         "load_bundle": "trainables.shipping.bundle",
         "CalibrationResult": "orchestrator.api.calibrating",
         "calibrate": "orchestrator.api.calibrating",
-        "Candidate": "orchestrator.analysis.selection",
+        "Candidate": "orchestrator.results.ranking",
         "SweepResult": "orchestrator.api.results",
         "load_sweep": "orchestrator.api.results",
         "SweepStopped": "orchestrator.errors",

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from search_spaces.documents import overlay
-from search_spaces.objective import BASELINE
 from search_spaces.settings import Finetune, Settings
+from trainables.contest.objective import BASELINE
 from trainables.criterion.composition import OptionsByName, compose
 from trainables.criterion.recipe import PEACOCK, Recipe
 from trainables.errors import unknown
+from trainables.learners.setup import Setup
+from trainables.learners.trial import FINETUNE, Training, TrialSpec
 from trainables.losses.base import Loss
 from trainables.support.hashing import digest
-from trainables.training.setup import Setup
-from trainables.training.spec import FINETUNE, Training, TrialSpec
 from trainables.weighters.base import Weighter
 
 PUBLISHED: dict[str, OptionsByName] = {

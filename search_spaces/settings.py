@@ -8,23 +8,23 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from search_spaces.objective import Objective
 from trainables.augmentations.base import Augmentation
 from trainables.calibrators.base import Calibrator
+from trainables.contest.objective import Objective
 from trainables.criterion.recipe import COMPONENTS, POST_HOC_COMPONENT
 from trainables.data.base import DataSource
 from trainables.data.info import DataInfo
-from trainables.encoding.backbone import Backbone
 from trainables.errors import InputError, unknown
+from trainables.learners.trial import EMA, Training
 from trainables.losses.base import Loss
 from trainables.metrics.names import METRICS
-from trainables.models.base import Network
+from trainables.networks.base import Network
 from trainables.parts.options import Strict
 from trainables.parts.part import Part
 from trainables.parts.registry import Method
 from trainables.support.hashing import digest
 from trainables.support.hub import tokenizer_checksum
-from trainables.training.spec import EMA, Training
+from trainables.views.backbone import Backbone
 from trainables.weighters.base import Weighter
 
 FIRST_FINAL_SEED = 1000

@@ -11,11 +11,11 @@ from search_spaces.settings import Settings
 from trainables.criterion.composition import compose
 from trainables.criterion.recipe import Recipe
 from trainables.errors import InputError, unknown
+from trainables.learners.setup import Setup
+from trainables.learners.trial import EMA, Training, TrialSpec
 from trainables.losses.base import Loss
 from trainables.parts.options import Choice, Range, Strict
 from trainables.support.hashing import digest
-from trainables.training.setup import Setup
-from trainables.training.spec import EMA, Training, TrialSpec
 from trainables.weighters.base import Weighter
 
 Domain = Range | Choice

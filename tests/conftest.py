@@ -51,9 +51,8 @@ def without_ray(monkeypatch, tmp_path):
     """In its block, sweeps run in this process and in an empty folder, with real Optuna and MLflow.
 
     The tests under on_ray/ cover Ray; the others cover the decisions, in a tenth of the time."""
-    from orchestrator.driver import flow, groundwork
-    from orchestrator.execution.in_process import InProcess
-    from orchestrator.planning import estimate
+    from orchestrator.executors.in_process import InProcess
+    from orchestrator.run import estimate, flow, groundwork
 
     @contextmanager
     def block(deliver=False):
@@ -91,7 +90,7 @@ def sweep_here(without_ray):
     """`peacock.sweep`, briefly and without a process of its own."""
     import peacock
     from orchestrator.api import sweeping
-    from orchestrator.driver.start import start
+    from orchestrator.run.flow import start
 
     def call(study="baselines", **keywords):
         settings = {"options.adats.epochs": 2, **keywords.pop("set", {})}

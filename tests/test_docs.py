@@ -12,7 +12,7 @@ from search_spaces.settings import Run, Screen, Search, Settings
 from search_spaces.space import Space
 from tests.helpers import ROOT
 from tests.helpers.commands import QUICK, results
-from trainables.training.spec import Training
+from trainables.learners.trial import Training
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 

@@ -7,7 +7,7 @@ import pytest
 
 import peacock
 import trainables
-from orchestrator.commands.arguments import parse
+from orchestrator.cli.arguments import parse
 from search_spaces.documents import flattened
 from tests.helpers import ROOT
 from tests.helpers.reading import settings

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from trainables.errors import InputError
     from trainables.losses.base import BaseLoss, Batch, Term
     from trainables.metrics.evaluation import evaluate
-    from trainables.models.base import Network
+    from trainables.networks.base import Network
     from trainables.parts.options import Choice, Range
     from trainables.parts.registry import register
     from trainables.shipping.bundle import Bundle, load_bundle
@@ -62,7 +62,7 @@ __getattr__ = lazy_exports(
         "DataInfo": "trainables.data.info",
         "DataSource": "trainables.data.base",
         "InputError": "trainables.errors",
-        "Network": "trainables.models.base",
+        "Network": "trainables.networks.base",
         "PeacockLoss": "trainables.criterion.loss",
         "Range": "trainables.parts.options",
         "Split": "trainables.data.base",

@@ -16,7 +16,7 @@ from orchestrator.api.in_memory import as_path
 from orchestrator.api.priors import Priors, with_priors
 from orchestrator.export import calibrator as export
 from orchestrator.export.held_out import guarantees_from, profile_of
-from orchestrator.output.streams import say
+from orchestrator.terminal import say
 from search_spaces.documents import assignments, merged
 from search_spaces.settings import split_names
 from trainables.calibrators.base import Calibrator

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from html import escape
 from typing import TYPE_CHECKING
 
-from orchestrator.output.text_table import format_table
+from orchestrator.terminal import format_table
 from trainables.metrics.names import FLOOR
 from trainables.shipping.bundle import Bundle
 from trainables.support.wording import listed

@@ -60,7 +60,7 @@ def _follow(driver: subprocess.Popen[str]) -> None:
 def _drive(exchange: Path) -> None:
     environment.own_process()
     threading.Thread(target=_interrupt_when_left, daemon=True).start()
-    from orchestrator.driver.start import start  # imports MLflow, which must come after its settings
+    from orchestrator.run.flow import start  # imports MLflow, which must come after its settings
 
     answer: str | Exception
     try:

@@ -16,7 +16,7 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from orchestrator.folder.store import LocalStore
+from orchestrator.store.files import LocalStore
 from trainables.data.containers import as_array, as_frame, as_pandas, dataset_items
 from trainables.data.image_files import is_file, is_image_name
 from trainables.data.layouts.labels import SEVERAL_TAGS

@@ -8,11 +8,11 @@ from typing import Any
 
 from orchestrator.export.calibrator import origin_after
 from trainables.data.layouts.labels import class_indices
-from trainables.decisions.adjustment import Adjustment, estimate_priors, frequencies_differ, separation
-from trainables.decisions.drift import of_probabilities
 from trainables.errors import InputError, unknown
+from trainables.shipping.adjustment import Adjustment, estimate_priors, frequencies_differ, separation
 from trainables.shipping.calibrated import CalibratedModel
 from trainables.shipping.deciding import what_drifted
+from trainables.shipping.decisions.drift import of_probabilities
 from trainables.shipping.from_files import predict_files
 from trainables.shipping.loading import Contents
 from trainables.shipping.predicting import Predicted, from_inputs

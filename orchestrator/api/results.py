@@ -7,12 +7,12 @@ from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from orchestrator.analysis.outcome import Outcome
-from orchestrator.analysis.selection import Candidate
-from orchestrator.folder.store import LocalStore
-from orchestrator.folder.sweep_folder import BEST, SweepFolder
 from orchestrator.report.summary import COLUMNS, result_rows
 from orchestrator.report.terminal import format_outcome
+from orchestrator.results.outcome import Outcome
+from orchestrator.results.ranking import Candidate
+from orchestrator.store.files import LocalStore
+from orchestrator.store.folder import BEST, SweepFolder
 from trainables.errors import InputError
 from trainables.shipping.manifest import MANIFEST
 

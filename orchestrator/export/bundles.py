@@ -5,14 +5,14 @@ from pathlib import Path
 
 import torch
 
-from orchestrator.export.card import model_card
-from orchestrator.folder.outputs import replace_files
-from orchestrator.folder.store import Store, is_partial
-from trainables.decisions.guarantees import Guarantees
-from trainables.models.base import Network
+from orchestrator.store.files import Store, is_partial
+from orchestrator.store.outputs import replace_files
+from trainables.networks.base import Network
 from trainables.parts.part import Part
 from trainables.parts.plugins import Plugin
 from trainables.parts.registry import Method, is_built_in
+from trainables.shipping.card import model_card
+from trainables.shipping.decisions.guarantees import Guarantees
 from trainables.shipping.manifest import CARD, ENTRIES, GUARANTEES, MANIFEST, PLUGINS, Manifest
 from trainables.support.tensor_files import to_bytes
 

@@ -7,9 +7,9 @@ from pydantic import JsonValue
 
 from orchestrator.export.bundles import files_in, is_vacant, plugin_files, plugins_behind, write_bundle
 from orchestrator.export.held_out import priors_of
-from orchestrator.folder.outputs import check_writable
-from orchestrator.folder.store import LocalStore
-from orchestrator.folder.sweep_folder import REPORT
+from orchestrator.store.files import LocalStore
+from orchestrator.store.folder import REPORT
+from orchestrator.store.outputs import check_writable
 from trainables.calibrators.fitting import feature_width
 from trainables.data.layouts.labels import positive_index
 from trainables.errors import InputError

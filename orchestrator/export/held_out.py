@@ -11,17 +11,17 @@ import torch
 from torch import Tensor
 
 from orchestrator.export.bundles import write_bundle
-from orchestrator.folder.store import LocalStore
+from orchestrator.store.files import LocalStore
 from trainables.calibrators.predictions import Predictions
 from trainables.data.base import Data
 from trainables.data.splitting import sample
 from trainables.data.tabular.encoding import TableEncoding
-from trainables.decisions.drift import TRAITS, Measures, Profile, joined, of_probabilities
-from trainables.decisions.familiarity import Familiarity
-from trainables.decisions.guarantees import Guarantees
-from trainables.decisions.seen import Seen
-from trainables.decisions.traits import Traits
 from trainables.metrics.groups import crowding_of
+from trainables.shipping.decisions.drift import TRAITS, Measures, Profile, joined, of_probabilities
+from trainables.shipping.decisions.familiarity import Familiarity
+from trainables.shipping.decisions.guarantees import Guarantees
+from trainables.shipping.decisions.seen import Seen
+from trainables.shipping.decisions.traits import Traits
 from trainables.shipping.loading import Contents, files_of, load_contents
 from trainables.shipping.manifest import Manifest
 from trainables.support.seeding import generator

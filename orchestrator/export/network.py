@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 
 from orchestrator.export.bundles import files_in
-from trainables.models.base import Network, build_network
+from trainables.learners.setup import Setup
+from trainables.learners.trial import TrialSpec
+from trainables.networks.base import Network, build_network
 from trainables.parts.part import Part
 from trainables.shipping.manifest import ARCHITECTURE
 from trainables.support.seeding import seeded
-from trainables.training.setup import Setup
-from trainables.training.spec import TrialSpec
 
 
 def architecture_of(setup: Setup) -> dict[str, bytes]:

@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from orchestrator.export.card import COVERAGES, ERRORS
 from orchestrator.export.onnx_columns import Columns
-from orchestrator.folder.outputs import check_writable, replace_file, replace_files
-from orchestrator.folder.store import LocalStore
+from orchestrator.store.files import LocalStore
+from orchestrator.store.outputs import check_writable, replace_file, replace_files
 from trainables.errors import InputError
-from trainables.models.habits import obstacle_to_export
+from trainables.networks.habits import obstacle_to_export
+from trainables.shipping.card import COVERAGES, ERRORS
 from trainables.shipping.loading import Contents
 from trainables.support.extras import require
 

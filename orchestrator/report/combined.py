@@ -5,9 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 
-from orchestrator.analysis.outcome import Outcome
-from orchestrator.folder.store import Store
-from orchestrator.folder.sweep_folder import IDENTITY, REPORT, SweepFolder
 from orchestrator.report.drawing import Section, short
 from orchestrator.report.findings import Findings
 from orchestrator.report.page import render, save_report, wrote_report
@@ -16,7 +13,10 @@ from orchestrator.report.papers.lineup import Lineup, lineups
 from orchestrator.report.ranks import Ranks
 from orchestrator.report.sections import papers
 from orchestrator.report.table import Table
-from search_spaces.objective import BASELINE
+from orchestrator.results.outcome import Outcome
+from orchestrator.store.files import Store
+from orchestrator.store.folder import IDENTITY, REPORT, SweepFolder
+from trainables.contest.objective import BASELINE
 from trainables.errors import InputError
 from trainables.support.wording import counted, listed
 

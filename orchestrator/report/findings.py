@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from functools import cached_property
 
-from orchestrator.analysis.intervals import COMPARED, Comparisons
-from orchestrator.analysis.outcome import Outcome
-from orchestrator.analysis.predictions import SavedPredictions
-from orchestrator.analysis.selection import Ranking
-from orchestrator.analysis.ties import with_ties
-from orchestrator.folder.records import StagePlan
+from orchestrator.results.comparisons import COMPARED, Comparisons
+from orchestrator.results.outcome import Outcome
+from orchestrator.results.predictions import SavedPredictions
+from orchestrator.results.ranking import Ranking
+from orchestrator.results.ties import with_ties
+from orchestrator.store.records import StagePlan
 from search_spaces.studies import Study, study_named
+from trainables.contest.calibrating import is_for_fitting
 from trainables.errors import unknown
 from trainables.metrics.names import METRICS
-from trainables.training.scoring import is_for_fitting
 
 
 class Findings:

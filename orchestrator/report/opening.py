@@ -1,9 +1,8 @@
 """The report's opening: the answer in a sentence, and what to bear in mind."""
 
-from orchestrator.analysis.adequacy import NO_BACKBONE
-from orchestrator.analysis.references import weakness
 from orchestrator.report.findings import Findings
 from orchestrator.report.verdict import advice
+from orchestrator.results.warnings import NO_BACKBONE, weakness
 from trainables.data.truncation import cut_note_in
 
 

@@ -6,17 +6,17 @@ from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
-from orchestrator.analysis.outcome import Outcome
-from orchestrator.folder.outputs import replace_files
-from orchestrator.folder.store import Store
-from orchestrator.folder.sweep_folder import REPORT, TABLES
-from orchestrator.folder.transfer import TABLE_LIST, own_tables
-from orchestrator.output.streams import say
 from orchestrator.report.drawing import Section
 from orchestrator.report.findings import Findings
 from orchestrator.report.opening import caveats, headline
 from orchestrator.report.table import latex_document
 from orchestrator.report.verdict import DEFINITIONS, evidence
+from orchestrator.results.outcome import Outcome
+from orchestrator.store.files import Store
+from orchestrator.store.folder import REPORT, TABLES
+from orchestrator.store.outputs import replace_files
+from orchestrator.store.transfer import TABLE_LIST, own_tables
+from orchestrator.terminal import say
 
 SECTIONS = [
     "finalists",

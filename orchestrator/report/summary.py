@@ -6,15 +6,15 @@ from importlib.metadata import version
 from itertools import chain
 from typing import Any, get_args
 
-from orchestrator.analysis.outcome import Outcome
-from orchestrator.analysis.selection import Candidate
-from orchestrator.folder.records import Plan, Record, Stage
-from orchestrator.folder.sweep_folder import RESULTS, SUMMARY, SweepFolder
-from orchestrator.output.spreadsheets import to_csv
-from search_spaces.objective import Objective
+from orchestrator.results.outcome import Outcome
+from orchestrator.results.ranking import Candidate
+from orchestrator.store.folder import RESULTS, SUMMARY, SweepFolder
+from orchestrator.store.records import Plan, Record, Stage
 from trainables import __version__
+from trainables.contest.objective import Objective
 from trainables.data.info import DataInfo
 from trainables.metrics.names import FLOOR, METRICS
+from trainables.support.escaping import to_csv
 from trainables.support.hashing import digest
 
 COLUMNS = (

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean, stdev
 
-from orchestrator.analysis.selection import Candidate
-from orchestrator.output.markdown import escaped
-from orchestrator.output.spreadsheets import to_csv
+from orchestrator.results.ranking import Candidate
+from trainables.support.escaping import escaped, to_csv
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from shlex import quote
 from statistics import fmean
 
-from orchestrator.analysis.learned_weights import LearnedWeights
-from orchestrator.analysis.outcome import Outcome
-from orchestrator.analysis.references import beside_reference, weakness
-from orchestrator.analysis.selection import LEADERS, Candidate, Ranking, Verdict, by_subset
-from orchestrator.folder.sweep_folder import BEST, REPORT, RESULTS, SweepFolder
-from orchestrator.output.text_table import format_table
+from orchestrator.report.learned_weights import LearnedWeights
 from orchestrator.report.verdict import DEFINITIONS, advice, evidence
-from search_spaces.objective import Objective
+from orchestrator.results.outcome import Outcome
+from orchestrator.results.ranking import LEADERS, Candidate, Ranking, Verdict, by_subset
+from orchestrator.results.warnings import beside_reference, weakness
+from orchestrator.store.folder import BEST, REPORT, RESULTS, SweepFolder
+from orchestrator.terminal import format_table
+from trainables.contest.objective import Objective
 from trainables.support.wording import counted
 
 _LISTED_FAILURES = 10

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from orchestrator.analysis.outcome import Outcome
-from orchestrator.analysis.selection import FAIR_CALIBRATOR, Candidate
-from orchestrator.folder.sweep_folder import BEST
+from orchestrator.results.outcome import Outcome
+from orchestrator.results.ranking import FAIR_CALIBRATOR, Candidate
+from orchestrator.store.folder import BEST
+from trainables.learners.trial import EMA
 from trainables.metrics.names import FLOOR, GENERATED_SPLITS, shift_groups
 from trainables.support.wording import counted, listed
-from trainables.training.spec import EMA
 
 DEFINITIONS = (
     "NLL is the mean negative log of the probability given to the true class; it falls as a model gets more accurate "

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from orchestrator.folder.records import Record
+from orchestrator.store.records import Record
 from search_spaces.documents import flattened
 from trainables.criterion.recipe import POST_HOC_COMPONENT, TRAINING_COMPONENTS
 

@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlsplit
 
 from mlflow import MlflowClient
 
-from orchestrator.folder.sweep_folder import MLFLOW_DATABASE
+from orchestrator.store.folder import MLFLOW_DATABASE
 from orchestrator.tracking.mlflow_internals import move_artifacts
 from orchestrator.tracking.sqlite import sqlite_url
 

@@ -6,12 +6,12 @@ from typing import Any
 
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 
-from orchestrator.analysis.selection import with_shift_mean
-from orchestrator.export.mlflow_model import log_bundle
-from orchestrator.folder.records import Record
-from orchestrator.folder.sweep_folder import CONFIG, RECORD, REPORT, RESULTS, SUMMARY, SweepFolder
+from orchestrator.results.ranking import with_shift_mean
+from orchestrator.store.folder import CONFIG, RECORD, REPORT, RESULTS, SUMMARY, SweepFolder
+from orchestrator.store.records import Record
 from orchestrator.tracking.mlflow_internals import insert_metrics
 from orchestrator.tracking.mlflow_labels import as_text, trial_parameters, trial_tags
+from orchestrator.tracking.mlflow_model import log_bundle
 from orchestrator.tracking.mlflow_store import MlflowStore
 from trainables.support.hashing import digest
 

@@ -2,16 +2,39 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState
 
-from orchestrator.analysis.optuna_points import directions, split_point
-from orchestrator.folder.records import Record
-from orchestrator.folder.sweep_folder import OPTUNA_DATABASE
+from orchestrator.store.folder import OPTUNA_DATABASE
+from orchestrator.store.records import Record
 from orchestrator.tracking.sqlite import sqlite_url
-from search_spaces.objective import Objective
-from search_spaces.space import Point
+from search_spaces.space import Domain, Point
+from trainables.contest.objective import Objective
+from trainables.parts.options import Choice
+
+optuna.logging.set_verbosity(optuna.logging.ERROR)
+
+
+def distribution(domain: Domain) -> BaseDistribution:
+    if isinstance(domain, Choice):
+        return CategoricalDistribution(domain.values)
+    if domain.whole:
+        return IntDistribution(int(domain.low), int(domain.high), log=domain.log)
+    return FloatDistribution(domain.low, domain.high, log=domain.log)
+
+
+def split_point(point: Point) -> tuple[dict[str, object], dict[str, BaseDistribution]]:
+    """A point as Optuna's parameters and distributions."""
+    params = {name: value for name, (value, _) in point.items()}
+    return params, {name: distribution(domain) for name, (_, domain) in point.items()}
+
+
+def directions(objective: Objective) -> list[Literal["minimize", "maximize"]]:
+    return ["maximize" if metric == "accuracy" else "minimize" for metric in objective.metrics]
+
 
 STATES = {"finished": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
 

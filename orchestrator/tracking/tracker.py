@@ -4,8 +4,8 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from orchestrator.folder.records import Record
-from orchestrator.folder.sweep_folder import SweepFolder
+from orchestrator.store.folder import SweepFolder
+from orchestrator.store.records import Record
 from orchestrator.tracking.mlflow_store import MlflowStore
 from orchestrator.tracking.mlflow_view import MlflowView
 

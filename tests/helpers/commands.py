@@ -15,8 +15,8 @@ from pathlib import Path
 import psutil
 from mlflow import MlflowClient
 
-from orchestrator.analysis.predictions import SavedPredictions
-from orchestrator.folder.sweep_folder import SweepFolder
+from orchestrator.results.predictions import SavedPredictions
+from orchestrator.store.folder import SweepFolder
 
 PLUGINS = Path(__file__).with_name("plugin.py")
 QUICK = ["--epochs=3", "--finalists=0", "--set=options.adats.epochs=2"]

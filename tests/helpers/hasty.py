@@ -26,7 +26,7 @@ def copy_empty_mlflow(replace):
 
 def skip_delivery(replace):
     """The report, the scikit-learn reference and the MLflow model."""
-    from orchestrator.driver import flow, groundwork
+    from orchestrator.run import flow, groundwork
     from orchestrator.tracking import mlflow_view
 
     replace(flow, "_report", lambda outcome: None)

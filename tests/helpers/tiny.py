@@ -10,11 +10,11 @@ from trainables.criterion.composition import compose
 from trainables.criterion.recipe import PEACOCK
 from trainables.data.base import Data
 from trainables.data.info import DataInfo
-from trainables.models.base import Network, build_network
+from trainables.learners.training.trainer import Trainer
+from trainables.learners.trial import Training, TrialSpec
+from trainables.networks.base import Network, build_network
 from trainables.parts.part import Part
 from trainables.support.seeding import seeded
-from trainables.training.spec import Training, TrialSpec
-from trainables.training.trainer import Trainer
 
 TERMS = ["maxent", "cpc", "mdca"]
 LINEAR = {"widths": []}

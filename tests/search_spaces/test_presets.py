@@ -14,7 +14,6 @@ import numpy as np
 import pytest
 import torch
 
-from orchestrator.analysis.resampling import Resampling
 from search_spaces.documents import read_document
 from search_spaces.presets import preset_names, read_preset
 from search_spaces.request import Request
@@ -24,6 +23,7 @@ from tests.helpers import tiny
 from tests.helpers.commands import results, scored_probabilities
 from tests.helpers.reading import load, rows
 from trainables import DataSource, InputError, load_bundle
+from trainables.contest.bootstrap import Resampling
 from trainables.data.published import Download
 from trainables.data.sources.cifar import Cifar10
 from trainables.shipping.files import BundleFiles

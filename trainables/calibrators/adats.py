@@ -16,7 +16,7 @@ from trainables.calibrators.base import Calibrator
 from trainables.calibrators.temperature import solve_temperature
 from trainables.errors import InputError
 from trainables.metrics.evaluation import checked
-from trainables.models.output_layer import last_linear
+from trainables.networks.output_layer import last_linear
 from trainables.parts.registry import register
 
 _DRAWS = 16

@@ -16,7 +16,7 @@ from trainables.errors import InputError
 from trainables.losses.base import BaseLoss, Batch, Loss, Term
 from trainables.losses.cross_entropy import CrossEntropy
 from trainables.losses.rankmixup import RankMixup
-from trainables.models.output_layer import head_of, intercept
+from trainables.networks.output_layer import head_of, intercept
 from trainables.parts.registry import Method
 from trainables.support import distributed
 from trainables.support.seeding import derive, seeded

@@ -47,6 +47,10 @@ class DataInfo(Strict):
         return self.pixels.get(split, self.sizes[split])
 
     @property
+    def can_augment(self) -> bool:
+        return self.kind == "images" and not self.pixels
+
+    @property
     def summary(self) -> str:
         """What one input is."""
         shape = " x ".join(map(str, self.shape))

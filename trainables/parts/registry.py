@@ -14,7 +14,7 @@ _PACKAGES = {
     "weighter": "weighters",
     "calibrator": "calibrators",
     "augmentation": "augmentations",
-    "model": "models",
+    "model": "networks",
     "data source": "data.sources",
 }
 _METHODS: dict[str, type["Method"]] = {}

@@ -11,9 +11,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from trainables.decisions.drift import Change
 from trainables.errors import InputError
 from trainables.shipping.deciding import Asked, check, decide, threshold_for
+from trainables.shipping.decisions.drift import Change
 from trainables.shipping.loading import Contents, load_contents
 from trainables.shipping.named_scores import in_class_order, named_columns
 from trainables.shipping.predicting import Predicted, from_inputs, from_scores

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from trainables.calibrators.base import Calibrator
-from trainables.models.classifier import Classifier
+from trainables.networks.classifier import Classifier
 from trainables.shipping.manifest import Manifest
 
 

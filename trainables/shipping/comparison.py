@@ -15,12 +15,12 @@ from trainables.calibrators.doubts import doubt
 from trainables.calibrators.fitting import fit_calibrator
 from trainables.calibrators.predictions import Predictions
 from trainables.data.layouts.labels import positive_index
-from trainables.decisions.adjustment import Adjustment
 from trainables.errors import InputError
 from trainables.metrics.binary import Binary
 from trainables.metrics.bounds import Estimate
 from trainables.metrics.evaluation import score_logits
 from trainables.parts.part import Part
+from trainables.shipping.adjustment import Adjustment
 from trainables.shipping.evidence import Evidence
 from trainables.shipping.manifest import Manifest
 

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from pandas import DataFrame
 
-from trainables.decisions.drift import DISTANCE, FEWEST_ROWS, TRAITS, Change
-from trainables.decisions.familiarity import Familiarity
-from trainables.decisions.guarantees import CONFIDENCE, Guarantees
 from trainables.errors import InputError
+from trainables.shipping.decisions.drift import DISTANCE, FEWEST_ROWS, TRAITS, Change
+from trainables.shipping.decisions.familiarity import Familiarity
+from trainables.shipping.decisions.guarantees import CONFIDENCE, Guarantees
 from trainables.shipping.loading import Contents
 from trainables.shipping.predicting import Predicted
 from trainables.support.wording import counted, listed

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from trainables.calibrators.predictions import Predictions
 from trainables.data.copies import copy_numbers, distinctive_scores, joined_groups, marks_of
-from trainables.decisions.seen import Seen
 from trainables.errors import InputError
+from trainables.shipping.decisions.seen import Seen
 from trainables.support.seeding import generator
 from trainables.support.wording import counted
 

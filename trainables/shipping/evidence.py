@@ -13,9 +13,9 @@ from trainables.calibrators.predictions import Predictions
 from trainables.data.layouts.arrays import load_arrays
 from trainables.data.layouts.labels import class_indices, class_names, fold, positive_index, positive_last
 from trainables.data.layouts.sheet import TABLE_SUFFIXES
-from trainables.decisions.seen import Seen
 from trainables.errors import InputError
 from trainables.metrics.evaluation import checked
+from trainables.shipping.decisions.seen import Seen
 from trainables.shipping.division import Division, as_given, reserved, with_copies_together, with_marks
 from trainables.shipping.named_scores import class_of_column, classes_of, in_class_order, named_columns
 from trainables.shipping.score_reading import ScoreReading

@@ -13,20 +13,19 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from trainables.calibrators.base import Calibrator
-from trainables.decisions.drift import TRAITS, Measures, Profile
-from trainables.decisions.familiarity import Familiarity
-from trainables.decisions.guarantees import Guarantees
-from trainables.decisions.seen import Seen
-from trainables.decisions.traits import Traits
-from trainables.encoding.end_to_end import EndToEnd
 from trainables.errors import InputError
-from trainables.models.base import rebuild_network
-from trainables.models.classifier import Classifier, Normaliser
-from trainables.models.ensemble import joined
-from trainables.models.output_layer import intercept
-from trainables.models.source import CODE, holds_code
+from trainables.networks.base import rebuild_network
+from trainables.networks.classifier import Classifier, Normaliser
+from trainables.networks.ensemble import joined
+from trainables.networks.output_layer import intercept
+from trainables.networks.source import CODE, holds_code
 from trainables.parts.plugins import Plugin
 from trainables.shipping.calibrated import CalibratedModel
+from trainables.shipping.decisions.drift import TRAITS, Measures, Profile
+from trainables.shipping.decisions.familiarity import Familiarity
+from trainables.shipping.decisions.guarantees import Guarantees
+from trainables.shipping.decisions.seen import Seen
+from trainables.shipping.decisions.traits import Traits
 from trainables.shipping.files import BundleFiles
 from trainables.shipping.manifest import (
     ARCHITECTURE,
@@ -43,6 +42,7 @@ from trainables.shipping.manifest import (
 from trainables.shipping.preprocessing import Preprocessing
 from trainables.support.tensor_files import from_bytes, to_bytes
 from trainables.upgrade import load_plugin, upgraded_head
+from trainables.views.end_to_end import EndToEnd
 
 Kept = TypeVar("Kept")
 

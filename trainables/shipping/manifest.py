@@ -6,15 +6,15 @@ from typing import Literal
 from pydantic import Field, JsonValue, ValidationError
 
 from trainables.data.info import DataInfo
-from trainables.decisions.adjustment import Adjustment
-from trainables.encoding.features import FeatureStage
 from trainables.parts.options import Strict
 from trainables.parts.part import Part
+from trainables.shipping.adjustment import Adjustment
 from trainables.shipping.files import MANIFEST as MANIFEST
 from trainables.shipping.files import BundleFiles
 from trainables.shipping.score_reading import ScoreReading
 from trainables.shipping.zeros import Zeros
 from trainables.upgrade import FORMAT_VERSION
+from trainables.views.features import FeatureStage
 
 WEIGHTS = "model.safetensors"
 CALIBRATOR = "calibrator.safetensors"

@@ -12,9 +12,9 @@ from trainables.data.copies import distinctive_cells, grouped, marks_of
 from trainables.data.layouts.listing import Listing
 from trainables.data.splitting import carve
 from trainables.data.tabular.encoding import Cells
-from trainables.decisions.drift import Measures, joined
-from trainables.decisions.seen import Seen
 from trainables.errors import InputError
+from trainables.shipping.decisions.drift import Measures, joined
+from trainables.shipping.decisions.seen import Seen
 from trainables.shipping.division import as_given, with_copies_together
 from trainables.shipping.evidence import Evidence
 from trainables.shipping.loading import Contents

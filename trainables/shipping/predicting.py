@@ -9,9 +9,9 @@ from pandas import DataFrame
 from torch import Tensor
 
 from trainables.data.copies import marks_of
-from trainables.decisions.drift import Measures, joined, of_probabilities
 from trainables.errors import InputError
 from trainables.metrics.probabilities import look_like_probabilities
+from trainables.shipping.decisions.drift import Measures, joined, of_probabilities
 from trainables.shipping.loading import Contents
 from trainables.shipping.manifest import Manifest
 from trainables.shipping.named_scores import class_of_column, in_class_order, named_columns

@@ -10,7 +10,7 @@ def upgrade_bundle(manifest: Document, read: Read) -> dict[str, bytes]:
     import numpy as np
     from safetensors.numpy import load, save
 
-    from trainables.decisions.drift import CONFIDENCE, DISTANCE, Block, Profile
+    from trainables.shipping.decisions.drift import CONFIDENCE, DISTANCE, Block, Profile
 
     origin = manifest.get("origin", {})
     sizes = (manifest.get("inputs") or {}).get("sizes", {})

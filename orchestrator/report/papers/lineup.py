@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from orchestrator.analysis.selection import Candidate, with_shift_mean
-from orchestrator.folder.records import Record, StagePlan
 from orchestrator.report.findings import Findings
 from orchestrator.report.table import Cell, Figure, Table
+from orchestrator.results.ranking import Candidate, with_shift_mean
+from orchestrator.store.records import Record, StagePlan
 from trainables.criterion.recipe import POST_HOC_COMPONENT, Recipe
 from trainables.metrics.names import Scores
 

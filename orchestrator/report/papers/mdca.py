@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from orchestrator.analysis.reliability import class_errors, pooled_outcomes, reliability
-from orchestrator.analysis.selection import Candidate
-from orchestrator.folder.retention import MOST_WHOLE_SHIFTS
 from orchestrator.report.drawing import GREY, Section, short
 from orchestrator.report.findings import Findings
 from orchestrator.report.papers.lineup import Lineup, Method
 from orchestrator.report.papers.official import official_figure, official_label
+from orchestrator.report.reliability import class_errors, pooled_outcomes, reliability
 from orchestrator.report.table import Cell, Figure, Table
-from search_spaces.objective import BASELINE
+from orchestrator.results.ranking import Candidate
+from orchestrator.store.retention import MOST_WHOLE_SHIFTS
+from trainables.contest.objective import BASELINE
 from trainables.metrics.names import FLOOR
 
 _MAX_CLASSES = 100

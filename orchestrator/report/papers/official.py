@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from statistics import fmean
 
-from orchestrator.analysis.subgroups import official_name, official_score, subgroup_scores
-from orchestrator.folder.records import Record
 from orchestrator.report.findings import Findings
 from orchestrator.report.papers.lineup import Lineup, Method
+from orchestrator.report.subgroups import official_name, official_score, subgroup_scores
 from orchestrator.report.table import Cell, Figure, Table
+from orchestrator.store.records import Record
 
 
 def official_label(found: Findings) -> str | None:

@@ -5,14 +5,14 @@ from functools import partial
 
 from matplotlib.axes import Axes
 
-from orchestrator.analysis.learned_weights import LearnedWeights
-from orchestrator.analysis.predictions import calibrator_state
-from orchestrator.folder.records import Record
 from orchestrator.report.drawing import Section, short
 from orchestrator.report.findings import Findings
+from orchestrator.report.learned_weights import LearnedWeights
 from orchestrator.report.papers.lineup import Lineup
 from orchestrator.report.papers.official import official_figure, official_label
 from orchestrator.report.table import Cell, Figure, Table
+from orchestrator.results.predictions import calibrator_state
+from orchestrator.store.records import Record
 from trainables.criterion.recipe import PEACOCK, POST_HOC_COMPONENT
 from trainables.metrics.names import FLOOR
 

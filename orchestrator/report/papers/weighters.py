@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from matplotlib.ticker import MaxNLocator
 
-from orchestrator.analysis.learned_weights import LearnedWeights
-from orchestrator.folder.records import Record
 from orchestrator.report.drawing import BLUE, GREEN, Section, short
 from orchestrator.report.findings import Findings
+from orchestrator.report.learned_weights import LearnedWeights
 from orchestrator.report.papers.lineup import Lineup
 from orchestrator.report.table import Cell, Figure, Table
+from orchestrator.store.records import Record
 from trainables.losses.base import Batch, Loss
 from trainables.metrics.names import FLOOR
 

@@ -5,11 +5,11 @@ from statistics import fmean
 
 import numpy as np
 
-from orchestrator.analysis.reliability import class_errors, reliability
-from orchestrator.analysis.selection import Candidate
 from orchestrator.report.drawing import BLUE, GREY, ORANGE, Section, short
 from orchestrator.report.findings import Findings
+from orchestrator.report.reliability import class_errors, reliability
 from orchestrator.report.table import Cell, Figure, Table
+from orchestrator.results.ranking import Candidate
 from trainables.metrics.names import FLOOR, shift_groups
 
 _SHOWN = 20

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from orchestrator.analysis.effects import Effects, Subset, components_of, effects
-from orchestrator.analysis.selection import Candidate, by_subset
-from orchestrator.output.spreadsheets import to_csv
 from orchestrator.report.drawing import BLUE, GREY, ORANGE, Section, metric_name, unit
+from orchestrator.report.effects import Effects, Subset, components_of, effects
 from orchestrator.report.findings import Findings
 from orchestrator.report.table import Figure, Table
+from orchestrator.results.ranking import Candidate, by_subset
 from trainables.metrics.names import METRICS
+from trainables.support.escaping import to_csv
 
 _OTHERWISE = {"none": "no calibrator", "temperature": "a temperature"}
 

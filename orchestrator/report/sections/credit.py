@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from orchestrator.analysis.intervals import COMPARED
 from orchestrator.report.drawing import Section
 from orchestrator.report.findings import Findings
 from orchestrator.report.sections.finalists import interval_text
 from orchestrator.report.table import Cell, Table
+from orchestrator.results.comparisons import COMPARED
 
 
 def sections(found: Findings) -> Iterator[Section]:

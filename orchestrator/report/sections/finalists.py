@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from orchestrator.analysis.intervals import COMPARED, Interval
-from orchestrator.analysis.selection import Candidate
 from orchestrator.report.drawing import Section
 from orchestrator.report.findings import Findings
 from orchestrator.report.table import Cell, Figure, Table
+from orchestrator.results.comparisons import COMPARED, Interval
+from orchestrator.results.ranking import Candidate
 from trainables.metrics.bounds import FEWEST_GROUPS
 from trainables.metrics.names import FLOOR
 from trainables.support.wording import counted

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from orchestrator.folder.sweep_folder import TABLES
 from orchestrator.report.drawing import Section
 from orchestrator.report.findings import Findings
 from orchestrator.report.papers import bound, mdca, official, peacock, weighters
 from orchestrator.report.papers.lineup import Lineup, lineups
 from orchestrator.report.table import Table
+from orchestrator.store.folder import TABLES
 
 NOTE = (
     "Mean ± deviation over seeds; (2 of 3) marks a figure that lacks a seed. Every table on this page is also in "

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from orchestrator.analysis.references import weakness
 from orchestrator.report.drawing import Section
 from orchestrator.report.findings import Findings
 from orchestrator.report.table import Cell, Figure, Table
+from orchestrator.results.warnings import weakness
 
 
 def sections(found: Findings) -> Iterator[Section]:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from orchestrator.analysis.importance import importances
 from orchestrator.report.drawing import Section
 from orchestrator.report.findings import Findings
+from orchestrator.report.importance import importances
 
 _IMPORTANCES = 15
 

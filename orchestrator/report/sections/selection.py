@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from scipy.stats import spearmanr
 
-from orchestrator.analysis.selection import lower_front
 from orchestrator.report.drawing import BLUE, GREEN, GREY, ORANGE, Section, metric_name, unit
 from orchestrator.report.findings import Findings
 from orchestrator.report.table import Cell, Figure, Table
+from orchestrator.results.ranking import lower_front
 from trainables.metrics.names import FLOOR
 
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from orchestrator.folder.sweep_folder import COPIES
 from orchestrator.report.decisions import decisions_section
 from orchestrator.report.drawing import Section
 from orchestrator.report.findings import Findings
 from orchestrator.report.two_classes import two_classes_section
+from orchestrator.store.folder import COPIES
 from trainables.data.layouts.labels import positive_index
 from trainables.support.tensor_files import from_bytes
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import peacock
-from orchestrator.analysis.selection import Ranking
+from orchestrator.results.ranking import Ranking
 from tests.helpers import ordinary
 from tests.helpers.commands import results, scored_probabilities
 from tests.helpers.reading import load, rows

@@ -12,7 +12,7 @@ from torch import nn
 from torch.utils.data import TensorDataset
 
 import peacock
-from orchestrator.analysis.selection import Ranking
+from orchestrator.results.ranking import Ranking
 from search_spaces.shortcuts import SHORTCUTS
 from tests.helpers import miniatures as mini
 from tests.helpers import networks

@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from orchestrator.export.mlflow_model import save_model
-from orchestrator.folder.store import LocalStore
+from orchestrator.store.files import LocalStore
+from orchestrator.tracking.mlflow_model import save_model
 from peacock import load_bundle
 from tests.helpers import ROOT
 from tests.helpers import miniatures as mini

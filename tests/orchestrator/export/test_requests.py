@@ -16,8 +16,8 @@ from mlflow.exceptions import MlflowException
 from mlflow.pyfunc import scoring_server
 from PIL import Image
 
-from orchestrator.export.mlflow_model import log_bundle, save_model
-from orchestrator.folder.store import LocalStore
+from orchestrator.store.files import LocalStore
+from orchestrator.tracking.mlflow_model import log_bundle, save_model
 from peacock import InputError, load_bundle
 from tests.helpers import ROOT, hasty
 from tests.helpers import miniatures as mini
@@ -172,7 +172,7 @@ def test_a_model_that_cannot_be_logged_costs_no_report(run, monkeypatch):
     def refuse(*_):
         raise MlflowException("Input example does not match the model signature.")
 
-    monkeypatch.setattr("orchestrator.driver.groundwork.fit_references", lambda launch: ())
+    monkeypatch.setattr("orchestrator.run.groundwork.fit_references", lambda launch: ())
     monkeypatch.setattr("orchestrator.tracking.mlflow_view.log_bundle", refuse)
     run("sweep", "baselines", "--methods=ce", "--out=sweep", *QUICK, deliver=True)
     assert summary(Path("sweep"))["mlflow"]["model_uri"] is None

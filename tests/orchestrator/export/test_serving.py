@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from orchestrator.analysis.selection import Ranking
+from orchestrator.results.ranking import Ranking
 from peacock import InputError, load_bundle
 from tests.helpers import ROOT
 from tests.helpers import miniatures as mini

@@ -12,7 +12,7 @@ import pytest
 import torch
 from PIL import Image
 
-from orchestrator.analysis.selection import Ranking
+from orchestrator.results.ranking import Ranking
 from tests.helpers import ROOT
 from tests.helpers import miniatures as mini
 from tests.helpers.commands import QUICK, scored_probabilities, summary

@@ -16,8 +16,8 @@ from mlflow.pyfunc import scoring_server
 from openpyxl import load_workbook
 
 from orchestrator import cli
-from orchestrator.export.mlflow_model import log_bundle
-from orchestrator.folder.store import LocalStore
+from orchestrator.store.files import LocalStore
+from orchestrator.tracking.mlflow_model import log_bundle
 from tests.helpers import hasty
 from trainables import InputError, load_bundle
 

@@ -10,8 +10,8 @@ import pytest
 from huggingface_hub import constants
 
 from tests.helpers import checkpoints
-from trainables.encoding.backbone import Backbone
 from trainables.errors import Unavailable
+from trainables.views.backbone import Backbone
 
 NAME = "someone/model"
 COMMIT = "c" * 40

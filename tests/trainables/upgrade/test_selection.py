@@ -2,8 +2,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from search_spaces.objective import Objective
 from tests.helpers.reading import settings
+from trainables.contest.objective import Objective
 from trainables.errors import InputError
 from trainables.upgrade import upgraded_config
 

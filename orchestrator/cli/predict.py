@@ -1,0 +1,91 @@
+"""``peacock predict``: classes and calibrated probabilities from a bundle."""
+
+import argparse
+import csv
+import io
+import warnings
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from orchestrator.errors import DONE
+from orchestrator.store.outputs import check_writable, replace_file
+from orchestrator.terminal import say
+from search_spaces.documents import assignments, merged
+from trainables.errors import InputError
+from trainables.shipping.deciding import COLUMNS, DECISIONS, Asked, Decisions, check, decide
+from trainables.shipping.from_files import predict_files
+from trainables.shipping.loading import load_contents
+from trainables.support.escaping import to_csv
+
+
+def run(args: argparse.Namespace) -> int:
+    contents = load_contents(args.bundle, args.device, args.trust_plugins)
+    info = contents.manifest.inputs
+    _check_output(args.out, args.inputs, bool(info and info.pixels))
+    asked = Asked(args.max_error, args.coverage, args.by_class, args.unfamiliar)
+    check(contents, asked)
+    values = merged(assignments(args.set))
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+        names, predicted = predict_files(contents, args.inputs, values.pop("data", {}) | values, args.batch_size, _note)
+    decisions = decide(contents, asked, predicted)
+    for note in (*(str(warning.message) for warning in caught), *decisions.notes):
+        _note(note)
+    if decisions.warning:
+        say(f"Warning: {decisions.warning}")
+    if args.out is None:
+        print(_table(names, decisions), end="")
+        return DONE
+    if args.out.suffix.lower() == ".npz":
+        replace_file(args.out, _arrays(names, decisions))
+    else:
+        replace_file(args.out, _table(names, decisions).encode(errors="backslashreplace"))
+    say(f"Wrote {len(names):,} predictions to {args.out}.")
+    return DONE
+
+
+def _note(text: str) -> None:
+    say(f"Note: {text}")
+
+
+def _check_output(out: Path | None, inputs: list[str], is_pixelwise: bool) -> None:
+    if is_pixelwise and (out is None or out.suffix.lower() != ".npz"):
+        raise InputError("This model predicts every pixel, which no table can hold. Add --out FILE.npz.")
+    if out and (out.is_dir() or out.suffix.lower() not in (".csv", ".npz")):
+        raise InputError(f"--out must name a .csv or .npz file, not {out}.")
+    if out and out.exists() and any(len(name) < 256 and Path(name).resolve() == out.resolve() for name in inputs):
+        raise InputError(f"{out} is also an input, and would be lost. Choose another --out.")
+    if out and out.exists() and out.stat().st_size and not _holds_predictions(out):
+        raise InputError(f"{out} holds something other than predictions, which would be lost. Choose another --out.")
+    if out:
+        check_writable(out)
+
+
+def _holds_predictions(path: Path) -> bool:
+    """As this command wrote them. A column or an array that the user added makes the file theirs."""
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            return {Path(name).stem for name in archive.namelist()} - {*DECISIONS} == {
+                "inputs",
+                "classes",
+                "probabilities",
+            }
+    with path.open(errors="replace") as file:
+        header = next(csv.reader([file.readline(1 << 16).rstrip("\n")]))
+    return header[:3] == [*COLUMNS] and all(name.startswith("p(") or name in DECISIONS for name in header[3:])
+
+
+def _arrays(names: list[str], decisions: Decisions) -> bytes:
+    arrays: dict[str, Any] = {"inputs": names, "classes": decisions.classes, **decisions.columns}
+    np.savez(file := io.BytesIO(), probabilities=decisions.probabilities.astype(np.float32), **arrays)
+    return file.getvalue()
+
+
+def _table(names: list[str], decisions: Decisions) -> str:
+    def shown(value: str | bool | float) -> str:
+        return value if isinstance(value, str) else str(value).lower() if isinstance(value, bool) else f"{value:.8g}"
+
+    frame = decisions.frame(names)
+    return to_csv([list(frame.columns), *(list(map(shown, row)) for row in frame.itertuples(index=False))])

@@ -1,1 +1,0 @@
-"""Commands that run on a cluster started by ``ray up``."""

@@ -1,0 +1,77 @@
+"""A worker's view of the storage and the data."""
+
+import torch
+from cachetools import LRUCache, cached
+from torch import Tensor
+
+from orchestrator.executors.base import Context
+from orchestrator.store.folder import WEIGHTS, SweepFolder, features_file, trial_file
+from trainables.data.base import Data
+from trainables.data.cache import load_data
+from trainables.data.info import DataInfo
+from trainables.errors import InputError
+from trainables.learners.trial import TrialSpec
+from trainables.networks.base import build_network
+from trainables.networks.ensemble import joined
+from trainables.support.hardware import check_compiler
+from trainables.support.tensor_files import from_bytes
+from trainables.views.end_to_end import EndToEnd
+from trainables.views.features import Features, FeatureStage
+
+
+@cached(LRUCache(1), key=lambda context, device: (context.model_dump_json(), context.builder, device))
+def open_sweep(context: Context, device: torch.device) -> tuple[SweepFolder, Data]:
+    """A reused actor does this only once."""
+    folder, data = check_node(context)
+    return folder, data.resident_on(device)
+
+
+def check_node(context: Context) -> tuple[SweepFolder, Data]:
+    """Raises unless this node sees the storage and the data as the driver does."""
+    context.load_code()
+    if context.compiled:
+        check_compiler()
+    folder = SweepFolder(context.url)
+    try:
+        shared = folder.identity().id == context.sweep_id
+    except InputError:
+        shared = False
+    if not shared:
+        raise InputError(f"This node does not see {context.url}. Use a shared folder or an s3:// address for --out.")
+    if stage := context.stage:  # so a node needs neither the inputs nor the backbone
+        return folder, read_features(folder, stage).data(stage.features)
+    return folder, load_inputs(context)
+
+
+def read_features(folder: SweepFolder, stage: FeatureStage) -> Features:
+    name = features_file(stage.features.fingerprint)
+    if not (tensors := from_bytes(folder.store.read(name))):
+        raise InputError(f"{folder}/{name} is missing or damaged. Run the sweep again.")
+    return Features(tensors)
+
+
+def trained_weights(folder: SweepFolder, spec: TrialSpec) -> dict[str, Tensor]:
+    """An ensemble's are its members', by number. Empty if any are gone."""
+    each = [from_bytes(folder.store.read(trial_file(own.key(), WEIGHTS))) for own in spec.trainings]
+    if not spec.members:
+        return each[0]
+    numbered = {f"{number}.{name}": value for number, weights in enumerate(each) for name, value in weights.items()}
+    return numbered if all(each) else {}
+
+
+def with_backbone(folder: SweepFolder, stage: FeatureStage, inputs: DataInfo, spec: TrialSpec) -> EndToEnd:
+    """The trained head of the trial ``spec``, behind the pretrained backbone."""
+    with torch.random.fork_rng(devices=[]):
+        network = EndToEnd(stage, inputs, joined([build_network(own.model, stage.features) for own in spec.trainings]))
+    network.adapter.load_state_dict(read_features(folder, stage).section("adapter"))
+    if not (weights := trained_weights(folder, spec)):
+        raise InputError(f"The weights of trial {spec.key()} are gone. Delete its folder, and run the sweep again.")
+    network.head.load_state_dict(weights)
+    return network
+
+
+def load_inputs(context: Context) -> Data:
+    data = load_data(context.data)
+    if data.info.fingerprint != context.fingerprint:
+        raise InputError("This node's copy of the data differs from the driver's. Give every node the same files.")
+    return data

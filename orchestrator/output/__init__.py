@@ -1,1 +1,0 @@
-"""What the user reads in the terminal or in a spreadsheet."""

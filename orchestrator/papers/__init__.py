@@ -1,0 +1,1 @@
+"""A paper's experiments, and its tables over several sweeps."""

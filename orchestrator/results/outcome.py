@@ -1,0 +1,155 @@
+"""A sweep's result as one value. The terminal, the report, ``summary.json`` and Python all read it.
+
+It needs no PyTorch, so that ``peacock status`` answers at once.
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from orchestrator.results import warnings as adequacy
+from orchestrator.results.credit import Step, steps_to
+from orchestrator.results.ranking import LEADERS, Candidate, Verdict
+from orchestrator.results.warnings import Stale, find_stale
+from orchestrator.store.folder import BEST, SweepFolder
+from orchestrator.store.records import Identity, Plan, Record
+from search_spaces.studies import Study, study_named
+from trainables.learners.corrections import Use
+from trainables.metrics.names import shift_groups
+from trainables.parts.part import Part
+
+
+@dataclass(frozen=True)
+class Outcome:
+    folder: SweepFolder
+    identity: Identity
+    plan: Plan
+    records: Mapping[str, Record]
+    """Of every study in the folder."""
+    verdict: Verdict
+
+    @classmethod
+    def of(cls, folder: SweepFolder, plan: Plan, records: Mapping[str, Record]) -> "Outcome":
+        return cls(folder, folder.identity(), plan, records, Verdict.of(plan, records))
+
+    @classmethod
+    def read(cls, folder: SweepFolder) -> "Outcome":
+        return cls.of(folder, folder.current_plan(), folder.records())
+
+    @property
+    def study(self) -> Study:
+        return study_named(self.plan.study)
+
+    @cached_property
+    def planned(self) -> list[Record]:
+        """The records of the latest plan's trials."""
+        keys = (key for stage in self.plan.stages.values() for key in stage.trial_keys())
+        return [self.records[key] for key in keys if key in self.records]
+
+    @cached_property
+    def contenders(self) -> list[Candidate]:
+        """The deciding stage's leading methods, the plain finalists, the winner and the baseline's forms, in order."""
+        ranking = self.verdict.deciding
+        methods = ranking.methods()
+        plain = [c for c in methods if self.verdict.final and not (c.members or c.spec.extras)]
+        shown = [*methods[:LEADERS], *plain, ranking.fair_baseline, self.verdict.winner]
+        shown += [step.candidate for step in self.steps]
+        return [candidate for candidate in ranking.candidates if any(candidate is other for other in shown)]
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        """From the baseline to the winner."""
+        winner = self.verdict.winner
+        return steps_to(winner, self.verdict.deciding) if winner else []
+
+    @property
+    def shipped(self) -> Record:
+        """Of the winner's seeds, the one that scored best on the objective."""
+        winner = self.verdict.winner
+        assert winner is not None
+        return min(winner.records, key=lambda record: self.plan.objective.costs(record.scores(winner.calibrator)))
+
+    @cached_property
+    def shipped_alone(self) -> Candidate:
+        """The winner with only that seed, and without the members of an ensemble."""
+        assert self.verdict.winner is not None
+        return replace(self.verdict.winner, records=(self.shipped,), members=())
+
+    @property
+    def has_bundle(self) -> bool:
+        """Whether ``best/`` holds this outcome's winner."""
+        return self.plan.complete and self.verdict.winner is not None and self.folder.store.exists(BEST)
+
+    @property
+    def quoted(self) -> Candidate | None:
+        """What stands beside another single model: the one in ``best/``, or without it the winner's mean."""
+        return self.shipped_alone if self.has_bundle else self.verdict.winner
+
+    @property
+    def reported(self) -> list[str]:
+        """``test``, and the groups of shifted splits."""
+        return ["test", *shift_groups(self.identity.data.sizes)]
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        statuses = Counter(record.status for record in self.planned)
+        counts: dict[str, int] = {status: statuses[status] for status in ("finished", "failed", "pruned")}
+        total = sum(stage.size for stage in self.plan.stages.values())
+        return {**counts, "unfinished": total - sum(counts.values()), "total": total}
+
+    @cached_property
+    def failures(self) -> list[str]:
+        lines = []
+        for stage in self.plan.stages.values():
+            for record in (self.records[key] for key in stage.trial_keys() if key in self.records):
+                name = f"{record.method} (seed {record.spec.seed}, trial {record.key})"
+                lacks_calibrator = not set(stage.calibrators) <= set(record.calibrations)
+                if record.failures and (
+                    record.status == "failed" or (record.status == "finished" and lacks_calibrator)
+                ):
+                    lines.append(f"{name}: {record.failures[-1].message}")
+                broken = (c for c in record.calibrations.values() if c.error and c.part.name in stage.calibrators)
+                lines += [f"{name}, calibrator {calibration.part.name}: {calibration.error}" for calibration in broken]
+        return lines
+
+    @cached_property
+    def stale(self) -> list[Stale]:
+        return find_stale(self.folder.plans() | {self.plan.study: self.plan}, self.records, self._use)
+
+    def _use(self, part: Part) -> Use:
+        return Use(part, self.identity.data)
+
+    @cached_property
+    def doubts(self) -> list[str]:
+        """Reasons that the whole comparison may be worth little."""
+        if self.verdict.winner is None:
+            return []
+        failed = adequacy.many_failures(self.counts["failed"], self.counts["total"])
+        others = adequacy.doubts(self.folder, self.verdict.deciding, self.shipped_alone, self.plan.harm_margin)
+        return [*filter(None, [failed]), *others]
+
+    @cached_property
+    def _unsteady_seeds(self) -> str | None:
+        winner = self.verdict.winner
+        if winner is None:
+            return None
+        of_members = [member.by_seed[seed] for seed, member in enumerate(winner.members)]
+        return adequacy.unsteady_seeds(self.folder, of_members or winner.by_seed)
+
+    @property
+    def warnings(self) -> list[str]:
+        """What must be read before the winner is believed."""
+        stale = (f"{stale} Run their study again to replace them." for stale in self.stale)
+        return [*self.doubts, *filter(None, [self._unsteady_seeds]), *stale]
+
+    @property
+    def screening_note(self) -> str | None:
+        spec = next((record.spec for record in self.planned if record.stage == "screen"), None)
+        if spec is None:
+            return None
+        return (
+            f"Screening: {len(self.plan.stages['screen'].trials)} ways of training share the first {spec.branch} of "
+            f"{spec.training.epochs} epochs. Only their leaders and the baseline are trained in full, and only those "
+            "are shown."
+        )

@@ -1,0 +1,102 @@
+"""Reads back what the trials predicted. It runs no plug-in code."""
+
+from functools import cache, cached_property
+
+import torch
+from cachetools import LRUCache, cached
+from torch import Tensor
+
+from orchestrator.store.folder import (
+    LABELS,
+    LOGITS,
+    SOURCES,
+    SUBGROUPS,
+    SweepFolder,
+    calibrator_file,
+    trial_file,
+)
+from orchestrator.store.records import Record
+from orchestrator.store.retention import brief_splits
+from trainables.calibrators.base import Calibrator
+from trainables.calibrators.predictions import Predictions
+from trainables.errors import InputError
+from trainables.metrics.names import shift_groups
+from trainables.metrics.outcomes import Outcomes
+from trainables.support.tensor_files import from_bytes
+
+_CACHED_BYTES = 1 << 30
+
+
+class SavedPredictions:
+    def __init__(self, folder: SweepFolder) -> None:
+        self._folder = folder
+        self._read = cached(LRUCache(_CACHED_BYTES, _size))(self._read_file)
+        self._exists = cache(folder.store.exists)
+
+    @cached_property
+    def brief(self) -> list[str]:
+        """The splits whose logits may not have been kept."""
+        return brief_splits(self._folder.identity().data)
+
+    @cached_property
+    def labels(self) -> dict[str, Tensor]:
+        return self._read_file(LABELS)
+
+    @cached_property
+    def sources(self) -> dict[str, Tensor]:
+        """For each row, the source image or group that it belongs to."""
+        return self._read_file(SOURCES)
+
+    @cached_property
+    def subgroups(self) -> dict[str, Tensor]:
+        """For each row of the splits that have them, whether it is in each of the data's subgroups."""
+        return self._read_file(SUBGROUPS)
+
+    def splits_of(self, name: str) -> list[str]:
+        """``shift`` and ``generated`` stand for the splits that they are the means of."""
+        return sorted(shift_groups(self.labels).get(name, [name]))
+
+    def splits(self, record: Record) -> set[str]:
+        return set(self._read(trial_file(record.key, LOGITS)))
+
+    @torch.no_grad()
+    def logits(self, record: Record, calibrator: str, split: str) -> Tensor:
+        raw = self._read(trial_file(record.key, LOGITS))[split]
+        if calibrator == "none":
+            return raw
+        saved = self._read(trial_file(record.key, calibrator_file(calibrator)))
+        if f"logits:{split}" in saved:
+            return saved[f"logits:{split}"]
+        fitted = Calibrator.named(calibrator)(raw.shape[1], 0, **record.calibrations[calibrator].part.options)
+        fitted.load_state_dict(_state(saved))
+        return fitted(raw)
+
+    def outcomes(self, record: Record, calibrator: str, split: str) -> Outcomes:
+        """Unlike logits, these are there for every split."""
+        if split in self.brief and self._exists(trial_file(record.key, calibrator_file(calibrator))):
+            saved = self._read(trial_file(record.key, calibrator_file(calibrator)))
+            if f"outcomes:{split}" in saved:
+                return Outcomes(*saved[f"outcomes:{split}"].double())
+        return Outcomes.of(self.logits(record, calibrator, split), self.labels[split])
+
+    def predictions(self, record: Record, calibrator: str, split: str) -> Predictions:
+        return Predictions(self.logits(record, calibrator, split), self.labels[split], None, self.sources[split])
+
+    def _read_file(self, name: str) -> dict[str, Tensor]:
+        if tensors := from_bytes(self._folder.store.read(name)):
+            return tensors
+        advice = "Delete that trial's folder, and run" if name.startswith("trials/") else "Run"
+        raise InputError(f"{self._folder}/{name} is missing or damaged. {advice} the sweep again.")
+
+
+def calibrator_state(folder: SweepFolder, record: Record, calibrator: str) -> dict[str, Tensor]:
+    return _state(from_bytes(folder.store.read(trial_file(record.key, calibrator_file(calibrator)))))
+
+
+def _size(tensors: dict[str, Tensor]) -> int:
+    """A file that is larger than the cache takes half of it, since a trial's splits are read one after another."""
+    return min(sum(tensor.nbytes for tensor in tensors.values()), _CACHED_BYTES // 2)
+
+
+def _state(saved: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {name.removeprefix("state:"): value for name, value in saved.items() if name.startswith("state:")}

@@ -1,0 +1,212 @@
+"""Ranks candidates. Every choice reads the objective's validation split and nothing else."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from statistics import fmean
+
+from orchestrator.store.records import Plan, Record, StagePlan
+from trainables.contest.objective import BASELINE, Objective
+from trainables.learners.trial import TrialSpec
+from trainables.metrics.names import Scores, shift_groups
+
+LEADERS = 5
+"""How many methods a table of a large study shows."""
+FAIR_CALIBRATOR = "shift-temperature"
+_SIMPLEST_FIRST = ("temperature", "none", FAIR_CALIBRATOR)
+
+
+def with_shift_mean(scores: Scores) -> Scores:
+    """Adds the means over the ``shift/`` splits."""
+    return scores | {name: _mean([scores[split] for split in group]) for name, group in shift_groups(scores).items()}
+
+
+def best_scores(record: Record, objective: Objective, calibrators: Iterable[str]) -> Scores:
+    """A trial's scores under the best of ``calibrators``; empty if it has none."""
+    return min(filter(None, map(record.scores, calibrators)), key=objective.costs, default={})
+
+
+def lower_front(points: Sequence[tuple[float, ...]]) -> list[int]:
+    """The indices of the points that no other beats on every coordinate, in order of the first."""
+    front: list[int] = []
+    for index in sorted(range(len(points)), key=points.__getitem__):
+        if not any(all(a <= b for a, b in zip(points[rival], points[index], strict=True)) for rival in front):
+            front.append(index)
+    return front
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A way of training and a calibrator, with one finished record for each seed. An ensemble has one in all."""
+
+    method: str
+    calibrator: str
+    records: tuple[Record, ...] = field(repr=False)
+    members: tuple["Candidate", ...] = field(default=(), repr=False, compare=False)
+    """Of an ensemble: for each seed, the candidate whose network of that seed it holds."""
+
+    @property
+    def name(self) -> tuple[str, str]:
+        return self.method, self.calibrator
+
+    @property
+    def spec(self) -> TrialSpec:
+        """Of its first seed."""
+        return self.records[0].spec
+
+    @property
+    def active(self) -> tuple[str, ...]:
+        return self.spec.active(self.calibrator)
+
+    @property
+    def components(self) -> str:
+        """As in ``results.csv``: joined by ``+``, or ``none``."""
+        return self.spec.label(self.calibrator)
+
+    @property
+    def is_cross_entropy(self) -> bool:
+        return not any(spec.recipe.losses for spec in self.spec.trainings)
+
+    @property
+    def is_finetuned(self) -> bool:
+        return self.spec.head_training is not None
+
+    @property
+    def doubt(self) -> str | None:
+        """Why its calibrator must not be chosen, however well it scores."""
+        return next(filter(None, (record.calibrations[self.calibrator].doubt for record in self.records)), None)
+
+    @cached_property
+    def by_seed(self) -> list[Scores]:
+        return [with_shift_mean(record.scores(self.calibrator)) for record in self.records]
+
+    @cached_property
+    def scores(self) -> Scores:
+        """``[split][metric]``, as means over the seeds. The split ``shift`` is the mean of the shifted ones."""
+        return {split: _mean([scores[split] for scores in self.by_seed]) for split in self.by_seed[0]}
+
+    def under(self, calibrator: str) -> "Candidate":
+        return Candidate(
+            self.method, calibrator, self.records, tuple(member.under(calibrator) for member in self.members)
+        )
+
+
+def by_subset(candidates: Iterable[Candidate], otherwise: str) -> dict[frozenset[str], Candidate]:
+    """Those whose calibrator is a component, and those that have the calibrator ``otherwise`` in its place."""
+    chosen = (candidate for candidate in candidates if candidate.calibrator in (*candidate.active, otherwise))
+    return {frozenset(candidate.active): candidate for candidate in chosen}
+
+
+class Ranking:
+    """One stage's candidates, best first. A method takes part only if all its seeds finished."""
+
+    def __init__(self, stage: StagePlan, records: Mapping[str, Record], objective: Objective) -> None:
+        self._objective = objective
+        planned = [
+            Candidate(method, calibrator, tuple(records[key] for key in keys))
+            for method, keys in stage.trials.items()
+            for calibrator in stage.calibrators
+            if all(key in records and records[key].scores(calibrator) for key in keys)
+        ]
+        # By their specs, since working out a key needs PyTorch and the plug-ins.
+        holders = {(record.spec.model_dump_json(), c.calibrator): c for c in planned for record in c.records}
+        planned = [
+            replace(c, members=tuple(holders[key] for key in keys))
+            for c in planned
+            if set(keys := [(member.model_dump_json(), c.calibrator) for member in c.spec.members]) <= holders.keys()
+        ]
+        self.baseline = next((c for c in planned if c.name == (BASELINE, "temperature")), None)
+        self.fair_baseline = next((c for c in planned if c.name == (BASELINE, FAIR_CALIBRATOR)), None)
+        """The same networks, with a temperature that has seen shifted data."""
+        self._reference = self.baseline or max(
+            planned, key=lambda c: objective.value(c.scores, "accuracy"), default=None
+        )
+        if self._reference and self._reference.doubt:  # its NLL is then no standard for the others
+            self._reference = self._reference.under("none")
+        self.candidates = sorted(planned, key=self._order)
+
+    def is_eligible(self, candidate: Candidate) -> bool:
+        return self.objection(candidate) is None
+
+    def objection(self, candidate: Candidate) -> str | None:
+        """The reason that it cannot win, if there is one."""
+        reference = self._reference or candidate
+        return candidate.doubt or self._objective.objection(candidate.scores, reference.scores)
+
+    @property
+    def best(self) -> Candidate | None:
+        return self.candidates[0] if self.candidates else None
+
+    def simplest(self, tied: Collection[tuple[str, str]]) -> Candidate | None:
+        """Of the ``tied``, or else the best. Among equally simple ones the better score wins."""
+        return min((c for c in self.candidates if c.name in tied), key=self._complexity, default=self.best)
+
+    def methods(self) -> list[Candidate]:
+        """Each method's best candidate, in order."""
+        best: dict[str, Candidate] = {}
+        for candidate in self.candidates:
+            best.setdefault(candidate.method, candidate)
+        return list(best.values())
+
+    def leaders(self, count: int | None, winner: Candidate | None) -> list[Candidate]:
+        """What a table shows: the ``count`` best methods, both baselines and the winner, in order."""
+        shown = [*self.methods()[:count], self.baseline, self.fair_baseline, winner]
+        return [candidate for candidate in self.candidates if any(candidate is other for other in shown)]
+
+    def front(self) -> list[Candidate]:
+        """The candidates that no other beats on every objective, in order of the first."""
+        return [self.candidates[i] for i in lower_front([self._objective.costs(c.scores) for c in self.candidates])]
+
+    def finalists(self, count: int) -> list[str]:
+        """The best methods besides the baseline, those on the Pareto front first."""
+        contenders = (c for c in [*self.front(), *self.candidates] if self.is_eligible(c))
+        baseline = self.baseline.method if self.baseline else None
+        return list(dict.fromkeys(c.method for c in contenders if c.method != baseline))[:count]
+
+    def _order(self, candidate: Candidate) -> tuple[bool, tuple[float, ...], tuple[int, ...]]:
+        return not self.is_eligible(candidate), self._objective.costs(candidate.scores), self._complexity(candidate)
+
+    def _complexity(self, candidate: Candidate) -> tuple[int, ...]:
+        """What costs most to train and to serve counts first. AdaTS is one of the components."""
+        spec = candidate.spec
+        order = _SIMPLEST_FIRST
+        calibrator = order.index(candidate.calibrator) if candidate.calibrator in order else len(order)
+        methods = len({member.method for member in candidate.members})
+        is_other = candidate.method != BASELINE
+        return candidate.is_finetuned, methods, len(candidate.active), len(spec.extras), is_other, calibrator
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The outcome of a plan: from the fresh-seed stage where it has results, and from the sweep otherwise."""
+
+    rankings: Mapping[str, Ranking]
+    deciding: Ranking
+    tied: tuple[tuple[str, str], ...]
+    baseline: Candidate | None
+    final: Sequence[Candidate]
+    front: Sequence[Candidate]
+    recorded: tuple[str, str] | None
+    """The winner's name, if the plan has settled it."""
+
+    @classmethod
+    def of(cls, plan: Plan, records: Mapping[str, Record]) -> "Verdict":
+        full = {name: stage for name, stage in plan.stages.items() if name != "screen"}
+        if extras := full.get("extras"):  # they are ranked among the methods that they add to
+            full["extras"] = extras.model_copy(update={"trials": full["sweep"].trials | extras.trials})
+        rankings: dict[str, Ranking] = {name: Ranking(stage, records, plan.objective) for name, stage in full.items()}
+        sweep = rankings["sweep"]
+        final = rankings.get("final")
+        deciding = final if final and final.candidates else sweep
+        front = sweep.front() if len(plan.objective.metrics) > 1 else []
+        finalists = final.candidates if final else []
+        return cls(rankings, deciding, plan.tied, deciding.baseline, finalists, front, plan.winner)
+
+    @cached_property
+    def winner(self) -> Candidate | None:
+        recorded = (candidate for candidate in self.deciding.candidates if candidate.name == self.recorded)
+        return next(recorded, None) or self.deciding.simplest(self.tied)
+
+
+def _mean(rows: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    return {name: fmean(row[name] for row in rows) for name in rows[0]}

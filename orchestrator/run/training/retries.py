@@ -1,0 +1,57 @@
+"""What follows a trial's failure: another try, a failed record, or the end of the sweep."""
+
+import re
+from collections import Counter
+
+from orchestrator.errors import SweepStopped
+from orchestrator.executors.failures import RETRIED
+from orchestrator.run.training.session import Workspace
+from orchestrator.store.folder import RECORD, trial_file
+from orchestrator.store.records import Failure, Record
+
+_FAILURES_TO_STOP = 3
+_FAILURES_KEPT = 10
+
+
+class Setbacks:
+    def __init__(self, work: Workspace) -> None:
+        self._work = work
+        self.failed: dict[str, Failure] = {}
+        """The trials that this launch will not try again."""
+        self._strikes: Counter[tuple[str, int]] = Counter()
+
+    def note(self, record: Record, failure: Failure) -> Record:
+        """Save the failure in the record. Unless the trial earns another try, it joins ``failed``."""
+        retry = self._earns_retry(record.key, failure)
+        status = "started" if retry else "failed"
+        record = record.model_copy(
+            update={
+                "status": "finished" if record.status == "finished" else status,
+                "failures": (*record.failures, failure)[-_FAILURES_KEPT:],
+            }
+        )
+        self._work.save(record)
+        outcome = "will be tried again" if retry else "failed"
+        self._work.progress.say(f"{record.method} (seed {record.spec.seed}) {outcome}: {failure.message}")
+        if not retry:
+            self.failed[record.key] = failure
+        return record
+
+    @property
+    def are_all_alike(self) -> bool:
+        kinds = {(failure.cause, re.sub(r"\d+|nan|-?inf", "", failure.message)) for failure in self.failed.values()}
+        return len(self.failed) >= _FAILURES_TO_STOP and len(kinds) == 1
+
+    def as_error(self) -> SweepStopped:
+        key, failure = next(iter(self.failed.items()))
+        return SweepStopped(
+            f"The first {len(self.failed)} trials all failed in the same way, so the sweep stopped:\n"
+            f"{failure.message}\n"
+            f"The traceback is in {self._work.folder}/{trial_file(key, RECORD)}."
+        )
+
+    def _earns_retry(self, key: str, failure: Failure) -> bool:
+        """Retries are counted for each checkpoint, so a long trial survives many pre-emptions but no loop."""
+        place = key, len(self._work.folder.history(key))
+        self._strikes[place] += 1
+        return failure.cause in RETRIED and self._strikes[place] <= self._work.settings.run.retries

@@ -1,0 +1,114 @@
+"""What is stored about a sweep and about each trial."""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from pydantic import ConfigDict, Field
+
+from trainables.contest.objective import Objective
+from trainables.data.info import DataInfo
+from trainables.learners.trial import TrialSpec
+from trainables.metrics.names import Scores
+from trainables.parts.options import Strict
+from trainables.parts.part import Part
+
+Stage = Literal["screen", "sweep", "extras", "final"]
+Cause = Literal["diverged", "error", "memory", "crash", "disk"]
+
+
+class Reference(Strict):
+    """A few lines of scikit-learn, and their scores on ``test``."""
+
+    name: str
+    accuracy: float
+    nll: float
+    ece: float
+
+
+class Identity(Strict):
+    """``sweep.json``, which marks a folder as a sweep."""
+
+    format_version: int
+    id: str
+    name: str
+    data: DataInfo
+    reader_revision: int
+    """Of the code that made ``data`` from the user's files."""
+    settled: dict[str, Any]
+    """The settings that Peacock chose for this data, which later launches keep to."""
+    references: tuple[Reference, ...]
+
+
+class Failure(Strict):
+    cause: Cause
+    message: str
+    traceback: str = ""
+
+
+class Calibration(Strict):
+    """A calibrator's scores on one trial, or the reason that it has none."""
+
+    model_config = ConfigDict(allow_inf_nan=True, ser_json_inf_nan="strings")
+
+    part: Part
+    scores: Scores
+    error: str | None = None
+    doubt: str | None = Field(None, exclude_if=lambda doubt: doubt is None)
+    """Why it must not be chosen, however well it scores."""
+
+
+class Record(Strict):
+    """``trials/<key>/record.json``. ``study`` and ``method`` are those that first asked for the trial."""
+
+    key: str
+    study: str
+    stage: Stage
+    method: str
+    spec: TrialSpec
+    status: Literal["started", "finished", "pruned", "failed"] = "started"
+    failures: tuple[Failure, ...] = ()
+    calibrations: dict[str, Calibration] = Field(default_factory=dict)
+    ran_on: str = ""
+    warnings: tuple[str, ...] = ()
+
+    def lacking(self, calibrators: Iterable[Part]) -> list[Part]:
+        """Those that have not been fitted with these options."""
+        fitted = self.calibrations
+        return [p for p in calibrators if p.name not in fitted or not p.is_same_as(fitted[p.name].part)]
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        return *self.spec.parts, *(calibration.part for calibration in self.calibrations.values())
+
+    def scores(self, calibrator: str) -> Scores:
+        """Empty unless the trial finished and the calibrator worked."""
+        calibration = self.calibrations.get(calibrator)
+        return calibration.scores if calibration and self.status == "finished" else {}
+
+
+class StagePlan(Strict):
+    calibrators: tuple[str, ...]
+    trials: dict[str, tuple[str, ...]]
+    """Each method's trial keys, one for each seed. An ensemble has one."""
+    size: int
+    """The number of trials aimed at. A search names them only as it goes."""
+
+    def trial_keys(self) -> list[str]:
+        return [key for keys in self.trials.values() for key in keys]
+
+
+class Plan(Strict):
+    """``plan.json``: what the latest command set out to do."""
+
+    study: str
+    objective: Objective
+    stages: dict[Stage, StagePlan]
+    complete: bool = False
+    winner: tuple[str, str] | None = None
+    """Once complete: its method and calibrator."""
+    tied: tuple[tuple[str, str], ...] = ()
+    """Once complete: the method and calibrator of each candidate that is tied with the best."""
+    margins: dict[str, dict[str, float]] = Field(default_factory=dict)
+    """Once complete: by split and metric, half the width of the 95% interval of the winner minus the baseline."""
+    harm_margin: float | None = None
+    """The same for the shipped model's NLL on ``test``, with its calibrator minus without."""

@@ -1,0 +1,123 @@
+"""The baseline gets everything that the winner gets."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from orchestrator.results.ranking import Ranking
+from peacock import load_bundle
+from tests.helpers import miniatures as mini
+from tests.helpers.commands import QUICK, records, results, scored_probabilities, stamps, summary
+
+OUT = Path("s")
+SWEEP = ["sweep", "components", "--components=cpc", *QUICK, "--finalists=1", "--out=s", "--set=final_calibrators=[]"]
+
+
+@pytest.fixture
+def ensembles_win(monkeypatch):
+    def largest(ranking, tied):
+        return max(ranking.candidates, key=lambda c: (len(c.members), c.is_finetuned), default=None)
+
+    monkeypatch.setattr(Ranking, "simplest", largest)
+
+
+def test_extras_ensembles_and_calibrators_reach_the_baseline_too(run, ensembles_win):
+    images = mini.tinted("d.npz", 400)
+    flags = [*SWEEP, "--data=d.npz", "--preset=images", "--set=model.widths=[4]", "--set=final_seeds=2"]
+    flags += ["--set=accuracy_margin=1", "--set=clean_margin=100"]
+    out, _ = run(*flags, deliver=True)
+    rows = pd.DataFrame(results(OUT))
+    tried = set(rows.query("stage == 'extras'")["method"])
+    assert tried == {f"{m}+{extra}" for m in ("ce", "cpc-only") for extra in ("augmix", "trivialaugment", "ema")}
+    final = rows.query("stage == 'final' and method != 'greedy+ensemble'")
+    forms = {
+        name: {
+            (m.removeprefix(name), c)
+            for m, c in zip(final["method"], final["calibrator"], strict=True)
+            if m.startswith(name)
+        }
+        for name in ("ce", "cpc-only")
+    }
+    assert forms["ce"] == forms["cpc-only"] >= {("+ensemble", "shift-temperature"), ("", "structured-matrix")}
+    assert set(rows.query("components == 'none' and calibrator == 'temperature'")["method"]) == {"ce"}
+    assert "calib_shift" not in set(rows["split"])
+
+    report = summary(OUT)
+    assert report["fair_baseline"]["trials"] == report["baseline"]["trials"]
+    assert report["credit"][0]["method"] == "ce" and report["credit"][-1]["method"] == report["winner"]["method"]
+    assert "Ship an ensemble of 2 networks" in out and "2 times as large" in out
+    assert "What is the gain due to?" in (OUT / "report.html").read_text()
+    bundle = load_bundle(OUT / "best")
+    assert np.abs(bundle.predict(images) - scored_probabilities(OUT)).max() < 1e-5
+    exported = torch.export.export(bundle.module, (torch.tensor(images),)).module()
+    assert np.allclose(exported(torch.tensor(images)).detach(), bundle.predict(images), atol=1e-5)
+    run("calibrate", OUT / "best", "--data=d.npz", "--out=again", "--calibrators=temperature")
+    assert Path("again/model.safetensors").read_bytes() == (OUT / "best/model.safetensors").read_bytes()
+    assert load_bundle("again").predict(images).shape == (len(images), len(bundle.classes))
+
+    done = stamps(OUT, "record.json")
+    run(*flags)
+    run(*flags, "--max-members=1")
+    assert stamps(OUT, "record.json") == done and not any(own["members"] for own in summary(OUT)["finalists"])
+
+
+@pytest.mark.parametrize("flags, backbones", [([], 1), (["--finetune", "--set=finetune.lr=3e-3"], 2)])
+def test_an_ensemble_of_heads_shares_its_backbone_unless_fine_tuned(run, ensembles_win, flags, backbones):
+    mini.dinov2(Path("model"))
+    images = mini.tinted("d.npz", 400)
+    weak = ["--epochs=1", "--set=training={lr: 0.001, weight_decay: 0.3}", "--set=data.generated_shift=false"]
+    backbone = "--set=backbone={name: model, precision: float32}"
+    run(*SWEEP, "--data=d.npz", backbone, "--set=final_seeds=2", *weak, *flags)
+    bundle = load_bundle(OUT / "best")
+    assert sum(name.endswith("adapter") for name, _ in bundle.module.named_modules()) == backbones
+    assert np.abs(bundle.predict(images) - scored_probabilities(OUT)).max() < 1e-4
+
+
+def site(path, count, seed):
+    random = np.random.default_rng(seed)
+    labels = np.arange(count) % 2
+    pd.DataFrame({"x": random.normal(labels * 2), "y": random.normal(size=count), "label": labels}).to_csv(
+        path, index=False
+    )
+
+
+def test_a_real_site_calibrates_and_chooses_and_others_are_reported_by_name(run):
+    for seed, name in enumerate(["d", "bergen", "oslo", "tromso"]):
+        site(f"{name}.csv", 200, seed)
+    flags = ["sweep", "baselines", "--methods=ce", *QUICK, "--data=d.csv", "--out=s", "--shift=oslo.csv"]
+    assert "cannot both choose" in run(*flags, "--val-shift=oslo.csv", status=2)[1]
+    out, err = run(*flags, "--shift=tromso.csv", "--val-shift=bergen.csv", "--finalists=1", "--set=final_seeds=1")
+    assert "calib_shift 100, val_shift 100" in err and "ranked by nll on val and val_shift" in out
+    assert "The worst by NLL is" in out and "oslo (accuracy" in out and "tromso (accuracy" in out
+    assert summary(OUT)["fair_baseline"]["calibrator"] == "shift-temperature"
+    assert "input-temperature" in {row["calibrator"] for row in results(OUT)}
+
+
+def test_a_tuned_finalist_brings_cross_entropy_with_its_training(run):
+    flags = ["--set=search.optimizer=true", "--set=extras=[]", "--max-members=1", "--set=final_seeds=1"]
+    flags += ["--set=accuracy_margin=1", "--set=clean_margin=100", "--trials=5", "--finalists=3"]
+    run("sweep", "search", *SWEEP[2:], *flags)
+    final = [record["spec"] for record in records(OUT) if record["stage"] == "final"]
+    trainings = {json.dumps(spec["training"]) for spec in final}
+    assert len(trainings) > 1
+    assert trainings == {json.dumps(spec["training"]) for spec in final if not spec["recipe"]["losses"]}
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    "flags, message",
+    [
+        (["--set=extras=augmx"], "Did you mean 'augmix'"),
+        (["--set=training.augmentation=augmx"], "Did you mean 'augmix'"),
+        (["--data=d.csv", "--set=extras=augmix"], "augmix needs images"),
+        (["--data=d.csv", "--calibrators=shift-temperature"], "cannot be fitted on calib_shift"),
+        (["--max-members=0"], "max_members"),
+    ],
+)
+def test_refused(run, flags, message):
+    site("d.csv", 200, 0)
+    assert message in run(*SWEEP, *flags, status=2)[1]

@@ -1,0 +1,1 @@
+"""Ways to get a model from rows of a view."""

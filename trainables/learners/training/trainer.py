@@ -1,0 +1,240 @@
+"""The training loop. It runs alike on a CPU or a GPU, alone or as one of several DDP workers."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from trainables.calibrators.predictions import Predictions
+from trainables.criterion.loss import PeacockLoss, adapts, build_loss
+from trainables.data.base import Data
+from trainables.data.loading import read_ahead
+from trainables.errors import Diverged
+from trainables.learners.training.averaging import WeightAverage
+from trainables.learners.training.batch_norm import synchronised
+from trainables.learners.training.batches import Step, one_view_each, training_steps, upload
+from trainables.learners.trial import Training, TrialSpec
+from trainables.metrics.evaluation import score_logits
+from trainables.metrics.names import History
+from trainables.networks.anatomy import examine
+from trainables.networks.base import Network, build_network
+from trainables.networks.classifier import Classifier, Normaliser
+from trainables.networks.output_layer import evaluating
+from trainables.support import distributed
+from trainables.support.autograd import unused_parameters
+from trainables.support.seeding import derive, seeded
+
+_BATCHES_PER_CHUNK = 64
+
+
+class Trainer:
+    """Initial weights, batch order and augmentation depend on the seed alone, so methods are paired."""
+
+    def __init__(
+        self,
+        spec: TrialSpec,
+        data: Data,
+        device: torch.device,
+        loaders: int = 0,
+        compiled: bool = False,
+        network: nn.Module | None = None,
+    ) -> None:
+        """A ``network`` is trained in place of a new one."""
+        self.spec = spec
+        self.data = data
+        self.device = device
+        self._loaders = loaders
+        with seeded(spec.seed, "model"):
+            model = build_network(spec.model, data.info) if network is None else network
+            anatomy = examine(model, data.info, rows := data.splits["train"].read(torch.arange(2)).cpu())
+        if spec.training.layers == "last":
+            assert anatomy.head is not None
+            model.requires_grad_(False).get_submodule(anatomy.head).requires_grad_()
+        if distributed.world_size() > 1 and device.type == "cuda":
+            model = synchronised(model)
+        self.model = model.to(device)
+        self._normalise = Normaliser(data.info, anatomy.channels_last).to(device)
+        self._replica: nn.Module = self.model
+        if distributed.world_size() > 1:
+            device_ids = [device] if device.type == "cuda" else None
+            with evaluating(self.model):  # DDP would wait for the gradient of a weight such as DINOv2's mask token
+                unused = unused_parameters(self.model, self.model(self._normalise(rows.to(device))))
+            may_branch = Network.named(spec.model.name)(**spec.model.options).is_users
+            self._replica = DistributedDataParallel(
+                self.model, device_ids, forward_sync_buffers=False, find_unused_parameters=may_branch or bool(unused)
+            )
+        # PyTorch caches compiled code by the network's structure, so a process compiles only for its first trial.
+        self._compiled = torch.compile(self._replica, dynamic=False) if compiled else self._replica
+        self.criterion, self._trunk_criterion = (
+            build_loss(recipe, data.info.class_counts, spec.seed).to(device)
+            for recipe in (spec.recipe, spec.trunk().recipe)
+        )
+        self._optimizer = _optimizer(self.model, spec.training)
+        steps = spec.training.epochs * math.ceil(len(data.splits["train"]) / spec.training.batch_size)
+        self._average = WeightAverage(self.model, steps) if spec.training.ema else None
+        self._classifier = Classifier(self._normalise, self.model, anatomy.head)
+        self.history: History = []
+        self._best: dict[str, Tensor] = {}
+
+    @property
+    def doubt_of_features(self) -> str | None:
+        """Why a calibrator that reads features must not be chosen, if there is a reason."""
+        return None
+
+    @property
+    def finished(self) -> bool:
+        return len(self.history) >= self.spec.training.epochs
+
+    @property
+    def _in_trunk(self) -> bool:
+        return len(self.history) < self.spec.branch
+
+    @property
+    def _loss(self) -> PeacockLoss:
+        return self._trunk_criterion if self._in_trunk else self.criterion
+
+    def steps(self, augmented: bool = True) -> Iterator[Step]:
+        """The next epoch's batches."""
+        train = self.data.splits["train"]
+        training = self.spec.training
+        epoch = len(self.history)
+        if not augmented:
+            training = training.model_copy(update={"augmentation": "none"})
+        if self.data.augmented is not None:
+            train = one_view_each(train, self.data.augmented, self.spec.seed, epoch)
+            training = training.model_copy(update={"flip": False, "crop_padding": 0})
+        return training_steps(train, training, self.spec.seed, epoch, self.device, self._loaders)
+
+    def step(self, step: Step) -> None:
+        """One update, or a micro-batch's part of one. It reads no value back from the device."""
+        is_full = sum(step.shard_sizes) == self.spec.training.step_size  # an odd last batch is not worth compiling
+        if step.is_first:
+            self._optimizer.zero_grad()
+        replica = self._replica
+        with replica.no_sync() if isinstance(replica, DistributedDataParallel) and not step.is_last else nullcontext():
+            with torch.autocast(self.device.type, torch.bfloat16, self.spec.training.precision == "bfloat16"):
+                inputs = self._normalise(step.inputs)
+                network = self._compiled if is_full else replica
+                loss = self._loss(network, inputs, step.labels, shard_sizes=step.shard_sizes)
+            (loss if step.share == 1 else loss * step.share).backward()
+        if not step.is_last:
+            return
+        if self.spec.training.clip_norm:
+            nn.utils.clip_grad_norm_(self.model.parameters(), self.spec.training.clip_norm)
+        self._optimizer.step()
+        if self._average:
+            self._average.update()
+
+    def run_epoch(self) -> dict[str, float]:
+        """Train for an epoch, adapt the loss on ``calib``, score ``val``, and add the row to ``history``."""
+        epoch = len(self.history)
+        started = time.perf_counter()
+        lr = self.spec.training.lr_at(epoch)
+        self._train_epoch(lr)
+        calib = self.predict("calib") if adapts(self.spec.recipe) and not self._in_trunk else None
+        report = self._end_epoch(calib)
+        if not math.isfinite(report["loss/total"]):
+            raise Diverged(f"The loss became {report['loss/total']} in epoch {epoch + 1}. Lower training.lr.")
+        seconds = time.perf_counter() - started
+        val = self.predict("val")
+        scores = {f"val/{name}": value for name, value in score_logits(val.logits, val.labels).items()}
+        self.history.append({"epoch": epoch + 1, "lr": lr, "seconds": seconds, **report, **scores})
+        if self.spec.training.keep == "best_accuracy" and epoch >= self.spec.branch:
+            self._keep_best()
+        return self.history[-1]
+
+    def predict(self, name: str, with_features: bool = False) -> Predictions:
+        return Predictions.join(self.predict_in_chunks(name, with_features))
+
+    def predict_in_chunks(self, name: str, with_features: bool = False) -> Iterator[Predictions]:
+        batch_size = self.spec.training.step_size
+        for rows in torch.arange(len(self.data.splits[name])).split(_BATCHES_PER_CHUNK * batch_size):
+            chunk = self._predict(name, rows, with_features)
+            if not chunk.logits.isfinite().all():
+                raise Diverged(f"The logits on {name} are not finite. Lower training.lr, or set training.clip_norm.")
+            yield chunk
+
+    def state_dict(self) -> dict[str, Any]:
+        """All state between epochs. Batch order and dropout need none: they follow from the epoch."""
+        parts: dict[str, Any] = {"model": self.model, "optimizer": self._optimizer}
+        if self._average:
+            parts["average"] = self._average
+        if len(self.history) > self.spec.branch:  # until then the state holds nothing of the recipe, and suits any
+            parts["criterion"] = self.criterion
+        return {
+            "history": self.history,
+            "best": self._best,
+            **{name: part.state_dict() for name, part in parts.items()},
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.model.load_state_dict(state["model"])
+        if "criterion" in state:
+            self.criterion.load_state_dict(state["criterion"])
+        if self._average:
+            self._average.load_state_dict(state["average"])
+        self._optimizer.load_state_dict(state["optimizer"])
+        self.history = list(state["history"])
+        self._best = state["best"]
+
+    def _train_epoch(self, lr: float) -> None:
+        for group in self._optimizer.param_groups:
+            group["lr"] = lr
+        torch.manual_seed(derive(self.spec.seed, "dropout", len(self.history), distributed.rank()))
+        self.model.train()
+        for step in self.steps():
+            self.step(step)
+        if self._average and len(self.history) + 1 == self.spec.training.epochs:
+            self._average.apply_to(self.model, (self._normalise(step.inputs) for step in self.steps(augmented=False)))
+        distributed.share_buffers(self.model)
+
+    def _end_epoch(self, calib: Predictions | None) -> dict[str, float]:
+        return self._loss.end_epoch(calib.logits, calib.labels) if calib else self._loss.end_epoch()
+
+    @torch.no_grad()
+    def _predict(self, name: str, rows: Tensor, with_features: bool) -> Predictions:
+        """Workers take whole batches in turn, so each example is scored once, whatever their number."""
+        split = self.data.splits[name]
+        stride = self.data.info.pixel_stride
+        batches = rows.split(self.spec.training.step_size)[distributed.rank() :: distributed.world_size()]
+        logits: list[Tensor] = []
+        features: list[Tensor] = []
+        self.model.eval()
+        for batch, inputs in zip(batches, read_ahead(split, batches, self._loaders), strict=True):
+            # Never in bfloat16, nor in cuDNN's shorter float32: the scores are those of the model that ships.
+            with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+                outputs, hidden = self._classifier(upload(inputs, self.device), with_features)
+            if hidden is not None:
+                features.append(hidden.float().cpu())
+            if split.labels.ndim > 1:
+                masks = split.labels[batch, ::stride, ::stride].to(self.device)
+                outputs = outputs[..., ::stride, ::stride].movedim(1, -1)[masks >= 0].cpu()
+            logits.append(outputs.float())
+        joined = _interleave([part.cpu() for part in logits])
+        return Predictions(joined, self.data.targets(name, rows), _interleave(features) if with_features else None)
+
+    def _keep_best(self) -> None:
+        """Remember the first epoch with the best validation accuracy, and end the training on its weights."""
+        *earlier, latest = (row["val/accuracy"] for row in self.history[self.spec.branch :])
+        if latest > max(earlier, default=-1):
+            self._best = {name: value.to("cpu", copy=True) for name, value in self.model.state_dict().items()}
+        if self.finished:
+            self.model.load_state_dict(self._best)
+
+
+def _optimizer(model: nn.Module, training: Training) -> torch.optim.Optimizer:
+    shared: dict[str, Any] = {"lr": training.lr, "weight_decay": training.weight_decay, "fused": True}
+    if training.optimizer == "sgd":
+        return torch.optim.SGD(model.parameters(), momentum=training.momentum, **shared)
+    return (torch.optim.Adam if training.optimizer == "adam" else torch.optim.AdamW)(model.parameters(), **shared)
+
+
+def _interleave(own: list[Tensor]) -> Tensor:
+    """Put all workers' batches back in order."""
+    shares = distributed.collect(own)
+    return torch.cat([share[turn] for turn in range(len(shares[0])) for share in shares if turn < len(share)])

@@ -1,0 +1,159 @@
+"""A network as a list of PyTorch operators, so that it loads without the code that defined it.
+
+``torch.export`` makes the list. Its own files can hold pickles and Python expressions, which would run on loading,
+so the list is stored as JSON and may name only tensor operators and arithmetic.
+"""
+
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, fx, nn
+
+from trainables.networks.classifier import Classifier
+from trainables.networks.tracing import NoGraph, exported
+
+_ARITHMETIC = ("getitem", "add", "sub", "mul", "floordiv", "truediv", "mod", "neg", "eq", "ne", "lt", "le", "gt", "ge")
+_TOUCH_FILES = ("from_file", "save")
+
+
+def trace(
+    network: nn.Module, head: str | None, inputs: Tensor, remembered: Iterable[str] = ()
+) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """The network in its present mode, for any batch size, and the tensors that its ``state_dict`` lacks.
+
+    ``remembered`` names entries of the ``state_dict`` that ``torch.export`` takes for constants.
+    """
+    program = exported(Classifier(nn.Identity(), network, head), (inputs,))
+    state = network.state_dict()
+    paths = {state[path].data_ptr(): path for path in remembered if path in state}
+    stored = {}
+    constants = {}
+    for spec in program.graph_signature.input_specs:
+        if spec.target in program.constants and (path := paths.get(program.constants[spec.target].data_ptr())):
+            stored[spec.arg.name] = path
+        elif spec.target in program.constants:
+            constants[spec.arg.name] = program.constants[spec.target].detach()
+        elif spec.target:
+            stored[spec.arg.name] = spec.target.removeprefix("network.")
+    steps = [node for node in program.graph.nodes if node.op == "call_function"]
+    description = {
+        "head": head,
+        "state": {name: [list(value.shape), _encode(value.dtype)] for name, value in state.items()},
+        "stored": stored,
+        "input": program.graph_signature.user_inputs[0],
+        "steps": [[node.name, _name(node), _encode(node.args), _encode(node.kwargs)] for node in steps],
+        "outputs": _encode(program.graph.output_node().args[0]),
+    }
+    return description, constants
+
+
+class Graph(nn.Module):
+    """Runs what ``trace`` described. It has the original's ``state_dict``, and hooks on its head see the features."""
+
+    def __init__(self, description: Mapping[str, Any], constants: Mapping[str, Tensor]) -> None:
+        super().__init__()
+        self._description = description
+        self._steps = [(name, _operator(op), args, kwargs) for name, op, args, kwargs in description["steps"]]
+        self._constants = list(constants)
+        for name, value in constants.items():
+            self.register_buffer(name, value, persistent=False)
+        for name, (shape, dtype) in description["state"].items():
+            *path, last = name.split(".")
+            self._layer(path).register_buffer(last, torch.zeros(shape, dtype=_constant(dtype["constant"])))
+        self._last_use: dict[str, int] = {}
+        for position, step in enumerate([*description["steps"], description["outputs"]]):
+            self._last_use |= dict.fromkeys(_nodes_in(step), position)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """For two rows or more."""
+        logits, features = self._run(inputs)
+        if head := self._description["head"]:
+            self.get_submodule(head)(features)
+        assert logits is not None
+        return logits
+
+    def _run(self, inputs: Tensor) -> list[Tensor | None]:
+        values: dict[str, Any] = {name: self.get_buffer(path) for name, path in self._description["stored"].items()}
+        values |= {name: self.get_buffer(name) for name in self._constants}
+        values[self._description["input"]] = inputs.clone(memory_format=torch.contiguous_format)
+        for position, (name, function, args, kwargs) in enumerate(self._steps):
+            values[name] = function(*_decode(args, values, inputs.device), **_decode(kwargs, values, inputs.device))
+            for spent in _nodes_in([args, kwargs]):
+                if self._last_use[spent] == position:
+                    values.pop(spent, None)
+        return _decode(self._description["outputs"], values, inputs.device)
+
+    def _layer(self, path: list[str]) -> nn.Module:
+        layer: nn.Module = self
+        for name in path:
+            if not hasattr(layer, name):
+                layer.add_module(name, nn.Identity())
+            layer = layer.get_submodule(name)
+        return layer
+
+
+def _name(node: fx.Node) -> str:
+    name = next((name for name in _ARITHMETIC if getattr(operator, name) is node.target), str(node.target))
+    try:
+        _operator(name)
+    except ValueError:
+        operation = getattr(node.target, "__name__", name)
+        raise NoGraph(f"{operation} is not one of PyTorch's own tensor operators", node.stack_trace or "") from None
+    return name
+
+
+def _operator(name: str) -> Callable[..., Any]:
+    if name in _ARITHMETIC:
+        return getattr(operator, name)
+    library, packet, overload = [*name.split("."), "", ""][:3]
+    function = getattr(getattr(torch.ops.aten, packet, None), overload, None)
+    if library != "aten" or packet in _TOUCH_FILES or function is None or str(function) != name:
+        raise ValueError(f"{name} is not one of PyTorch's own tensor operators")
+    return function
+
+
+def _constant(name: str) -> Any:
+    value = vars(torch).get(name)
+    if not isinstance(value, torch.dtype | torch.layout | torch.memory_format):
+        raise ValueError(f"torch.{name} is not a type, a layout or a memory format")
+    return value
+
+
+def _encode(value: Any) -> Any:
+    if isinstance(value, fx.Node):
+        return {"node": value.name}
+    if isinstance(value, torch.device):
+        return {"device": "of the inputs"}
+    if isinstance(value, torch.dtype | torch.layout | torch.memory_format):
+        return {"constant": str(value).removeprefix("torch.")}
+    if isinstance(value, Mapping):
+        return {"named": {name: _encode(item) for name, item in value.items()}}
+    return [_encode(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def _decode(value: Any, nodes: Mapping[str, Any], device: torch.device) -> Any:
+    match value:
+        case {"node": name}:
+            return nodes[name]
+        case {"device": _}:
+            return device
+        case {"constant": name}:
+            return _constant(name)
+        case {"named": items}:
+            return {name: _decode(item, nodes, device) for name, item in items.items()}
+        case list():
+            return [_decode(item, nodes, device) for item in value]
+    return value
+
+
+def _nodes_in(value: Any) -> list[str]:
+    match value:
+        case {"node": name}:
+            return [name]
+        case {"named": items}:
+            return _nodes_in(list(items.values()))
+        case list():
+            return [name for item in value for name in _nodes_in(item)]
+    return []

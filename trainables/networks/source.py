@@ -1,0 +1,244 @@
+"""A built network as a Python file that makes it again, for a network that no graph can stand for.
+
+The file holds the user's own functions, from whichever script, notebook or module, and imports only installed
+libraries. It sets each layer's attributes and calls no constructor, so it needs nothing that building needed.
+"""
+
+import marshal
+import math
+import re
+import sys
+from enum import EnumMeta
+from functools import cached_property, partial
+from importlib.metadata import packages_distributions
+from pathlib import Path
+from types import FunctionType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from trainables.networks.definitions import imports_of, outside_names, source_of, steps_of, without_places
+from trainables.networks.reducing import address_of, is_reached, is_read_by_libraries, recipe_of
+
+CODE = "network.py"
+
+_HELPERS = '''
+def function(code, imports=None):
+    """One with variables of its own, which `bind` sets. `imports` stand for modules of the author's."""
+    if isinstance(code, tuple):  # its text could not be found
+        if code[0] != sys.implementation.cache_tag:
+            raise ImportError(f"it holds code that was compiled for {code[0]}")
+        code = marshal.loads(code[1])
+    scope = {"__name__": __name__, "__builtins__": vars(builtins)}
+    if imports is not None:
+        scope["__builtins__"] = vars(builtins) | {"__import__": lambda *a: imports.get(a[0]) or __import__(*a)}
+    return types.FunctionType(code, scope, closure=tuple(types.CellType() for _ in code.co_freevars))
+
+
+def bind(function, values):
+    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
+    for name, value in values.items():
+        if name in cells:
+            cells[name].cell_contents = value
+        else:
+            function.__globals__[name] = value
+
+
+def layer(kind):
+    made = object.__new__(kind)
+    torch.nn.Module.__init__(made)
+    return made
+
+'''
+_EMPTY_LAYER = vars(nn.Module())
+
+
+def write(network: nn.Module) -> tuple[str, dict[str, Tensor]]:
+    """The file's text, and the tensors that it needs besides the ``state_dict``."""
+    writer = _Writer(network)
+    name = writer.expression(network)
+    writer.add_members()
+    imports = ["import builtins, marshal, sys, types", "import torch", *sorted(writer.imports)]
+    return "\n".join([*imports, "", _HELPERS, *writer.lines, f"network = {name}", ""]), writer.constants
+
+
+def run(text: str, constants: dict[str, Tensor]) -> nn.Module:
+    scope: dict[str, Any] = {"__name__": "peacock_network", "constants": constants}
+    exec(compile(text, CODE, "exec"), scope)
+    return scope["network"]
+
+
+def holds_code(architecture: Path) -> bool:
+    return (architecture / CODE).exists()
+
+
+def libraries_of(architecture: Path) -> list[str]:
+    """The distributions that the code in a bundle's folder imports, if it holds any."""
+    if not holds_code(architecture):
+        return []
+    packages = set(re.findall(r"^\s*(?:from|import) (\w+)", (architecture / CODE).read_text("utf-8"), re.MULTILINE))
+    providers = packages_distributions()
+    return sorted(name for package in packages - {"trainables", "peacock"} for name in providers.get(package, ()))
+
+
+class _Writer:
+    def __init__(self, network: nn.Module) -> None:
+        self.lines: list[str] = []
+        self.imports: set[str] = set()
+        self.constants: dict[str, Tensor] = {}
+        self._stored = {id(value) for value in network.state_dict(keep_vars=True).values()}
+        self._layer_kinds = {kind for layer in network.modules() for kind in type(layer).__mro__}
+        self._named: dict[int, tuple[str, Any]] = {}
+        self._mentioned: set[str] = set()
+        self._members: list[tuple[Any, str]] = []
+
+    def expression(self, value: Any) -> str:
+        """Adds the statements that it needs."""
+        kind = type(value)
+        if value is None or value is ... or kind in (bool, int, str, bytes):
+            return repr(value)
+        if kind is float:
+            return repr(value) if math.isfinite(value) else f"float('{value}')"
+        if kind in (torch.dtype, torch.layout, torch.memory_format):
+            return str(value)
+        if kind is tuple:
+            return f"({''.join(f'{self.expression(item)}, ' for item in value).rstrip()})"
+        if kind in (set, frozenset):
+            return f"{kind.__name__}([{', '.join(self.expression(item) for item in sorted(value, key=str))}])"
+        if id(value) not in self._named:
+            self._define(value)
+        return self._named[id(value)][0]
+
+    def add_members(self) -> None:
+        """Of the user's classes, modules and objects, only what the network reaches. The rest may be their data."""
+        is_needed = partial(is_reached, mentioned=self._mentioned, layer_kinds=self._layer_kinds)
+        while reached := [member for member in self._members if is_needed(*member)]:
+            self._members = [member for member in self._members if not is_needed(*member)]
+            for owner, name in reached:
+                member = self.expression(vars(owner)[name])
+                template = "setattr({}, {!r}, {})" if isinstance(owner, type) else "vars({})[{!r}] = {}"
+                self.lines.append(template.format(self.expression(owner), name, member))
+                if isinstance(vars(owner)[name], cached_property):
+                    self.lines.append(f"{member}.attrname = {name!r}")
+
+    def _define(self, value: Any) -> None:
+        if address := address_of(value):
+            self._import(value, *address)
+        elif isinstance(value, ModuleType):
+            self._assign(value, value.__name__, self._call(SimpleNamespace))
+            self._members += [(value, name) for name in vars(value)]
+        elif isinstance(value, type):
+            self._class(value)
+        elif isinstance(value, FunctionType):
+            self._function(value)
+        elif isinstance(value, nn.Module):
+            self._layer(value)
+        elif isinstance(value, Tensor):
+            self._tensor(value)
+        elif type(value) is np.ndarray and value.dtype.kind in "biuf":
+            self._assign(value, "array", f"{self.expression(torch.from_numpy(value.copy()))}.numpy()")
+        elif type(value) in (list, dict):
+            self._fill(self._assign(value, type(value).__name__, "[]" if type(value) is list else "{}"), value)
+        else:
+            self._object(value)
+
+    def _name(self, value: Any, hint: str) -> str:
+        name = f"{re.sub(r'[^A-Za-z]+', '_', hint).strip('_')}_{len(self._named)}"
+        self._named[id(value)] = name, value  # held, so that no other object gets its id
+        return name
+
+    def _assign(self, value: Any, hint: str, expression: str) -> str:
+        if id(value) not in self._named:  # its own parts may have led to it
+            self.lines.append(f"{self._name(value, hint)} = {expression}")
+        return self._named[id(value)][0]
+
+    def _call(self, function: Any, *arguments: Any) -> str:
+        return f"{self.expression(function)}({', '.join(map(self.expression, arguments))})"
+
+    def _literal(self, items: Any) -> str:
+        if isinstance(items, list):
+            return f"[{', '.join(map(self.expression, items))}]"
+        return "{" + ", ".join(f"{self.expression(key)}: {self.expression(item)}" for key, item in items.items()) + "}"
+
+    def _fill(self, name: str, items: Any) -> None:
+        if items:
+            self.lines.append(f"{name}.{'extend' if isinstance(items, list) else 'update'}({self._literal(items)})")
+
+    def _import(self, value: Any, module: str, member: str) -> None:
+        name = self._name(value, member or module)
+        self.imports.add(f"from {module} import {member} as {name}" if member else f"import {module} as {name}")
+
+    def _class(self, kind: Any) -> None:
+        if isinstance(kind, EnumMeta):
+            members = self._literal({member.name: member.value for member in kind})  # type: ignore[var-annotated]
+            mixed_in = "".join(f", type={base.__name__}" for base in kind.__bases__ if base in (str, int))
+            self._assign(kind, kind.__name__, f"{self.expression(kind.__bases__[-1])}('Enum', {members}{mixed_in})")
+        elif "_fields" in vars(kind):
+            self.imports.add("from collections import namedtuple")
+            self._assign(kind, kind.__name__, f"namedtuple({kind.__name__!r}, {kind._fields!r})")
+        else:
+            self._assign(kind, kind.__name__, self._call(type(kind), kind.__name__, kind.__bases__, {}))
+            self._members += [(kind, name) for name in vars(kind)]
+
+    def _function(self, function: FunctionType) -> None:
+        code = function.__code__
+        self._mentioned |= {step.argval for step in steps_of(code) if isinstance(step.argval, str)}
+        name = self._name(function, code.co_qualname.rpartition("<locals>.")[2])
+        own = {asked: module for asked, module in imports_of(function) if not address_of(module)}
+        imports = f", {self._literal(own)}" if own else ""
+        if text := source_of(code, name):
+            self.lines += ["", "", text, "", "", f"{name} = function({name}.__code__{imports})"]
+        else:
+            compiled = sys.implementation.cache_tag, marshal.dumps(without_places(code), 2)  # later ones vary
+            self.lines.append(f"{name} = function({compiled!r}{imports})")
+        for attribute in ("__defaults__", "__kwdefaults__"):
+            if defaults := getattr(function, attribute):
+                self.lines.append(f"{name}.{attribute} = {self.expression(defaults)}")
+        if outside := outside_names(function):
+            self.lines.append(f"bind({name}, {self._literal(outside)})")
+
+    def _layer(self, layer: nn.Module) -> None:
+        name = self._assign(layer, type(layer).__name__.lower(), f"layer({self.expression(type(layer))})")
+        attributes: dict[str, Any] = {}
+        for key, value in vars(layer).items():
+            if key not in _EMPTY_LAYER or not isinstance(value, dict):
+                attributes |= {} if key in _EMPTY_LAYER and value == _EMPTY_LAYER[key] else {key: value}
+            elif "hooks" in key:  # their numbers count the process's hooks, and must not meet those of another
+                hooks = list(vars(layer)[key.removesuffix("_with_kwargs").removesuffix("_always_called")])
+                self._fill(f"{name}.{key}", {-1 - hooks.index(number): hook for number, hook in value.items()})
+            else:
+                self._fill(f"{name}.{key}", value)
+        self._attributes(layer, attributes)
+
+    def _attributes(self, owner: Any, attributes: dict[str, Any]) -> None:
+        if is_read_by_libraries(owner):
+            self._fill(f"vars({self.expression(owner)})", attributes)
+        else:
+            self._members += [(owner, name) for name in attributes]
+
+    def _tensor(self, tensor: Tensor) -> None:
+        if id(tensor) in self._stored:
+            values = f"torch.zeros({list(tensor.shape)}, dtype={tensor.dtype})"
+        else:
+            values = f"constants['{len(self.constants)}']{'.to_sparse()' * tensor.is_sparse}"
+            self.constants[str(len(self.constants))] = tensor.detach().to_dense().clone()
+        is_parameter = isinstance(tensor, nn.Parameter)
+        self._assign(
+            tensor, "tensor", f"torch.nn.Parameter({values}, {tensor.requires_grad})" if is_parameter else values
+        )
+
+    def _object(self, value: Any) -> None:
+        name = type(value).__name__.lower()
+        recipe: list[Any] = [*recipe_of(value), None, None, None]
+        maker, arguments, state, items, pairs = recipe[:5]
+        name = self._assign(value, name, self._call(maker, *arguments))
+        self._fill(name, list(items or ()))
+        self._fill(name, dict(pairs or ()))
+        if state is not None and hasattr(value, "__setstate__"):
+            self.lines.append(f"{name}.__setstate__({self.expression(state)})")
+        elif isinstance(state, tuple):  # it has slots
+            self._fill(f"vars({name})", (state[0] or {}) | state[1])
+        elif state:
+            self._attributes(value, state)

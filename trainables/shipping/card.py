@@ -1,0 +1,112 @@
+"""A bundle's model card: its data, scores, guarantees and limits."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from trainables.metrics.names import FLOOR
+from trainables.shipping.decisions.guarantees import CONFIDENCE, Guarantees
+from trainables.shipping.manifest import Manifest
+from trainables.support.escaping import escaped
+from trainables.support.wording import counted, listed
+
+ERRORS = (0.01, 0.05, 0.1)
+COVERAGES = (0.9, 0.95, 0.99)
+_LIMITS = (
+    "Scores and guarantees hold for data like the held-out examples. peacock predict and Bundle.decide withhold the "
+    "guarantees from a batch whose inputs have drifted. A rule that is applied by hand has no such check, and no check "
+    "can see labels change while the inputs stay as they were.",
+    "They are averages. A class or a subgroup can fare worse, and a set's coverage says nothing of any one example.",
+    "The model names one of its classes for any input, even one that belongs to none.",
+)
+
+
+def model_card(manifest: Manifest, guarantees: Guarantees | None) -> str:
+    sections = {
+        "Model and data": _model(manifest),
+        "Scores": _scores(manifest.origin.get("scores")),
+        "Guarantees": _guarantees(guarantees, manifest),
+        "What it reveals of its data": _revealed(manifest, guarantees),
+        "Limits": _LIMITS,
+    }
+    blocks = (
+        f"## {title}\n\n" + "".join(f"- {escaped(line)}\n" for line in lines) for title, lines in sections.items()
+    )
+    return "\n".join(["# Model card\n", *blocks])
+
+
+def _model(manifest: Manifest) -> Iterator[str]:
+    origin = manifest.origin
+    if origin.get("warning"):
+        yield f"Warning: {origin['warning']}"
+    yield f"Classes: {listed(manifest.classes)}."
+    if manifest.model and manifest.inputs:
+        backbone = f", on {manifest.stage.backbone.name}" if manifest.stage else ""
+        yield f"Network: {manifest.members} x {manifest.model.name}{backbone}, trained with {origin.get('method')}."
+        examples = counted(manifest.inputs.sizes["train"], "example")
+        yield f"Training data: {examples}; {manifest.inputs.summary.rstrip(',')}."
+    else:
+        yield f"It calibrates another model's {manifest.takes}."
+    yield f"Calibrator: {manifest.calibrator.name}."
+    if "fitted_on" in origin:
+        yield f"Last calibrated on {origin['fitted_on']:,} examples."
+    if manifest.adjustment.bias:
+        shares = [f"{name} {share:.1%}" for name, share in zip(manifest.classes, manifest.priors, strict=True)]
+        yield f"It is adjusted to these class frequencies: {listed(shares)}."
+
+
+def _scores(scores: Any) -> Iterator[str]:
+    if not scores:
+        yield "None were measured after its last change."
+    for split, row in (scores or {}).items():
+        if not split.startswith("val"):
+            ece = f"ECE {row['ece']:.1%} (floor {row[FLOOR]:.1%})"
+            yield f"{split}: accuracy {row['accuracy']:.1%}, NLL {row['nll']:.3f}, {ece}."
+
+
+def _guarantees(guarantees: Guarantees | None, manifest: Manifest) -> Iterator[str]:
+    """A cutoff has eight digits, which is finer than its slack, so the printed rule is the one that was certified."""
+    if guarantees is None:
+        yield "None. They need labelled examples that the model has not seen: see peacock calibrate."
+        return
+    classes = manifest.classes
+    yield f"They rest on {guarantees.basis} that did not train, calibrate or choose it, nor copy any that did."
+    if manifest.guaranteed_for == "groups":
+        yield "They count one prediction drawn from each group."
+    else:
+        yield "They count predictions, whatever the sizes of the groups that those come in."
+        tested = manifest.inputs.sizes["test"] if manifest.inputs and "fitted_on" not in manifest.origin else 0
+        if (copies := tested - len(guarantees.labels)) > 0:
+            yield f"The test scores above also count {counted(copies, 'copy', 'copies')} of other examples."
+    for coverage in COVERAGES:
+        cutoff = guarantees.cutoffs(coverage, len(classes))[0]
+        rule = f"The classes with a probability of at least {cutoff:.8g} hold the true one {coverage:.0%} of the time."
+        yield " ".join(filter(None, [rule, guarantees.left_out_of_sets(coverage, classes)]))
+    for error in ERRORS:
+        if (threshold := guarantees.threshold(error)) is None:
+            yield guarantees.shortfall(error)
+            continue
+        share = (guarantees.confidence >= threshold).mean()
+        rule = (
+            f"A confidence of at least {threshold:.8g} accepts {share:.0%} of the examples. With probability "
+            f"{CONFIDENCE:.0%}, at most {error:.0%} of those are wrong."
+        )
+        yield " ".join(filter(None, [rule, guarantees.wrongly_accepted(threshold, classes)]))
+
+
+def _revealed(manifest: Manifest, guarantees: Guarantees | None) -> Iterator[str]:
+    yield "The names and sizes of the classes, and how the held-out examples' probabilities are spread in each."
+    if guarantees:
+        yield "The label and two probabilities of each held-out example, and which of them share a group."
+    if (inputs := manifest.inputs) is None:
+        return
+    yield "The weights, from which something of the training data can be learnt, as from any model's."
+    if manifest.watched is not None:
+        yield "The features of up to 1,000 training examples. Behind a linear model, those are the rows themselves."
+    if not inputs.pixels:
+        yield "A short hash of each row and group that it has seen. Whoever has a row can tell whether it was used."
+    if inputs.kind == "features":
+        yield "Each column's name, its least and greatest values, and some between."
+    if inputs.from_table:
+        yield "Each category or number that several training rows share, and a checksum of each rarer category."
+    if inputs.kind == "texts":
+        yield "Which words, or a pretrained model's tokens, occur in the training texts."

@@ -1,0 +1,22 @@
+"""CSV in which a user's text stays text when a spreadsheet opens it."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+
+
+def to_csv(rows: Iterable[Sequence[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([_inert(cell) for cell in row] for row in rows)
+    return text.getvalue()
+
+
+def _inert(cell: object) -> object:
+    """An apostrophe keeps a cell from being run as a formula. A plain number, such as the class -1, needs none."""
+    risky = isinstance(cell, str) and re.match(r"\s*[=+@-]|[\t\r]", cell) and not re.fullmatch(r"[+-]?[\d.]+", cell)
+    return f"'{cell}" if risky else cell
+
+
+def escaped(value: object) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", " ".join(str(value).split()))

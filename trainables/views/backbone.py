@@ -1,0 +1,141 @@
+"""Which pretrained network encodes the inputs, and how they reach it."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from pydantic import Field, NonNegativeInt
+
+from trainables.errors import InputError, unknown
+from trainables.networks.huggingface import quiet
+from trainables.networks.pretrained import loading
+from trainables.networks.processor import Processor
+from trainables.parts.options import Strict
+from trainables.support.extras import require
+from trainables.support.hashing import digest
+from trainables.support.hub import PROCESSOR_FILES, checksum, is_timm, local_copy, snapshot
+from trainables.views.pooling import Dense, Pooling, default_prompt
+
+TORCHVISION = "torchvision/"
+
+
+class Backbone(Strict):
+    name: str = Field(min_length=1)
+    """A Hugging Face name or folder, timm/NAME or torchvision/NAME."""
+    revision: str | None = None
+    image_size: int | None = Field(None, ge=8, le=2048)
+    """Unless set, the network's own."""
+    max_tokens: int = Field(128, ge=8)
+    prefix: str | None = None
+    """Put before each text. Unless set, the model's default prompt, or what the E5 models expect."""
+    topics: NonNegativeInt = 256
+    """Features of a text's word counts, beside the network's. They see the whole text, and its rare words."""
+    processor: Literal["plain"] | Processor | None = None
+    """Unless set, what the checkpoint's own image processor does."""
+    pooling: Literal["network", "plain"] | Pooling | None = None
+    """Unless set, what its sentence-transformers files describe, or else what suits the ``network``."""
+    precision: Literal["float32", "bfloat16", "auto"] = "float32"
+    """For ``train`` alone. Held-out rows are encoded as the bundle encodes them, in float32."""
+
+    @property
+    def is_torchvision(self) -> bool:
+        return self.name.startswith(TORCHVISION)
+
+    @property
+    def is_local(self) -> bool:
+        return Path(self.name).is_absolute()
+
+    @property
+    def side(self) -> int:
+        """The longer side of the images that it reads, or 0 where that is not settled."""
+        return self.image_size or (max(self.processor.size) if isinstance(self.processor, Processor) else 0)
+
+    def key(self) -> str:
+        """A hash of what, besides an input itself, decides the network's features. Stored trials are named by it."""
+        name = None if self.is_local else self.name
+        steps = self.model_dump(mode="json", include={"processor", "pooling"}).items()
+        own = [step for step in steps if step[1] != "plain"]
+        return digest([1, name, self.revision, self.image_size, self.max_tokens, self.precision, *own])
+
+    def encoding(self, is_held_out: bool) -> "Backbone":
+        """With the one precision that such rows are encoded in."""
+        is_fast = self.precision == "bfloat16" or (self.precision == "auto" and torch.cuda.is_available())
+        return self.model_copy(update={"precision": "bfloat16" if is_fast and not is_held_out else "float32"})
+
+    def fetched(self, announce: Callable[[str], None]) -> "Backbone":
+        """With its weights on this machine, and with all settled that its files decide, so no node decides again."""
+        backbone = self.model_copy(update={"name": full_name(self.name)})
+        settle = backbone._settled_by_torchvision if backbone.is_torchvision else backbone._settled_by_files
+        return backbone.model_copy(update=settle(announce))
+
+    def folder(self) -> Path:
+        """Of a Hugging Face model. A node that lacks it downloads the same revision."""
+        return Path(self.name) if self.is_local else local_copy(self.name, self.revision)
+
+    def _settled_by_files(self, announce: Callable[[str], None]) -> dict[str, Any]:
+        download = local_copy if self.pooling else snapshot  # only the hub knows whether there are pooling files
+        folder = Path(self.name) if self.is_local else download(self.name, self.revision, announce)
+        with loading(f"the backbone {self.name}"), quiet(require("transformers").logging):
+            prefix = self.prefix
+            if prefix is None:
+                prefix = default_prompt(folder) or ("query: " if re.search(r"\be5-", Path(self.name).name) else "")
+            has_processor = is_timm(folder) or any((folder / name).exists() for name in PROCESSOR_FILES)
+            processor = self.processor or (Processor.measured(folder) if has_processor else None)
+            pooling = self.pooling or Pooling.read(folder, prefix) or "network"
+            layers = pooling.layers if isinstance(pooling, Pooling) else ()
+            with_weights = [folder, *(folder / layer.path for layer in layers if isinstance(layer, Dense))]
+            revision = checksum(*with_weights) if self.is_local else folder.name
+        return {"revision": revision, "prefix": prefix, "processor": processor, "pooling": pooling}
+
+    def _settled_by_torchvision(self, announce: Callable[[str], None]) -> dict[str, Any]:
+        architecture = self.name.removeprefix(TORCHVISION)
+        return {
+            "revision": _fetch_torchvision(architecture, announce),
+            "prefix": self.prefix or "",
+            "processor": self.processor or torchvision_processor(architecture),
+            "pooling": self.pooling or "network",
+        }
+
+
+def full_name(name: str) -> str:
+    path = Path(name).expanduser()
+    if (path / "config.json").is_file():
+        return str(path.resolve())
+    if path.is_absolute() or name.startswith(".") or name.count("/") > 1:
+        raise InputError(f"The backbone {name} is not a folder with a config.json. Check backbone.name.")
+    from torchvision import models
+
+    own = name.removeprefix(TORCHVISION)
+    if own in models.list_models(models):
+        return TORCHVISION + own
+    if name.startswith(TORCHVISION):
+        raise unknown("torchvision architecture", own, models.list_models(models))
+    if "/" not in name.removeprefix("timm/"):
+        timm = require("timm", "vision")
+        if timm.is_model(own := name.removeprefix("timm/")):
+            return timm.get_pretrained_cfg(own).hf_hub_id or name
+    return name
+
+
+def _fetch_torchvision(architecture: str, announce: Callable[[str], None]) -> str:
+    """Its files' names end in their hash."""
+    from torchvision import models
+
+    weights = models.get_model_weights(architecture).DEFAULT
+    file = Path(torch.hub.get_dir(), "checkpoints", weights.url.rpartition("/")[2])
+    if not file.exists():
+        announce(f"Downloading {architecture} ({weights.meta['_file_size']:,.0f} MB) from {weights.url}, once.")
+        try:
+            weights.get_state_dict(progress=False)
+        except (OSError, RuntimeError) as error:
+            raise InputError(f"Cannot download {weights.url} ({error}). Copy it to {file}.") from None
+    return file.stem
+
+
+def torchvision_processor(architecture: str) -> Processor:
+    from torchvision import models
+
+    preset = models.get_model_weights(architecture).DEFAULT.transforms()
+    return Processor(size=(preset.crop_size[0],) * 2, mean=preset.mean, std=preset.std)

@@ -1,0 +1,140 @@
+"""Encoded data: what the trials of a sweep with a backbone train on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from trainables.data.base import Data, Split
+from trainables.data.info import DataInfo
+from trainables.data.truncation import cut_note, cut_note_in
+from trainables.errors import InputError
+from trainables.parts.options import Strict
+from trainables.support.hashing import digest
+from trainables.views.adapter import Adapter
+from trainables.views.backbone import Backbone
+from trainables.views.encoder import Encoder
+from trainables.views.networks import TextEncoder, text_lengths
+
+_CROPPED_COPIES = 3
+_CHUNK_ROWS = 256
+_MOST_VARIATION = 1e-3
+"""Of one input's features between two batches, relative to their length. Rounding gives about 1e-6."""
+
+
+class FeatureStage(Strict):
+    """How a sweep's inputs become features. It is known before any is encoded."""
+
+    backbone: Backbone
+    features: DataInfo
+    copies: int = 0
+    """How many augmented copies of ``train`` are encoded too."""
+
+    @classmethod
+    def checked(cls, backbone: Backbone, inputs: Data, flip: bool, crop_padding: int) -> Self:
+        """Tries the backbone on the CPU, where an error can only come from the network and its inputs."""
+        info = inputs.info
+        encoder = Encoder(backbone.encoding(is_held_out=True), info, torch.device("cpu"))
+        rows = inputs.splits["train"].read(torch.arange(2))
+        notes = info.notes
+        if isinstance(encoder.network, TextEncoder):
+            lengths = {name: _lengths(split, info) for name, split in inputs.splits.items()}
+            name = max(lengths, key=lambda name: int(lengths[name].max()))
+            rows = torch.cat([rows[:1], inputs.splits[name].read(lengths[name].argmax()[None])])
+            notes = _with_cut_note(info, lengths, encoder.network.length)
+        topics = backbone.topics if info.kind == "texts" else 0
+        features = DataInfo(
+            fingerprint=digest([info.fingerprint, backbone.key(), topics, flip, crop_padding]),
+            kind="features",
+            shape=(_checked_width(encoder, rows, backbone.name) + topics,),
+            encoded=f"{info.summary}, encoded by {backbone.name}",
+            notes=notes,
+            **info.model_dump(include={"classes", "class_counts", "sizes", "folds", "official", "subgroups"}),
+        )
+        return cls(backbone=backbone, features=features, copies=_CROPPED_COPIES if crop_padding else int(flip))
+
+    def adapter(self, inputs: DataInfo) -> Adapter:
+        """Not yet fitted."""
+        return Adapter(inputs, self.features.shape[0], self.backbone.topics if inputs.kind == "texts" else 0)
+
+    def stand_in(self, inputs: Data) -> Data:
+        """Noise in the features' place, for checks and timings."""
+        width = self.features.shape[0]
+        noise = torch.randn(max(inputs.info.sizes.values()), width, generator=torch.Generator().manual_seed(0))
+        noise /= width**0.5
+        splits = {name: Split(noise[: len(own)], own.labels, own.groups) for name, own in inputs.splits.items()}
+        copies = noise[: inputs.info.sizes["train"]].expand(self.copies, -1, -1) if self.copies else None
+        return Data(self.features, splits, augmented=copies)
+
+
+@dataclass(frozen=True)
+class Features:
+    """Everything that a worker needs, as the tensors of one file."""
+
+    tensors: Mapping[str, Tensor]
+
+    @classmethod
+    def of(cls, stage: FeatureStage, inputs: Data, raw: Mapping[str, Tensor], copies: list[Tensor]) -> Self:
+        """From the backbone's features of each split, and of each augmented copy of ``train``."""
+
+        def tokens(name: str, rows: Tensor) -> Tensor | None:
+            return inputs.splits[name].read(rows) if inputs.info.kind == "texts" else None
+
+        adapter = stage.adapter(inputs.info)
+        adapter.fit(raw["train"], tokens("train", torch.arange(len(raw["train"]))))
+        tensors = {f"adapter:{name}": value for name, value in adapter.state_dict().items()}
+        for name, split in inputs.splits.items():
+            chunks = torch.arange(len(split)).split(_CHUNK_ROWS)
+            tensors[f"features:{name}"] = torch.cat([adapter(raw[name][rows], tokens(name, rows)) for rows in chunks])
+            assert split.groups is not None
+            tensors |= {f"labels:{name}": split.labels, f"groups:{name}": split.groups}
+        if copies:
+            tensors["augmented"] = torch.stack([adapter(copy, None) for copy in copies])
+        return cls(tensors)
+
+    def data(self, info: DataInfo) -> Data:
+        columns = [self.section(name) for name in ("features", "labels", "groups")]
+        splits = {name: Split(*(column[name] for column in columns)) for name in info.sizes}
+        return Data(info, splits, augmented=self.tensors.get("augmented"))
+
+    def section(self, name: str) -> dict[str, Tensor]:
+        return {key.partition(":")[2]: value for key, value in self.tensors.items() if key.startswith(f"{name}:")}
+
+
+def _checked_width(encoder: Encoder, rows: Tensor, name: str) -> int:
+    try:
+        alone, together = encoder(rows[:1])[0], encoder(rows)[0]
+    except InputError:
+        raise
+    except (RuntimeError, ValueError, TypeError, AssertionError, IndexError) as error:
+        setting = "image_size" if rows.dtype == torch.uint8 else "max_tokens"
+        raise InputError(
+            f"The backbone {name} cannot read these inputs ({str(error)[:200]}). Change backbone.{setting}."
+        ) from None
+    if (alone - together).norm() > _MOST_VARIATION * alone.norm():
+        raise InputError(
+            f"The backbone {name} gives one input other features in each call or batch, so a prediction could not be "
+            "repeated. Change backbone.name."
+        )
+    return len(alone)
+
+
+def _lengths(split: Split, info: DataInfo) -> Tensor:
+    chunks = torch.arange(len(split)).split(_CHUNK_ROWS)
+    return torch.cat([text_lengths(split.read(rows), info.padding_id) for rows in chunks])
+
+
+def _with_cut_note(info: DataInfo, by_split: Mapping[str, Tensor], limit: int) -> tuple[str, ...]:
+    """A backbone may read fewer tokens than are stored. Its note then takes the place of the tokenizer's."""
+    repeated = ("calib", "val") if info.folds else ()
+    lengths = torch.cat([own for name, own in by_split.items() if name not in repeated])
+    if not (cut := int((lengths > limit).sum())):
+        return info.notes
+    earlier = cut_note_in(info.notes)
+    if earlier:
+        remedy = f"Raise backbone.max_tokens, and beyond {info.shape[0]:,} data.max_tokens too, if the network allows."
+    else:
+        remedy = f"Raise backbone.max_tokens (the longest has {int(lengths.max()):,})."
+    return *(note for note in info.notes if note != earlier), cut_note(cut, len(lengths), limit, remedy)
