@@ -58,7 +58,8 @@ class Search(Strict):
 
 class Screen(Strict):
     enabled: bool = False
-    trunk: float = Field(0.75, gt=0, lt=1)
+    trunk: float = Field(0.25, gt=0, lt=1)
+    """The share of the epochs that every subset trains before the first cut."""
     leaders: PositiveInt = 7
     slack: float = Field(0.02, ge=0, le=1)
 
@@ -123,6 +124,7 @@ class Settings(Strict):
     finetune: Finetune = Finetune()
     minutes: PositiveFloat | None = None
     positive: Annotated[str | None, BeforeValidator(lambda name: name if name is None else str(name))] = None
+    learners: Names = ("network",)
     components: Names = Field(COMPONENTS, min_length=1)
     methods: Names = ()
     weighter: str = "attention"

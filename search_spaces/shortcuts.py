@@ -13,6 +13,7 @@ SHORTCUTS = {
     "shift": "data.shift",
     "val_shift": "data.val_shift",
     "positive": "positive",
+    "learners": "learners",
     "components": "components",
     "methods": "methods",
     "calibrators": "calibrators",

@@ -38,6 +38,7 @@ def sweep(  # type: ignore[misc]
     positive: Any = None,
     out: str | os.PathLike[str] | None = None,
     preset: str | None = None,
+    learners: Names = None,
     components: Names = None,
     methods: Names = None,
     calibrators: Names = None,

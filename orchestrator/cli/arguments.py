@@ -26,6 +26,11 @@ _SHORTCUT_FLAGS: dict[str, dict[str, Any]] = {
     "shift": {"metavar": "PATH", "action": "append", "help": "shifted test data; repeatable"},
     "val_shift": {"metavar": "PATH", "help": "labelled data of another site, to calibrate and choose with"},
     "positive": {"metavar": "CLASS", "help": "of two classes, the one to detect (default: the second)"},
+    "learners": {
+        "metavar": "A,B",
+        "help": "the learners that enter: `network` is the study's networks, and others come from plug-ins; "
+        "cross-entropy always enters",
+    },
     "components": {"metavar": "A,B,C", "help": "the components to combine (default: all seven)"},
     "methods": {"metavar": "A,B,C", "help": "for baselines, such as ce,peacock,fl+mdca (default: all)"},
     "calibrators": {"metavar": "A,B", "help": "also fit these on every trial, such as dirichlet,vector"},
