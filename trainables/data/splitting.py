@@ -1,12 +1,12 @@
-"""Stratified, disjoint splits that depend on nothing but the labels, the groups and one seed."""
+"""Stratified, disjoint splits and folds that depend on nothing but the labels, the groups and one seed."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from trainables.data.base import Corpus, DataSource, Split
+from trainables.data.base import Corpus, Data, DataSource, Split
 from trainables.errors import InputError
 from trainables.support.seeding import generator
 
@@ -15,6 +15,40 @@ Sizes = Mapping[str, int | float | None]
 
 FOLDS = 5
 _DEFAULT_TEST_SIZE = 0.2
+
+
+@dataclass(frozen=True)
+class Folds:
+    """Rows in ``count`` folds. Each group stays whole, and each fold has its share of every class."""
+
+    count: int
+    of_row: Tensor
+
+    @classmethod
+    def deal(cls, labels: Tensor, groups: Tensor, count: int, random: torch.Generator) -> "Folds":
+        """Groups are dealt out in turn, class by class, so the last fold has ``groups // count`` of them."""
+        group_of_row, group_labels = _rarest_classes(labels, groups)
+        turns = _shuffled_within(_rarity(labels)[group_labels], random).argsort()
+        return cls(count, turns[group_of_row] % count)
+
+    def rows(self, fold: int) -> Tensor:
+        return (self.of_row == fold).nonzero()[:, 0]
+
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+        """For each fold, the rows to fit on and the rows that it holds out."""
+        return (((self.of_row != fold).nonzero()[:, 0], self.rows(fold)) for fold in range(self.count))
+
+
+def assign_folds(data: Data) -> dict[str, Folds]:
+    """The folds of ``train``, and of the splits that repeat its rows. A group has one fold wherever it stands."""
+    groups, order = data.sources("train").sort()
+    train = Folds.deal(data.targets("train"), data.sources("train"), data.info.folds, generator("folds"))
+    # Another site's rows trained no model, and need no fold.
+    return {
+        name: Folds(train.count, train.of_row[order[torch.searchsorted(groups, data.sources(name))]])
+        for name in ("train", "calib", "val", "calib_shift", "val_shift")
+        if name in data.splits and torch.isin(data.sources(name), groups).all()
+    }
 
 
 def divide(corpus: Corpus, options: DataSource.Options) -> dict[str, tuple[Split, Tensor]]:
@@ -81,14 +115,10 @@ def carve(split: Split, sizes: Sizes, random: torch.Generator, classes: Sequence
         return _stratify(labels, list(sizes), wanted, random)
 
     # Whole groups are dealt out, each standing for its rarest class, so sizes are met only roughly.
-    members = split.groups.unique(return_inverse=True)[1]
-    rarity = labels.bincount().argsort(stable=True)
-    ranks = torch.full((int(members.max()) + 1,), len(rarity)).scatter_reduce(
-        0, members, rarity.argsort()[labels], "amin"
-    )
+    members, group_labels = _rarest_classes(labels, split.groups)
     _refuse_rare(torch.stack([members, labels]).unique(dim=1)[1], list(sizes), classes, "group")
-    in_groups = {name: size * len(ranks) // len(labels) for name, size in wanted.items()}
-    parts = _stratify(rarity[ranks], list(sizes), in_groups, random)
+    in_groups = {name: size * len(group_labels) // len(labels) for name, size in wanted.items()}
+    parts = _stratify(group_labels, list(sizes), in_groups, random)
     return {name: torch.isin(members, chosen).nonzero()[:, 0] for name, chosen in parts.items()}
 
 
@@ -118,13 +148,31 @@ def _refuse_rare(labels: Tensor, parts: Sequence[str], classes: Sequence[str], u
             )
 
 
+def _rarity(labels: Tensor) -> Tensor:
+    """Each class's place, counted from the rarest."""
+    return labels.bincount().argsort(stable=True).argsort()
+
+
+def _rarest_classes(labels: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
+    """Each row's group, numbered from 0, and the rarest class in each group, for which that group stands."""
+    distinct, group_of_row = groups.unique(return_inverse=True)
+    rarity = _rarity(labels)
+    places = torch.full((len(distinct),), len(rarity)).scatter_reduce(0, group_of_row, rarity[labels], "amin")
+    return group_of_row, rarity.argsort()[places]
+
+
+def _shuffled_within(strata: Tensor, random: torch.Generator) -> Tensor:
+    """Indices, one stratum after another, in a random order within each."""
+    shuffled = torch.randperm(len(strata), generator=random)
+    return shuffled[strata[shuffled].argsort(stable=True)]
+
+
 def _stratify(
     labels: Tensor, names: Sequence[str], wanted: Mapping[str, int], random: torch.Generator
 ) -> dict[str, Tensor]:
     """Each class gives each part its share, and at least one member while it has enough."""
     counts = labels.bincount()
-    shuffled = torch.randperm(len(labels), generator=random)
-    by_class = shuffled[labels[shuffled].argsort(stable=True)].split(counts.tolist())
+    by_class = _shuffled_within(labels, random).split(counts.tolist())
     parts = {}
     used = torch.zeros_like(counts)
     for position, name in enumerate(names, 1):

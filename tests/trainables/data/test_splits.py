@@ -4,7 +4,7 @@ import torch
 from tests.helpers.reading import load, rows
 from trainables import Split
 from trainables.data.corruptions import TEST_KINDS, VALIDATION_KINDS, corrupt
-from trainables.data.splitting import carve
+from trainables.data.splitting import Folds, carve
 from trainables.support.seeding import generator
 
 SIZES = {"calib": 0.1, "val": 0.2, "train": None}
@@ -26,6 +26,18 @@ def test_a_group_stays_within_one_split(seed):
     parts = carve(Split(labels, labels, groups), SIZES, generator(seed))
     assert sum(len(groups[part].unique()) for part in parts.values()) == len(groups.unique())
     assert sum(map(len, parts.values())) == 600 and 60 < len(parts["val"]) < 180
+
+
+@pytest.mark.parametrize("count", [2, 3, 5])
+def test_folds_hold_out_each_row_once_keep_groups_whole_and_share_out_a_rare_class(count):
+    groups = torch.randint(61, (600,), generator=generator(count)) * 7
+    labels = torch.where(groups < 7 * count, torch.arange(600) % 2 * 2, torch.arange(600) % 2)
+    folds = Folds.deal(labels, groups, count, generator(0))
+    assert torch.cat([held for _, held in folds]).sort().values.tolist() == list(range(600))
+    for rest, held in folds:
+        assert len(rest) + len(held) == 600 and not torch.isin(groups[held], groups[rest]).any()
+        assert len(groups[held][labels[held] == 2].unique()) == 1
+    assert len(groups[folds.rows(count - 1)].unique()) == 61 // count
 
 
 @pytest.mark.parametrize("kind", TEST_KINDS + VALIDATION_KINDS)

@@ -8,7 +8,8 @@ import torch
 from tests.helpers import miniatures as mini
 from tests.helpers.reading import load
 from trainables.criterion.composition import compose
-from trainables.learners.training.cross_fitting import assign_folds, trainer_for
+from trainables.data.splitting import assign_folds
+from trainables.learners.training.cross_fitting import trainer_for
 from trainables.learners.trial import Training, TrialSpec
 from trainables.networks.base import Network
 from trainables.parts.part import Part
@@ -32,7 +33,7 @@ def trainer(data, components=()):
 
 def test_folds_are_stratified_and_keep_groups_whole(data):
     assert data.info.sizes == {"train": 160, "calib": 80, "val": 80, "test": 40}
-    folds = assign_folds(data)
+    folds = {name: own.of_row for name, own in assign_folds(data).items()}
     pairs = torch.cat([torch.stack([data.sources(name), folds[name]]) for name in folds], 1)
     assert pairs.unique(dim=1).shape[1] == 80 and not torch.isin(data.sources("test"), pairs[0]).any()
     assert (2 * folds["train"] + data.targets("train")).bincount().tolist() == [16] * 10

@@ -8,11 +8,9 @@ from torch import Tensor
 
 from trainables.calibrators.predictions import Predictions
 from trainables.data.base import Data, Split
+from trainables.data.splitting import assign_folds
 from trainables.learners.training.trainer import Trainer
 from trainables.learners.trial import TrialSpec
-from trainables.support.seeding import generator
-
-_HELD_OUT = ("calib", "val", "calib_shift", "val_shift")
 
 
 def trainer_for(spec: TrialSpec, data: Data, device: torch.device, loaders: int = 0, compiled: bool = False) -> Trainer:
@@ -28,7 +26,7 @@ class CrossFitter(Trainer):
     def __init__(self, spec: TrialSpec, data: Data, device: torch.device, loaders: int, compiled: bool) -> None:
         super().__init__(spec, data, device, loaders, compiled)
         self._fold_of = assign_folds(data)
-        rests = [(self._fold_of["train"] != fold).nonzero()[:, 0] for fold in range(data.info.folds)]
+        rests = [rest for rest, _ in self._fold_of["train"]]
         self._folds = [Trainer(spec, _with_train(data, rows), device, loaders, compiled) for rows in rests]
 
     @property
@@ -64,26 +62,9 @@ class CrossFitter(Trainer):
     def _predict(self, name: str, rows: Tensor, with_features: bool) -> Predictions:
         if name == "train" or name not in self._fold_of:
             return super()._predict(name, rows, with_features)
-        folds = self._fold_of[name][rows]
+        folds = self._fold_of[name].of_row[rows]
         parts = (self._folds[fold]._predict(name, rows[folds == fold], with_features) for fold in folds.unique())
         return Predictions.join(parts).rows(folds.argsort(stable=True).argsort())
-
-
-def assign_folds(data: Data) -> dict[str, Tensor]:
-    """Each row's fold, by split. They are stratified, and a group has the same one wherever it stands."""
-    labels = data.targets("train")
-    groups, members = data.sources("train").unique(return_inverse=True)
-    # Groups are dealt out in turn, class by class, each standing for its rarest class.
-    rarity = labels.bincount().argsort(stable=True).argsort()
-    kinds = torch.full_like(groups, len(rarity)).scatter_reduce(0, members, rarity[labels], "amin")
-    shuffled = torch.randperm(len(groups), generator=generator("folds"))
-    fold_of_group = shuffled[kinds[shuffled].argsort(stable=True)].argsort() % data.info.folds
-    # Another site's rows trained no model, and need no fold.
-    names = [
-        "train",
-        *(name for name in _HELD_OUT if name in data.splits and torch.isin(data.sources(name), groups).all()),
-    ]
-    return {name: fold_of_group[torch.searchsorted(groups, data.sources(name))] for name in names}
 
 
 def _with_train(data: Data, rows: Tensor) -> Data:
