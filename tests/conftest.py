@@ -1,6 +1,7 @@
 import os
+import shutil
 import tempfile
-from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -20,12 +21,15 @@ os.environ.update(
     AWS_ACCESS_KEY_ID="test",
     AWS_SECRET_ACCESS_KEY="test",
     AWS_DEFAULT_REGION="us-east-1",
+    RAY_worker_niceness="0",  # or Ray's workers would starve beside the other tests
 )
 
 environment.switch_telemetry_off()
 environment.collect_garbage_seldom()
 
 pytest.register_assert_rewrite("tests.helpers.commands")
+
+_TRACKED = ("reading_a_sweep", "stores", "search", "screening", "studies", "faults", "doubts")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -48,35 +52,20 @@ def _the_same_made_up_data_in_any_order():
 
 @pytest.fixture
 def without_ray(monkeypatch, tmp_path):
-    """In its block, sweeps run in this process and in an empty folder, with real Optuna and MLflow.
-
-    The tests under on_ray/ cover Ray; the others cover the decisions, in a tenth of the time."""
-    from orchestrator.executors.in_process import InProcess
-    from orchestrator.run import estimate, flow, groundwork
-
-    @contextmanager
-    def block(deliver=False):
-        with monkeypatch.context() as patch:
-            # Not through run.executor, which config.yaml would pass on to a test's later launches on Ray.
-            for module in (flow, groundwork, estimate):
-                patch.setattr(module, "executor_for", lambda run, *_: InProcess(run))
-            hasty.copy_empty_mlflow(patch.setattr)
-            if not deliver:
-                hasty.skip_delivery(patch.setattr)
-            patch.setattr(environment, "own_process", lambda: None)
-            yield patch
-
+    """`hasty.without_ray`, in an empty folder."""
     monkeypatch.chdir(tmp_path)
-    return block
+    return hasty.without_ray
 
 
 @pytest.fixture
-def run(without_ray, capfd):
-    """The `peacock` command."""
+def run(without_ray, capfd, request):
+    """The `peacock` command, in this process. Of a sweep's slow steps, it runs those named in `keep`."""
     from orchestrator import cli
 
-    def command(*arguments, status=0, deliver=False):
-        with without_ray(deliver):
+    tracked = "on_ray" in request.path.parts or request.path.stem.removeprefix("test_") in _TRACKED
+
+    def command(*arguments, status=0, keep="tracking" * tracked, deliver=False):
+        with without_ray(hasty.EVERYTHING if deliver else keep):
             actual = cli.main([str(argument) for argument in arguments])
         out, err = capfd.readouterr()
         assert actual == status, out + err
@@ -92,14 +81,29 @@ def sweep_here(without_ray):
     from orchestrator.api import sweeping
     from orchestrator.run.flow import start
 
-    def call(study="baselines", **keywords):
+    def call(study="baselines", keep="", **keywords):
         settings = {"options.adats.epochs": 2, **keywords.pop("set", {})}
         defaults = {"epochs": 2, "finalists": 0, "methods": "ce" if study == "baselines" else None}
-        with without_ray() as patch:
+        with without_ray(keep) as patch:
             patch.setattr(sweeping, "run_elsewhere", lambda request, _: start(request).folder.store.url)
             return peacock.sweep(study, **defaults | keywords, set=settings)
 
     return call
+
+
+@pytest.fixture(scope="session")
+def _finished_sweep(tmp_path_factory):
+    from tests.helpers.commands import FINISHED
+
+    hasty.run_in(home := tmp_path_factory.mktemp("finished"), *FINISHED)
+    return home / "sweeps/digits"
+
+
+@pytest.fixture
+def finished_sweep(_finished_sweep, tmp_path, monkeypatch):
+    """The test's own copy of what the command `FINISHED` leaves, with its bundle in best/."""
+    monkeypatch.chdir(tmp_path)
+    return shutil.copytree(_finished_sweep, Path("sweeps/digits"))
 
 
 def pytest_collection_modifyitems(items):

@@ -13,13 +13,15 @@ import time
 from pathlib import Path
 
 import psutil
-from mlflow import MlflowClient
 
 from orchestrator.results.predictions import SavedPredictions
 from orchestrator.store.folder import SweepFolder
 
 PLUGINS = Path(__file__).with_name("plugin.py")
 QUICK = ["--epochs=3", "--finalists=0", "--set=options.adats.epochs=2"]
+TINY = [*QUICK, "--epochs=1", "--components=dual", "--set=model.widths=[4]", "--set=data.generated_shift=false"]
+"""The least that is still a sweep of the digits, at a tenth of a second for each trial."""
+FINISHED = ["sweep", "baselines", "--methods=fl", *TINY]
 
 
 def start(*arguments, cwd=None, env=None, trace=None, hasty=False):
@@ -115,6 +117,8 @@ def stamps(folder, name="history.json"):
 
 def mlflow_runs(uri, experiment_id="1"):
     """The client, the parent run and the child runs."""
+    from mlflow import MlflowClient
+
     client = MlflowClient(uri)
     runs = client.search_runs([experiment_id])
     (parent,) = [run for run in runs if "mlflow.parentRunId" not in run.data.tags]

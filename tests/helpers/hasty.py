@@ -1,41 +1,93 @@
 """`peacock`, less the steps that take longer than a test's sweep does. It also runs as a script."""
 
+import io
 import os
 import shutil
 import sys
+from contextlib import chdir, contextmanager, redirect_stdout
+from functools import cache
 from pathlib import Path
+
+import pytest
 
 from orchestrator import cli, environment
 
+EVERYTHING = "tracking model references report figures"
+"""The steps that a test can `keep`. `tracking` is MLflow and Optuna's database, and `model` is the MLflow model."""
 
-def empty_mlflow():
-    """Made once, which saves every other sweep 3 s of migrations."""
+
+@cache
+def _create_mlflow():
     from orchestrator.tracking import mlflow_store
 
+    return mlflow_store._create
+
+
+def empty_mlflow():
+    """Made once, which saves every other sweep 2 s of migrations."""
     if not (path := Path(os.environ["EMPTY_MLFLOW"])).exists():
-        mlflow_store._create(path)
+        _create_mlflow()(path)
     return path
 
 
-def copy_empty_mlflow(replace):
-    from orchestrator.tracking import mlflow_store
-
-    empty = empty_mlflow()
-    replace(mlflow_store, "_create", lambda path: shutil.copy(empty, path))
+def _copy_empty_mlflow(path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy(empty_mlflow(), path)
 
 
-def skip_delivery(replace):
-    """The report, the scikit-learn reference and the MLflow model."""
-    from orchestrator.run import flow, groundwork
-    from orchestrator.tracking import mlflow_view
+class _NoTracker:
+    def __init__(self, *_): ...
 
-    replace(flow, "_report", lambda outcome: None)
-    replace(groundwork, "fit_references", lambda launch: ())
-    replace(mlflow_view, "log_bundle", lambda *_: None)
+    def update(self, record): ...
+
+    def flush(self):
+        return {}
+
+    def close(self, status, tags): ...
+
+
+def skip_steps(patch, keep):
+    from optuna.storages import InMemoryStorage
+
+    skipped = set(EVERYTHING.split()) ^ set(keep.split())
+    assert skipped <= set(EVERYTHING.split()), keep
+    _create_mlflow()
+    patch.setattr("orchestrator.tracking.mlflow_store._create", _copy_empty_mlflow)
+    if "tracking" in skipped:
+        patch.setattr("orchestrator.run.flow.Tracker", _NoTracker)
+        patch.setattr("orchestrator.tracking.optuna_view._open", lambda path: InMemoryStorage())
+    if "model" in skipped:
+        patch.setattr("orchestrator.tracking.mlflow_view.log_bundle", lambda *_: None)
+    if "references" in skipped:
+        patch.setattr("orchestrator.run.groundwork.fit_references", lambda *_: ())
+    if "report" in skipped:
+        patch.setattr("orchestrator.run.flow._report", lambda *_: None)
+    if "figures" in skipped:  # they are still plotted, but not laid out or rendered
+        patch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+
+
+@contextmanager
+def without_ray(keep=""):
+    """In its block, sweeps run in this process. The tests under on_ray/ cover Ray."""
+    from orchestrator.executors.in_process import InProcess
+
+    with pytest.MonkeyPatch.context() as patch:
+        # Not through run.executor, which config.yaml would pass on to a test's later launches on Ray.
+        for module in ("flow", "groundwork", "estimate"):
+            patch.setattr(f"orchestrator.run.{module}.executor_for", lambda run, *_: InProcess(run))
+        patch.setattr(environment, "own_process", lambda: None)
+        skip_steps(patch, keep)
+        yield patch
+
+
+def run_in(folder, *arguments, keep=""):
+    """The `run` fixture, for fixtures that several tests share. It returns the standard output."""
+    with chdir(folder), without_ray(keep), redirect_stdout(io.StringIO()) as out:
+        assert cli.main([str(argument) for argument in arguments]) == 0, out.getvalue()
+    return out.getvalue()
 
 
 if __name__ == "__main__":
     environment.own_process()
-    copy_empty_mlflow(setattr)
-    skip_delivery(setattr)
+    skip_steps(pytest.MonkeyPatch(), "tracking")
     sys.exit(cli.main())
