@@ -1,16 +1,16 @@
 """Peacock's own messages reach the terminal, and the libraries' noise does not."""
 
+import io
 import os
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Self, TextIO
+from typing import Any, Self, TextIO
 
-from tqdm import tqdm
-
-from orchestrator.store.records import Stage
+_LOG_LINE_SECONDS = 10
+_BAR = "{desc} {percentage:3.0f}%|{bar:20}| {elapsed}<{remaining}{postfix}"
 
 
 def say(message: str) -> None:
@@ -41,48 +41,55 @@ def redirected(log: Path) -> Iterator[TextIO]:
         os.close(original)
 
 
-_LOG_LINE_SECONDS = 10
-_FORMAT = "{desc} {percentage:3.0f}%|{bar:20}| {elapsed}<{remaining}{postfix}"
-
-
 class Progress:
     """Spans all stages. Where standard error is not a terminal it prints a line now and then instead."""
 
-    def __init__(self, terminal: TextIO, sizes: Mapping[Stage, int]) -> None:
+    def __init__(self, terminal: TextIO, sizes: Mapping[Any, int]) -> None:
+        from tqdm import tqdm  # slow to import
+
         self._terminal = terminal
         self._counts = {stage: (0, size) for stage, size in sizes.items()}
         self._running: dict[str, float] = {}
-        self._label = ""
-        self._note = ""
         self._said: set[str] = set()
-        self._started = time.monotonic()
-        self._origin: tuple[float, float] | None = None
         self._has_trained = False
-        self._printed = -float("inf")
-        self._shown = ""
+        is_live = terminal.isatty()
+        self._bar = tqdm(
+            total=sum(sizes.values()),
+            desc="starting",
+            file=terminal if is_live else _Lines(terminal),
+            mininterval=0 if is_live else _LOG_LINE_SECONDS,
+            miniters=0,
+            smoothing=0,
+            dynamic_ncols=is_live,
+            ascii=True,
+            leave=False,
+            bar_format=_BAR,
+        )
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._erase()
+        self._bar.close()
 
-    def stage(self, name: Stage, done: int, size: int, note: str) -> None:
+    def stage(self, name: str, done: int, size: int, note: str) -> None:
         self._counts[name] = done, size
-        self._label = f"{name} {done}/{size}"
-        self._note = note
-        self._draw()
+        self._bar.set_description_str(f"{name} {done}/{size}", refresh=False)
+        self._bar.set_postfix_str(note, refresh=False)
+        self._advance()
 
     def running(self, key: str, fraction: float) -> None:
+        if not fraction:
+            self._running.pop(key, None)
+            return
         self._running[key] = fraction
-        self._has_trained = True
-        if fraction:
-            self._draw()
-        else:
-            del self._running[key]
+        self._advance()
+        if not self._has_trained:  # speed is measured from the first news, without start-up and resumed trials
+            self._has_trained = True
+            self._bar.initial, self._bar.start_t = self._bar.n, time.time()
 
     def say(self, message: str) -> None:
-        self._erase()
+        self._bar.clear()
         print(message, file=self._terminal)
 
     def say_once(self, message: str) -> None:
@@ -90,36 +97,23 @@ class Progress:
             self._said.add(message)
             self.say(message)
 
-    def _draw(self) -> None:
-        now = time.monotonic()
+    def _advance(self) -> None:
         done = sum(done for done, _ in self._counts.values()) + sum(self._running.values())
-        total = sum(size for _, size in self._counts.values())
-        if self._origin is None and self._has_trained:  # speed is measured from the first news, not from start-up
-            self._origin = now, done
-        since, before = self._origin or (now, done)
-        rate = (done - before) / (now - since) if done > before else None
-        line = tqdm.format_meter(
-            min(done, total),
-            total,
-            now - self._started,
-            prefix=self._label,
-            ascii=True,
-            rate=rate,
-            bar_format=_FORMAT,
-            postfix=self._note,
-            initial=before,
-        )
-        if self._terminal.isatty():
-            self._shown = line[: (os.get_terminal_size(self._terminal.fileno()).columns or 80) - 1]
-            print(f"\r{self._shown}\x1b[K", end="", file=self._terminal, flush=True)
-        elif now - self._printed >= _LOG_LINE_SECONDS:
-            self._printed = now
-            print(line, file=self._terminal)
+        self._bar.total = sum(size for _, size in self._counts.values())
+        done = min(done, self._bar.total)
+        if not self._has_trained:
+            self._bar.initial = done
+        self._bar.update(done - self._bar.n)
 
-    def _erase(self) -> None:
-        if self._shown:
-            self._shown = ""
-            print("\r\x1b[K", end="", file=self._terminal, flush=True)
+
+class _Lines(io.TextIOBase):
+    """Gives each drawing of the bar a line of its own, for a log."""
+
+    def __init__(self, log: TextIO) -> None:
+        self._log = log
+
+    def write(self, drawing: str) -> int:
+        return self._log.write(f"{drawing.strip()}\n") if drawing.strip() else 0
 
 
 def format_table(header: Sequence[str], rows: Sequence[Sequence[str]], left: int) -> str:

@@ -1,12 +1,14 @@
 """What the user asked for, gathered from flags or keywords and their files so that it can travel to a cluster."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from search_spaces.documents import merged, overlay, read_document
+from search_spaces.documents import assignments, merged, nested, overlay, read_document
 from search_spaces.presets import DEFAULT_PRESET, read_preset
+from search_spaces.schema import FLAGS
+from search_spaces.studies import all_studies, study_named
 from trainables.errors import InputError
 from trainables.parts.builder import Builder
 from trainables.parts.options import Strict
@@ -41,6 +43,14 @@ class Request(Strict):
         plugins = [Plugin.read(path) for path in paths]
         return cls.parse({"study": study, "out": out, "dry_run": dry_run, "overrides": overrides, "plugins": plugins})
 
+    @classmethod
+    def of_flags(cls, study: str, values: Mapping[str, Any], under: Sequence[Mapping[str, Any]] = ()) -> "Request":
+        """From the flags of ``peacock sweep``, by their keywords. They override the settings ``under`` them."""
+        layers = [*under, *assignments(values["set"]), *_flag_settings(study, values)]
+        config = Path(values["config"]) if values["config"] else None
+        out = os.fspath(values["out"]) if values["out"] else None
+        return cls.gather(study, config, layers, out, values["dry_run"])
+
     @property
     def leaves_preset_to_data(self) -> bool:
         data = self.overrides.get("data")
@@ -60,6 +70,18 @@ class Request(Strict):
 
 def default_preset() -> str:
     return os.environ.get("PEACOCK_PRESET") or DEFAULT_PRESET
+
+
+def _flag_settings(name: str, values: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """A layer of settings for each flag that has a value. One that belongs to another study is refused."""
+    study = study_named(name)
+    for keyword, flag in FLAGS.items():
+        if (value := values.get(keyword)) is None:
+            continue
+        owner = next((other.name for other in all_studies().values() if flag.name in other.own_flags), None)
+        if owner and flag.name not in study.own_flags and value is not False:
+            raise InputError(f"{flag.name} belongs to the {owner} study. Drop it, or run `peacock sweep {owner}`.")
+        yield nested("search.minutes" if keyword == "minutes" and study.samples else flag.setting, value)
 
 
 def _read_config(path: Path) -> dict[str, Any]:

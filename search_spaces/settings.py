@@ -1,17 +1,16 @@
-"""Every setting of a sweep, validated once before anything runs."""
+"""A sweep's settings, checked once before anything runs, and the parts that they name."""
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Any, TypeVar
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
-
+from search_spaces.schema import FIRST_FINAL_SEED, Finetune, Run, Schema, Screen, Search, split_names  # noqa: F401
 from trainables.augmentations.base import Augmentation
 from trainables.calibrators.base import Calibrator
 from trainables.contest.objective import Objective
-from trainables.criterion.recipe import COMPONENTS, POST_HOC_COMPONENT
+from trainables.criterion.recipe import POST_HOC_COMPONENT
 from trainables.data.base import DataSource
 from trainables.data.info import DataInfo
 from trainables.errors import InputError, unknown
@@ -19,7 +18,6 @@ from trainables.learners.trial import EMA, Training
 from trainables.losses.base import Loss
 from trainables.metrics.names import METRICS
 from trainables.networks.base import Network
-from trainables.parts.options import Strict
 from trainables.parts.part import Part
 from trainables.parts.registry import Method
 from trainables.support.hashing import digest
@@ -27,125 +25,12 @@ from trainables.support.hub import tokenizer_checksum
 from trainables.views.backbone import Backbone
 from trainables.weighters.base import Weighter
 
-FIRST_FINAL_SEED = 1000
-"""The final stage's seeds start here, beyond any that the sweep stage can use."""
-_NLL_PER_ACCURACY = 5
-"""About how many percent of NLL go with a point of accuracy."""
 _ACCURACY_MARGIN = 0.005
 _TRADED_ACCURACY_MARGIN = 0.02
 
 
-def split_names(value: Any) -> Any:
-    names = value.split(",") if isinstance(value, str) else value
-    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
-        return names
-    return tuple(dict.fromkeys(name.strip().lower() for name in names if name.strip()))
-
-
-Names = Annotated[tuple[str, ...], BeforeValidator(split_names)]
-
-
-class Search(Strict):
-    trials: PositiveInt = 40
-    minutes: PositiveFloat | None = None
-    optimizer: bool = False
-    ranges: dict[str, dict[str, Any]] = Field(default_factory=dict)
-    prune: bool = False
-    grace_epochs: PositiveInt = 5
-    reduction_factor: int = Field(3, ge=2)
-    seed: NonNegativeInt = 0
-
-
-class Screen(Strict):
-    enabled: bool = False
-    trunk: float = Field(0.25, gt=0, lt=1)
-    """The share of the epochs that every subset trains before the first cut."""
-    leaders: PositiveInt = 7
-    slack: float = Field(0.02, ge=0, le=1)
-
-    def lenient(self, objective: Objective) -> Objective:
-        """A change of loss costs accuracy that a short branch does not win back, so the margins are wider."""
-        clean = None if objective.clean_margin is None else objective.clean_margin + _NLL_PER_ACCURACY * self.slack
-        return objective.model_copy(
-            update={"accuracy_margin": objective.accuracy_margin + self.slack, "clean_margin": clean}
-        )
-
-    def branch(self, epochs: int) -> int:
-        """How many epochs the subsets share."""
-        if epochs < 2:
-            raise InputError("--screen needs at least 2 epochs: one to share, and one for each subset. Raise --epochs.")
-        return min(max(1, round(self.trunk * epochs)), epochs - 1)
-
-
-class Tune(Strict):
-    """Parts of ``training`` that are settled once, for cross-entropy, and that every method then shares."""
-
-    weight_decays: tuple[NonNegativeFloat, ...] = ()
-    batches: PositiveInt | None = None
-    """About how many an epoch should have."""
-
-
-class Finetune(Strict):
-    enabled: bool = False
-    epochs: PositiveInt = 3
-    batch_size: int = Field(32, ge=2)
-    micro_batch: int | None = Field(None, ge=4)
-    lr: PositiveFloat = 1e-5
-
-    def after(self, head: Training) -> Training:
-        kept = head.model_dump(include={"flip", "crop_padding", "precision"})
-        own = self.model_dump(exclude={"enabled"})
-        return Training(optimizer="adamw", weight_decay=0.01, clip_norm=1, **own, **kept)
-
-
-class Run(Strict):
-    """Where and how fast trials run. None of it is part of a trial's key."""
-
-    executor: Literal["ray", "process"] = "ray"
-    workers: PositiveInt = 1
-    device: Literal["auto", "cpu", "cuda"] = "auto"
-    cpus: PositiveInt = 1
-    loaders: NonNegativeInt = 2
-    compile: bool = False
-    trials_per_gpu: int | None = Field(None, ge=1, le=100)
-    max_concurrent: PositiveInt | None = None
-    retries: NonNegativeInt = 2
-    checkpoint_seconds: NonNegativeFloat | None = None
-    keep_weights_mb: NonNegativeFloat = 500
-
-
-class Settings(Strict):
-    preset: str
-    data: dict[str, Any]
-    model: dict[str, Any]
+class Settings(Schema):
     backbone: Backbone | None = None
-    training: Training = Training()
-    tune: Tune = Tune()
-    finetune: Finetune = Finetune()
-    minutes: PositiveFloat | None = None
-    positive: Annotated[str | None, BeforeValidator(lambda name: name if name is None else str(name))] = None
-    learners: Names = ("network",)
-    components: Names = Field(COMPONENTS, min_length=1)
-    methods: Names = ()
-    weighter: str = "attention"
-    weighters: Names = ()
-    calibrators: Names = ()
-    auto_calibrators: bool = True
-    options: dict[str, dict[str, Any]] = Field(default_factory=dict)
-    seeds: int = Field(1, ge=1, le=FIRST_FINAL_SEED)
-    finalists: NonNegativeInt = 3
-    final_seeds: PositiveInt = 3
-    final_calibrators: Names = (POST_HOC_COMPONENT,)
-    extras: Names | None = None
-    max_members: PositiveInt | None = None
-    objective: Names = ()
-    select_on: Literal["val", "val_shift"] | None = None
-    shift_weight: float = Field(0.5, ge=0, le=1)
-    accuracy_margin: float | None = Field(None, ge=0, le=1)
-    clean_margin: NonNegativeFloat | None = 0.01
-    search: Search = Search()
-    screen: Screen = Screen()
-    run: Run = Run()
 
     @classmethod
     def checked(cls, values: Mapping[str, Any]) -> "Settings":

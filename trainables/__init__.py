@@ -1,6 +1,6 @@
 """Calibration losses, weighters, calibrators and metrics in plain PyTorch.
 
-The names in ``__all__`` are the supported API.
+The names imported below are the supported API, and load on first use.
 """
 
 from typing import TYPE_CHECKING
@@ -8,69 +8,27 @@ from typing import TYPE_CHECKING
 from trainables.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from trainables.calibrators.adats import AdaTS
-    from trainables.calibrators.base import Calibrator
-    from trainables.calibrators.temperature import TemperatureScaling
-    from trainables.criterion.loss import PeacockLoss
-    from trainables.data.base import Corpus, DataSource, Split
-    from trainables.data.info import DataInfo
-    from trainables.errors import InputError
-    from trainables.losses.base import BaseLoss, Batch, Term
-    from trainables.metrics.evaluation import evaluate
-    from trainables.networks.base import Network
-    from trainables.parts.options import Choice, Range
-    from trainables.parts.registry import register
-    from trainables.shipping.bundle import Bundle, load_bundle
-    from trainables.weighters.base import Weighter
+    from trainables.calibrators.adats import AdaTS as AdaTS
+    from trainables.calibrators.base import Calibrator as Calibrator
+    from trainables.calibrators.temperature import TemperatureScaling as TemperatureScaling
+    from trainables.criterion.loss import PeacockLoss as PeacockLoss
+    from trainables.data.base import Corpus as Corpus
+    from trainables.data.base import DataSource as DataSource
+    from trainables.data.base import Split as Split
+    from trainables.data.info import DataInfo as DataInfo
+    from trainables.errors import InputError as InputError
+    from trainables.losses.base import BaseLoss as BaseLoss
+    from trainables.losses.base import Batch as Batch
+    from trainables.losses.base import Term as Term
+    from trainables.metrics.evaluation import evaluate as evaluate
+    from trainables.networks.base import Network as Network
+    from trainables.parts.options import Choice as Choice
+    from trainables.parts.options import Range as Range
+    from trainables.parts.registry import register as register
+    from trainables.shipping.bundle import Bundle as Bundle
+    from trainables.shipping.bundle import load_bundle as load_bundle
+    from trainables.weighters.base import Weighter as Weighter
 
 __version__ = "0.3.0"
 
-__all__ = [
-    "AdaTS",
-    "BaseLoss",
-    "Batch",
-    "Bundle",
-    "Calibrator",
-    "Choice",
-    "Corpus",
-    "DataInfo",
-    "DataSource",
-    "InputError",
-    "Network",
-    "PeacockLoss",
-    "Range",
-    "Split",
-    "TemperatureScaling",
-    "Term",
-    "Weighter",
-    "__version__",
-    "evaluate",
-    "load_bundle",
-    "register",
-]
-
-__getattr__ = lazy_exports(
-    __name__,
-    {
-        "AdaTS": "trainables.calibrators.adats",
-        "BaseLoss": "trainables.losses.base",
-        "Batch": "trainables.losses.base",
-        "Bundle": "trainables.shipping.bundle",
-        "Calibrator": "trainables.calibrators.base",
-        "Choice": "trainables.parts.options",
-        "Corpus": "trainables.data.base",
-        "DataInfo": "trainables.data.info",
-        "DataSource": "trainables.data.base",
-        "InputError": "trainables.errors",
-        "Network": "trainables.networks.base",
-        "PeacockLoss": "trainables.criterion.loss",
-        "Range": "trainables.parts.options",
-        "Split": "trainables.data.base",
-        "TemperatureScaling": "trainables.calibrators.temperature",
-        "Term": "trainables.losses.base",
-        "Weighter": "trainables.weighters.base",
-        "evaluate": "trainables.metrics.evaluation",
-        "load_bundle": "trainables.shipping.bundle",
-        "register": "trainables.parts.registry",
-    },
-)
+__all__, __getattr__, __dir__ = lazy_exports(__name__, __file__)

@@ -1,10 +1,10 @@
 """``peacock.sweep``."""
 
+import inspect
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, overload
 
 from torch import nn
@@ -13,14 +13,12 @@ from orchestrator.api.driver_process import run_elsewhere
 from orchestrator.api.in_memory import as_path, as_paths, is_signal
 from orchestrator.api.results import SweepResult, load_sweep
 from orchestrator.errors import SweepStopped
-from search_spaces.documents import assignments
 from search_spaces.request import Request
-from search_spaces.shortcuts import shortcut_settings
+from search_spaces.schema import FLAGS
 from trainables.data.info import DataInfo
-from trainables.errors import InputError
+from trainables.errors import InputError, unknown
 from trainables.parts.builder import Builder
 
-Names = str | Sequence[str] | None
 Model = str | Mapping[str, Any] | Callable[[DataInfo], nn.Module] | None
 
 
@@ -35,29 +33,12 @@ def sweep(  # type: ignore[misc]
     model: Model = None,
     shift: Any = None,
     val_shift: Any = None,
-    positive: Any = None,
     out: str | os.PathLike[str] | None = None,
-    preset: str | None = None,
-    learners: Names = None,
-    components: Names = None,
-    methods: Names = None,
-    calibrators: Names = None,
-    seeds: int | None = None,
-    epochs: int | None = None,
-    finalists: int | None = None,
-    max_members: int | None = None,
-    objective: Names = None,
-    select_on: str | None = None,
-    workers: int | None = None,
-    screen: bool | None = None,
-    trials: int | None = None,
-    minutes: float | None = None,
-    prune: bool | None = None,
-    finetune: bool | None = None,
     config: str | os.PathLike[str] | None = None,
     set: Mapping[str, Any] | Iterable[str] = (),
     local: bool = False,
     dry_run: bool = False,
+    **flags: Any,
 ) -> SweepResult | str:
     """Run a study, or resume it. The keywords are the flags of ``peacock sweep``; ``dry_run`` returns the estimate.
 
@@ -68,20 +49,20 @@ def sweep(  # type: ignore[misc]
     Trials run on this program's Ray if it has one, and on a private one otherwise or with ``local``. Raises
     ``InputError`` for bad input, and ``SweepStopped`` if the sweep cannot go on or no trial succeeds.
     """
-    shortcuts = dict(locals())
-    layers = assignments(set)
+    for keyword in flags.keys() - FLAGS.keys():
+        raise TypeError(str(unknown("keyword", keyword, inspect.signature(sweep).parameters)))
     builder = _builder(model)
+    raw = builder is not None and is_signal(data)
+    layers: list[dict[str, Any]] = [{"data": {"raw_arrays": True}}] if raw else []
     if model is not None:
         section = {"name": "python", "function": builder.name} if builder else model
-        layers.insert(0, {"model": {"name": section} if isinstance(section, str) else section})
-    raw = builder is not None and is_signal(data)
-    if raw:
-        layers.insert(0, {"data": {"raw_arrays": True}})
-    shortcuts["data"] = None if data is None else str(as_path(data, "data", raw))
-    shortcuts["shift"] = None if shift is None else [str(path) for path in as_paths(shift, raw)]
-    shortcuts["val_shift"] = None if val_shift is None else str(as_path(val_shift, "val_shift", raw))
-    layers += shortcut_settings(study, shortcuts)
-    request = Request.gather(study, Path(config) if config else None, layers, os.fspath(out) if out else None, dry_run)
+        layers.append({"model": {"name": section} if isinstance(section, str) else section})
+    flags |= {
+        "data": None if data is None else str(as_path(data, "data", raw)),
+        "shift": None if shift is None else [str(path) for path in as_paths(shift, raw)],
+        "val_shift": None if val_shift is None else str(as_path(val_shift, "val_shift", raw)),
+    }
+    request = Request.of_flags(study, flags | {"out": out, "config": config, "set": set, "dry_run": dry_run}, layers)
 
     answer = run_elsewhere(request.model_copy(update={"builder": builder}), _ray_variables(local))
     if dry_run:
@@ -92,6 +73,17 @@ def sweep(  # type: ignore[misc]
     if result.failures:
         warnings.warn("\n  ".join(["Some trials failed:", *result.failures]), stacklevel=2)
     return result
+
+
+def _with_flags(signature: inspect.Signature) -> inspect.Signature:
+    """``**flags`` spelt out, for ``help`` and for a notebook's completions."""
+    *named, _ = signature.parameters.values()
+    others = (keyword for keyword in FLAGS if keyword not in signature.parameters)
+    flags = (inspect.Parameter(keyword, inspect.Parameter.KEYWORD_ONLY, default=None) for keyword in others)
+    return signature.replace(parameters=[*named, *flags])
+
+
+sweep.__signature__ = _with_flags(inspect.signature(sweep))  # type: ignore[attr-defined]
 
 
 def _builder(model: Model) -> Builder | None:

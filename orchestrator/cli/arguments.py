@@ -5,83 +5,38 @@ import re
 from collections.abc import Sequence
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
 
-from search_spaces.presets import DEFAULT_PRESET, preset_names
-from search_spaces.shortcuts import SHORTCUTS, flag
+from search_spaces.schema import FLAGS, Flag
 from search_spaces.studies import all_studies
 from trainables.errors import InputError, unknown
 
-_NUMBER = {"metavar": "N", "type": int}
-_SWITCH = {"action": "store_const", "const": True}
-_SHORTCUT_FLAGS: dict[str, dict[str, Any]] = {
-    "preset": {
-        "metavar": "NAME",
-        "help": f"{', '.join(preset_names())} (default: $PEACOCK_PRESET or {DEFAULT_PRESET})",
-    },
-    "data": {
-        "metavar": "PATH",
-        "help": "image folders, a CSV, Excel or Parquet table, or an .npz file; alone, it picks the preset",
-    },
-    "shift": {"metavar": "PATH", "action": "append", "help": "shifted test data; repeatable"},
-    "val_shift": {"metavar": "PATH", "help": "labelled data of another site, to calibrate and choose with"},
-    "positive": {"metavar": "CLASS", "help": "of two classes, the one to detect (default: the second)"},
-    "learners": {
-        "metavar": "A,B",
-        "help": "the learners that enter: `network` is the study's networks, and others come from plug-ins; "
-        "cross-entropy always enters",
-    },
-    "components": {"metavar": "A,B,C", "help": "the components to combine (default: all seven)"},
-    "methods": {"metavar": "A,B,C", "help": "for baselines, such as ce,peacock,fl+mdca (default: all)"},
-    "calibrators": {"metavar": "A,B", "help": "also fit these on every trial, such as dirichlet,vector"},
-    "seeds": {**_NUMBER, "help": "seeds for each method (default: 1)"},
-    "epochs": {**_NUMBER, "help": "epochs for each trial"},
-    "finalists": {**_NUMBER, "help": "methods to train again on fresh seeds (default: 3; 0 skips that)"},
-    "max_members": {**_NUMBER, "help": "networks in an ensemble (default: one for each fresh seed; 1 forbids it)"},
-    "objective": {
-        "metavar": "NAME",
-        "help": "what to rank by (default: nll); ece,accuracy gives a front",
-    },
-    "select_on": {"metavar": "SPLIT", "help": "val or val_shift alone (default: both)"},
-    "workers": {**_NUMBER, "help": "data-parallel workers for each trial (default: 1)"},
-    "screen": {**_SWITCH, "help": "for components: train only the likely leaders in full"},
-    "trials": {**_NUMBER, "help": "for search: distinct trainings in all (default: 40)"},
-    "minutes": {
-        "metavar": "N",
-        "type": float,
-        "help": "plan what fits this time; for search, propose nothing new after it",
-    },
-    "finetune": {**_SWITCH, "help": "also train the finalists and the baseline with their backbone"},
-    "prune": {**_SWITCH, "help": "for search: stop weak trials early (ASHA)"},
-}
-"""How argparse reads each of ``SHORTCUTS``."""
-
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """The result's ``module`` holds the command, as a function of the same name."""
     parser = argparse.ArgumentParser(prog="peacock", description="Find the calibration methods to train with.")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for name, summary, add_arguments in (
-        ("sweep", "run a study, or resume it", _sweep),
-        ("reproduce", "run all the sweeps of a paper, or resume them", _reproduce),
-        ("check", "try the devices, storage, data and MLflow on every node", _check),
-        ("status", "show a sweep's progress and its ranking so far", _status),
-        ("report", "write report.html and tables for a sweep, finished or not, or for several", _report),
-        ("predict", "write classes and calibrated probabilities with a bundle", _predict),
-        ("calibrate", "compare calibrators on your model's scores, or recalibrate a bundle", _calibrate),
-        ("export", "write a bundle as one ONNX graph", _export),
-        ("ui", "compare a sweep's runs in the MLflow UI", _ui),
-        ("fetch", "copy a sweep from a cluster or from S3 to this machine", _fetch),
-        ("stop", "stop the sweeps that run on a cluster; they can be resumed", _where),
+    for name, module, summary, add_arguments in (
+        ("sweep", "running", "run a study, or resume it", _sweep),
+        ("reproduce", "running", "run all the sweeps of a paper, or resume them", _reproduce),
+        ("check", "running", "try the devices, storage, data and MLflow on every node", _check),
+        ("status", "reading", "show a sweep's progress and its ranking so far", _status),
+        ("report", "reading", "write report.html and tables for a sweep, finished or not, or for several", _report),
+        ("predict", "bundles", "write classes and calibrated probabilities with a bundle", _predict),
+        ("calibrate", "bundles", "compare calibrators on your model's scores, or recalibrate a bundle", _calibrate),
+        ("export", "bundles", "write a bundle as one ONNX graph", _export),
+        ("ui", "ui", "compare a sweep's runs in the MLflow UI", _ui),
+        ("fetch", "fetch", "copy a sweep from a cluster or from S3 to this machine", _fetch),
+        ("stop", "running", "stop the sweeps that run on a cluster; they can be resumed", _where),
     ):
-        add_arguments(
-            commands.add_parser(
-                name,
-                help=summary,
-                description=f"{summary[0].upper()}{summary[1:]}.",
-                formatter_class=argparse.RawDescriptionHelpFormatter,
-                allow_abbrev=False,
-            )
+        command = commands.add_parser(
+            name,
+            help=summary,
+            description=f"{summary[0].upper()}{summary[1:]}.",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
         )
+        command.set_defaults(module=f"orchestrator.cli.{module}")
+        add_arguments(command)
     if argv and not argv[0].startswith("-") and argv[0] not in commands.choices:
         raise unknown("command", argv[0], commands.choices)
     args, extras = parser.parse_known_args(argv)
@@ -104,8 +59,8 @@ def _sweep(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", metavar="DIR", help="a folder or an s3:// address (default: sweeps/<preset>)")
     parser.add_argument("--config", metavar="FILE", type=Path, help="a YAML file of settings")
     _set(parser, "training.lr=0.01")
-    for keyword in SHORTCUTS:
-        parser.add_argument(flag(keyword), **_SHORTCUT_FLAGS[keyword])
+    for flag in FLAGS.values():
+        _flag(parser, flag)
     parser.add_argument("--dry-run", action="store_true", help="list the trials and estimate time and disk")
     _where(parser)
 
@@ -125,7 +80,8 @@ def _check(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", metavar="FILE", type=Path, help="the sweep's YAML file of settings")
     _set(parser, "run.device=cuda")
     for keyword in ("preset", "data", "shift"):
-        parser.add_argument(flag(keyword), **_SHORTCUT_FLAGS[keyword])
+        _flag(parser, FLAGS[keyword])
+    parser.set_defaults(dry_run=False)
     _where(parser)
 
 
@@ -184,6 +140,15 @@ def _export(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("bundle", metavar="BUNDLE", type=Path, help="a sweep's best/ folder")
     parser.add_argument("--onnx", metavar="FILE", type=Path, required=True, help="the file to write")
     _trust(parser)
+
+
+def _flag(parser: argparse.ArgumentParser, flag: Flag) -> None:
+    if flag.kind is bool:
+        parser.add_argument(flag.name, action="store_const", const=True, help=flag.help)
+    elif flag.kind is list:
+        parser.add_argument(flag.name, metavar=flag.metavar, action="append", help=flag.help)
+    else:
+        parser.add_argument(flag.name, metavar=flag.metavar, type=flag.kind, help=flag.help)
 
 
 def _trust(parser: argparse.ArgumentParser) -> None:

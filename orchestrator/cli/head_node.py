@@ -10,14 +10,11 @@ import uuid
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from orchestrator.cli.check import run_check
-from orchestrator.cli.ending import exit_status
-from orchestrator.cli.finding import folder_named
-from orchestrator.cli.reproduce import run_reproduction
-from orchestrator.cli.sweep import run_request
+from orchestrator.cli import exit_status
+from orchestrator.cli.reading import folder_named
+from orchestrator.cli.running import run_check, run_reproduction, run_request
 from orchestrator.errors import DONE, FAILED, INTERRUPTED, SweepStopped
-from orchestrator.executors.submission import Submission
-from orchestrator.store.transfer import contents, pack
+from orchestrator.executors.cluster import Submission
 from orchestrator.terminal import say
 from search_spaces.request import Request
 from trainables.support.hashing import digest
@@ -86,7 +83,9 @@ def main() -> int:
         os.environ.update(submission.environment, RAY_ADDRESS="auto")
         return run_check(submission.work)
     if action == "pack":
-        pack(contents(folder_named(arguments[0] if arguments else None)), sys.stdout.buffer)
+        from orchestrator.cli.fetch import pack  # imports PyTorch
+
+        pack(folder_named(arguments[0] if arguments else None), sys.stdout.buffer)
         return DONE
     return {"submit": submit, "stop": stop}[action]()
 

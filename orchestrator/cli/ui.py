@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from orchestrator.cli.finding import cluster_holding, folder_named
+from orchestrator.cli.reading import cluster_holding, folder_named
 from orchestrator.errors import DONE, SweepStopped
 from orchestrator.store.folder import MLFLOW_LOG, SweepFolder
 from orchestrator.store.lock import Busy, exclusive
@@ -22,7 +22,7 @@ from trainables.errors import InputError
 _USUAL_PORT = 5000
 
 
-def run(args: argparse.Namespace) -> int:
+def ui(args: argparse.Namespace) -> int:
     port = _free_port(args.port)
     if cluster := cluster_holding(args):
         return cluster.peacock("ui", args.folder, f"--port={port}", tunnel=port)
@@ -39,12 +39,8 @@ def run(args: argparse.Namespace) -> int:
     if store.is_server:
         print(run_table_link(store.uri, experiment_id))
         return DONE
-    _serve(
-        store.uri,
-        port,
-        folder.local_files() / MLFLOW_LOG,
-        run_table_link(f"http://127.0.0.1:{port}", experiment_id),
-    )
+    link = run_table_link(f"http://127.0.0.1:{port}", experiment_id)
+    _serve(store.uri, port, folder.local_files() / MLFLOW_LOG, link)
     return DONE
 
 
@@ -59,20 +55,10 @@ def _catch_up(folder: SweepFolder) -> None:
 
 def _serve(uri: str, port: int, log: Path, link: str) -> None:
     say("Starting MLflow...")
-    command = [
-        "-m",
-        "mlflow",
-        "server",
-        "--backend-store-uri",
-        uri,
-        "--host",
-        "127.0.0.1",
-        "--port",
-        str(port),
-    ]
+    address = ["--backend-store-uri", uri, "--host", "127.0.0.1", "--port", str(port)]
     with log.open("ab") as output:
         server = psutil.Popen(
-            [sys.executable, *command, "--workers", "1", "--no-serve-artifacts"],
+            [sys.executable, "-m", "mlflow", "server", *address, "--workers", "1", "--no-serve-artifacts"],
             env={**os.environ, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
             cwd=log.parent,
             stdout=output,

@@ -6,27 +6,28 @@ import os
 import re
 import shlex
 import subprocess
-import tarfile
 import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
+from urllib.parse import urlsplit
 
 from orchestrator.errors import FAILED, INTERRUPTED, SweepStopped
-from orchestrator.executors.submission import Submission
-from orchestrator.store.transfer import Files, unpack
 from orchestrator.terminal import redirected, say
 from search_spaces.documents import read_document
 from search_spaces.papers import Reproduction
 from search_spaces.request import Request
 from trainables.errors import InputError
+from trainables.parts.options import Strict
 from trainables.support.hashing import digest
 from trainables.support.locations import cache_home
 
 _DEFAULT_FILE = Path("cluster.yaml")
 _ENVIRONMENT = "~/.peacock-env"
 """Written on every node by the cluster file's setup commands."""
+_HEAD_NODE = "orchestrator.cli.head_node"
 _SSH_FAILED = 255
 # As `ray up` does, accept any host key: a cloud gives the same address to new machines.
 _SSH_OPTIONS = (
@@ -37,6 +38,25 @@ _SSH_OPTIONS = (
     "ConnectTimeout=30",
 )
 _NO_HEAD = re.compile(r"Head node of cluster .* not found")
+_FORWARDED = ("MLFLOW_TRACKING_", "MLFLOW_S3_", "DATABRICKS_HOST", "DATABRICKS_TOKEN")
+_THIS_MACHINE = (None, "localhost", "127.0.0.1", "::1")
+
+
+class Submission(Strict):
+    """What the launching machine sends to the head."""
+
+    work: Request | Reproduction
+    environment: dict[str, str]
+    """Where to track, and the credentials for it."""
+
+    @classmethod
+    def of(cls, work: Request | Reproduction) -> Self:
+        uri = os.environ.get("MLFLOW_TRACKING_URI", "")
+        is_remote = uri.startswith("databricks") or urlsplit(uri).hostname not in _THIS_MACHINE
+        if uri and not is_remote:
+            say("Note: the cluster cannot reach MLFLOW_TRACKING_URI on this machine, so it tracks on its head.")
+        forwarded = {name: value for name, value in os.environ.items() if is_remote and name.startswith(_FORWARDED)}
+        return cls(work=work, environment=forwarded)
 
 
 class _NoHead(InputError):
@@ -95,7 +115,7 @@ class Cluster:
 
     def submit(self, request: Request | Reproduction) -> int:
         """Start the sweep as a Ray job, or attach to it if it is running, and stream its progress."""
-        command = self._ssh("-m", "orchestrator.cli.head_node", "submit")
+        command = self._ssh(_HEAD_NODE, "submit")
         say(f"Running on the cluster '{self._name}' ({self._file}); --local would stay on this machine.")
         detached = "The sweep goes on there. The same command attaches again, and `peacock stop` stops it."
         try:
@@ -108,39 +128,30 @@ class Cluster:
         return status
 
     def check(self, request: Request) -> int:
-        command = self._ssh("-m", "orchestrator.cli.head_node", "check")
-        status = subprocess.run(command, input=Submission.of(request).model_dump_json().encode()).returncode
-        return FAILED if status == _SSH_FAILED else status
+        return self._run(self._ssh(_HEAD_NODE, "check"), Submission.of(request).model_dump_json())
 
     def peacock(self, *arguments: str | None, tunnel: int | None = None) -> int:
         """Run a ``peacock`` command on the head. A server gets a terminal, so that it ends with the connection."""
         forward = (
             ["-tt", "-o", "ExitOnForwardFailure=yes", "-L", f"127.0.0.1:{tunnel}:127.0.0.1:{tunnel}"] if tunnel else []
         )
-        return self._run(self._ssh("-m", "orchestrator", *filter(None, arguments), "--local", flags=forward))
+        return self._run(self._ssh("orchestrator", *arguments, "--local", flags=forward))
 
     def stop(self) -> int:
-        return self._run(self._ssh("-m", "orchestrator.cli.head_node", "stop"))
+        return self._run(self._ssh(_HEAD_NODE, "stop"))
 
-    def download(self, folder: str | None) -> Files:
-        command = self._ssh("-m", "orchestrator.cli.head_node", "pack", *filter(None, [folder]))
-        with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as process:
-            assert process.stdout is not None
-            try:
-                yield from unpack(process.stdout)
-                process.stdout.read()
-            except tarfile.ReadError:
-                raise SweepStopped("The cluster did not send the whole sweep. Run the command again.") from None
-        if process.returncode:
-            raise SweepStopped("The cluster did not send the whole sweep. Run the command again.")
+    def packing(self, folder: str | None) -> subprocess.Popen[bytes]:
+        """A process that writes a sweep's files to its standard output, as a tar stream."""
+        command = self._ssh(_HEAD_NODE, "pack", folder)
+        return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
 
-    def _run(self, command: list[str]) -> int:
-        status = subprocess.run(command, stdin=subprocess.DEVNULL).returncode
+    def _run(self, command: list[str], sent: str = "") -> int:
+        status = subprocess.run(command, input=sent.encode()).returncode
         return FAILED if status == _SSH_FAILED else status
 
-    def _ssh(self, *python_arguments: str, flags: list[str] | None = None) -> list[str]:
-        remote = f". {_ENVIRONMENT} && exec python {shlex.join(python_arguments)}"
-        return ["ssh", *(flags or []), *self._login, remote]
+    def _ssh(self, module: str, *arguments: str | None, flags: Sequence[str] = ()) -> list[str]:
+        remote = f". {_ENVIRONMENT} && exec python -m {shlex.join([module, *filter(None, arguments)])}"
+        return ["ssh", *flags, *self._login, remote]
 
     @cached_property
     def _login(self) -> list[str]:
@@ -169,7 +180,4 @@ class Cluster:
 
 def _signature(config: dict[str, Any]) -> list[Any]:
     provider = config["provider"]
-    return [
-        config.get("cluster_name", "default"),
-        *(provider.get(key) for key in ("type", "region", "head_ip")),
-    ]
+    return [config.get("cluster_name", "default"), *(provider.get(key) for key in ("type", "region", "head_ip"))]

@@ -144,7 +144,8 @@ class OnRay(Executor):
         """In the background, so that other preparations overlap with it."""
         if self._local is None and joined_address() is None:
             # Ray Train frees a dead trial's workers through the dashboard, so several workers need it.
-            self._local = LocalRay(this_machine(), dashboard=self._run.workers > 1, log=self._log)
+            machine = this_machine()
+            self._local = LocalRay(machine.cpus, machine.gpus, dashboard=self._run.workers > 1, log=self._log)
             self.callback(self._local.stop)
 
     def _check_nodes(self, context: Context) -> None:

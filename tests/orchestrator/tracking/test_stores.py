@@ -5,7 +5,7 @@ import psutil
 import pytest
 from mlflow import MlflowClient
 
-from orchestrator.executors.submission import Submission
+from orchestrator.executors.cluster import Submission
 from orchestrator.tracking import mlflow_store
 from orchestrator.tracking.mlflow_store import MlflowStore
 from search_spaces.request import Request

@@ -1,16 +1,20 @@
-"""``peacock predict``: classes and calibrated probabilities from a bundle."""
+"""The commands that make or use a bundle without a sweep: ``calibrate``, ``export`` and ``predict``."""
 
 import argparse
 import csv
 import io
+import json
+import math
 import warnings
 import zipfile
 from pathlib import Path
+from shlex import quote
 from typing import Any
 
 import numpy as np
 
 from orchestrator.errors import DONE
+from orchestrator.store.folder import REPORT
 from orchestrator.store.outputs import check_writable, replace_file
 from orchestrator.terminal import say
 from search_spaces.documents import assignments, merged
@@ -18,10 +22,58 @@ from trainables.errors import InputError
 from trainables.shipping.deciding import COLUMNS, DECISIONS, Asked, Decisions, check, decide
 from trainables.shipping.from_files import predict_files
 from trainables.shipping.loading import load_contents
+from trainables.shipping.manifest import WEIGHTS
 from trainables.support.escaping import to_csv
 
 
-def run(args: argparse.Namespace) -> int:
+def calibrate(args: argparse.Namespace) -> int:
+    from orchestrator.api import calibrating  # slow to import
+
+    source: Path = args.source
+    out = args.out or Path(
+        f"{source.resolve().name}-recalibrated"
+        if source.is_dir()
+        else f"{Path(source.name.removesuffix('.gz')).stem}-calibrator"
+    )
+    with warnings.catch_warnings(action="ignore"):  # they are the result's notes
+        result = calibrating.calibrate(
+            source,
+            data=args.data,
+            positive=args.positive,
+            priors=args.priors,
+            calibrators=args.calibrators,
+            out=out,
+            set=args.set,
+            device=args.device,
+            trust_plugins=args.trust_plugins,
+        )
+    if args.json and result.warning:
+        say(f"Warning: {result.warning}")
+    for note in result.notes:
+        _note(note)
+    if args.json:
+        scores = {
+            name: {metric: value if math.isfinite(value) else None for metric, value in row.items()}
+            for name, row in result.scores.items()
+        }
+        said = {"warning": result.warning, "notes": result.notes} | ({"priors": result.priors} if result.priors else {})
+        print(json.dumps({"calibrators": scores, "chosen": result.chosen, "bundle": str(out), **said}))
+    else:
+        report = f"\nReport: {out / REPORT}" if result.scores else ""
+        example = "INPUT" if (out / WEIGHTS).exists() else f"new-scores{source.suffix or '.csv'}"
+        print(f"{result}{report}\nSaved in {out}. Next: peacock predict {quote(str(out))} {example}")
+    return DONE
+
+
+def export(args: argparse.Namespace) -> int:
+    from orchestrator.export.onnx_graph import export_onnx  # slow to import
+
+    written = export_onnx(load_contents(args.bundle, "cpu", args.trust_plugins), args.onnx)
+    print(f"Wrote {' and '.join(map(str, written))}. On onnxruntime it gives the bundle's probabilities.")
+    return DONE
+
+
+def predict(args: argparse.Namespace) -> int:
     contents = load_contents(args.bundle, args.device, args.trust_plugins)
     info = contents.manifest.inputs
     _check_output(args.out, args.inputs, bool(info and info.pixels))
