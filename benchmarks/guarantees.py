@@ -15,7 +15,7 @@ import pandas as pd
 from scipy.special import logsumexp
 
 import peacock
-from trainables.shipping.adjustment import frequencies_differ
+from trainables.calibrators.adjustment import frequencies_differ
 from trainables.shipping.decisions.drift import of_probabilities
 
 ROUNDS = 500

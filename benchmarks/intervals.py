@@ -23,14 +23,13 @@ from orchestrator.results import warnings as adequacy
 from orchestrator.results.comparisons import COMPARED, Comparisons
 from orchestrator.results.ranking import Candidate
 from orchestrator.results.ties import harm_margin
+from trainables.contest.choosing import is_clearly_worse, is_surely_worse
+from trainables.contest.warnings import mismatched
 from trainables.metrics.binary import Binary, Measure
 from trainables.metrics.bounds import FEWEST_GROUPS
-from trainables.metrics.evaluation import evaluate
+from trainables.metrics.evaluation import Outcomes, evaluate
 from trainables.metrics.groups import effective_groups
 from trainables.metrics.names import FLOOR
-from trainables.metrics.outcomes import Outcomes
-from trainables.shipping.class_order import mismatched
-from trainables.shipping.comparison import is_clearly_worse, is_surely_worse
 
 RUNS = 1000
 SEEDS = 3

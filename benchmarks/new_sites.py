@@ -14,9 +14,8 @@ from orchestrator.results.predictions import SavedPredictions
 from orchestrator.store.folder import BEST, SweepFolder
 from trainables import evaluate
 from trainables.calibrators.identity import Identity
+from trainables.contest.cross_validation import Evidence, assess_current, winner_of
 from trainables.metrics.names import shift_groups
-from trainables.shipping.comparison import assess_current, choose
-from trainables.shipping.evidence import Evidence
 from trainables.shipping.manifest import Manifest
 
 LABELS = 50
@@ -35,9 +34,8 @@ def main(sweep: Path) -> None:
         after = []
         for order in (torch.randperm(len(site.labels)) for _ in range(ROUNDS)):
             few, rest = site.rows(order[:FITTED]), site.rows(order[LABELS:])
-            chosen = choose(
-                assess_current(as_it_is, Identity(0), Evidence(as_it_is.classes, few, None, is_cross_fitted=True))
-            )
+            evidence = Evidence(as_it_is.classes, few, None, is_cross_fitted=True)
+            chosen = winner_of(assess_current(as_it_is.calibrator, Identity(0), as_it_is.adjustment, evidence))
             after.append(evaluate(chosen.applied(rest).logits, rest.labels, only="ece")["ece"])
         print(f"  {split}: ECE {evaluate(site.logits, site.labels)['ece']:.1%} before and {fmean(after):.1%} after")
 

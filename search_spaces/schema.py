@@ -161,6 +161,7 @@ class Schema(Strict):
     weighters: Names = ()
     calibrators: Annotated[Names, Flag("also fit these on every trial, such as dirichlet,vector", "A,B")] = ()
     auto_calibrators: bool = True
+    skip_calibrators: Names = ()
     options: dict[str, dict[str, Any]] = Field(default_factory=dict)
     seeds: Annotated[int, Flag("seeds for each method (default: {default})")] = Field(1, ge=1, le=FIRST_FINAL_SEED)
     finalists: Annotated[

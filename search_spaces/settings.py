@@ -37,10 +37,11 @@ class Settings(Schema):
         """Parse, then check every name against the registry. Plug-ins must be loaded first."""
         settings = cls.parse(values)
         tunable = {**Loss.registered(), **Weighter.registered(), **Calibrator.registered()}
+        calibrators = settings.calibrators + settings.final_calibrators + settings.skip_calibrators
         choices = [
             ("component", settings.components, [*Loss.registered(), POST_HOC_COMPONENT]),
             ("weighter", [settings.weighter, *settings.weighters], list(Weighter.registered())),
-            ("calibrator", settings.calibrators + settings.final_calibrators, list(Calibrator.registered())),
+            ("calibrator", calibrators, list(Calibrator.registered())),
             ("extra", settings.extras or (), [*Augmentation.registered(), EMA]),
             ("objective", settings.objective, list(METRICS)),
             ("section of options", list(settings.options), list(tunable)),

@@ -1,4 +1,4 @@
-"""``peacock.calibrate``."""
+"""``peacock.calibrate``: read the scores, divide their rows, hold a contest of calibrators, certify and ship."""
 
 import os
 import warnings
@@ -15,11 +15,12 @@ from orchestrator.api.calibration_result import CalibrationResult
 from orchestrator.api.in_memory import as_path
 from orchestrator.api.priors import Priors, with_priors
 from orchestrator.export import calibrator as export
-from orchestrator.export.held_out import guarantees_from, profile_of
 from orchestrator.terminal import say
 from search_spaces.documents import assignments, merged
 from search_spaces.settings import split_names
 from trainables.calibrators.base import Calibrator
+from trainables.contest.cross_validation import Entry, Evidence, assess, assess_current, calibrator_parts, winner_of
+from trainables.contest.warnings import caveats, harm
 from trainables.data.containers import as_pandas
 from trainables.data.layouts.labels import positive_index
 from trainables.data.layouts.listing import LayoutOptions
@@ -27,13 +28,9 @@ from trainables.data.layouts.paths import read_listing
 from trainables.data.layouts.sheet import TABLE_SUFFIXES
 from trainables.errors import InputError
 from trainables.shipping.bundle import Bundle
-from trainables.shipping.calibrated import CalibratedModel
-from trainables.shipping.comparison import Entry, assess, assess_current, calibrator_parts, choose
-from trainables.shipping.evidence import Evidence, from_arrays, from_file, from_table
+from trainables.shipping.labelled_scores import LabelledScores, from_arrays, from_file, from_table
 from trainables.shipping.loading import Contents, load_contents
-from trainables.shipping.manifest import Manifest
 from trainables.shipping.new_site import NewSite, read_site
-from trainables.shipping.remarks import harm, remarks
 from trainables.shipping.score_table import ScoreOptions, read_score_table
 
 _FEW_ROWS = 200
@@ -77,72 +74,63 @@ def calibrate(
     names = split_names(calibrators)
     earlier = load_contents(source, device, trust_plugins) if source and source.is_dir() else None
     if earlier and source and priors is not None:
-        contents, notes = with_priors(earlier, source, priors, data, layout)
-        if folder:
-            export.save(contents, source, folder)
-        return _announced(CalibrationResult(Bundle(contents), "priors", {}, tuple(notes), priors=_shares(contents)))
-    site = None
+        return _announced(_for_priors(earlier, source, priors, data, layout, folder))
+
+    given: NewSite | LabelledScores
     if earlier:
-        site = _site(earlier, data, LayoutOptions.parse(layout, "data"), names)
-        evidence = replace(site.evidence, positive=positive or site.evidence.positive)
-    elif (source and source.name.lower().endswith(TABLE_SUFFIXES)) or (
-        isinstance(as_pandas(labels), DataFrame) and not has_scores
-    ):
-        evidence = from_table(read_score_table(source or labels, ScoreOptions.parse(layout, "data")), positive)
-    elif source:
-        evidence = from_file(source, positive)
+        given = _read_site(earlier, data, layout, names, positive)
+    elif source or (isinstance(as_pandas(labels), DataFrame) and not has_scores):
+        given = _read_scores(source or labels, layout, positive).divided()
     else:
-        evidence = from_arrays(labels, logits, probabilities, features, classes, positive)
-    positive_index(evidence.positive, evidence.classes)
-    entries, notes = _compare(evidence, earlier, names, options)
-    chosen = choose(entries)
-    warning = harm(chosen, entries)
-    manifest = export.describe(chosen, earlier.manifest if earlier else None, source, warning)
-    contents = _contents(manifest, chosen, earlier, site)
-    result = CalibrationResult(
-        bundle=Bundle(contents),
+        given = from_arrays(labels, logits, probabilities, features, classes, positive).divided()
+    with _one_thread():
+        entries, skipped = _enter(given.evidence, earlier, names, options)
+        chosen = winner_of(entries)
+        warning = harm(chosen, entries)
+        contents = export.certified(chosen, given, earlier, source, warning)
+        result = _result(Bundle(contents), entries, chosen, skipped, warning)
+    if folder:
+        export.save(contents, source, folder, _page(folder, entries, chosen, result))
+    return _announced(result)
+
+
+def _for_priors(
+    earlier: Contents, source: Path, priors: Priors, data: Any, layout: Mapping[str, Any], folder: Path | None
+) -> CalibrationResult:
+    contents, notes = with_priors(earlier, source, priors, data, layout)
+    if folder:
+        export.save(contents, source, folder)
+    shares = dict(zip(contents.manifest.classes, contents.manifest.priors, strict=False))
+    return CalibrationResult(Bundle(contents), "priors", {}, tuple(notes), priors=shares)
+
+
+def _result(
+    bundle: Bundle, entries: Sequence[Entry], chosen: Entry, skipped: Sequence[str], warning: str | None
+) -> CalibrationResult:
+    evidence = chosen.evidence
+    return CalibrationResult(
+        bundle=bundle,
         chosen=chosen.name,
         scores={entry.name: {**entry.scores, "val_nll": float(entry.held_out_nll.mean())} for entry in entries},
-        notes=tuple(dict.fromkeys([*evidence.notes, *remarks(evidence, entries), *notes, *chosen.warnings])),
+        notes=tuple(dict.fromkeys([*evidence.notes, *caveats(evidence, entries), *skipped, *chosen.warnings])),
         warning=warning,
         fitted_rows=len(evidence.val.labels),
         test_rows=len(evidence.test.labels) if evidence.test else 0,
         is_cross_fitted=evidence.is_cross_fitted,
     )
-    if folder:
-        from orchestrator.report.calibrators import calibration_report  # slow to import
 
-        page = calibration_report(folder, evidence, entries, chosen, [*filter(None, [result.warning]), *result.notes])
-        export.save(contents, source, folder, page)
-    return _announced(result)
+
+def _page(folder: Path, entries: Sequence[Entry], chosen: Entry, result: CalibrationResult) -> bytes:
+    from orchestrator.report.calibrators import calibration_report  # slow to import
+
+    notes = [*filter(None, [result.warning]), *result.notes]
+    return calibration_report(folder, chosen.evidence, entries, chosen, notes)
 
 
 def _announced(result: CalibrationResult) -> CalibrationResult:
     for message in filter(None, (result.warning, *result.notes)):
         warnings.warn(message, stacklevel=3)
     return result
-
-
-def _shares(contents: Contents) -> dict[str, float]:
-    return dict(zip(contents.manifest.classes, contents.manifest.priors, strict=False))
-
-
-def _contents(manifest: Manifest, chosen: Entry, earlier: Contents | None, site: NewSite | None) -> Contents:
-    """The rows that certify it are from now on what it finds usual, with the others if they were drawn from those."""
-    test = chosen.evidence.test
-    module = CalibratedModel(earlier.module.classifier if earlier else None, chosen.calibrator, manifest).eval()
-    guarantees = guarantees_from(chosen.applied(test)) if test else None
-    if earlier is None or site is None:
-        return Contents(manifest, module, guarantees=guarantees, profile=profile_of(chosen.scored(), {}))
-    return replace(
-        earlier,
-        manifest=manifest,
-        module=module,
-        guarantees=guarantees,
-        familiarity=earlier.familiarity and earlier.familiarity.expecting(site.measures),
-        profile=profile_of(chosen.applied(site.usual), site.measures),
-        seen=site.seen,
-    )
 
 
 def _check_source(source: Path | None, changes_bundle: bool, has_scores: bool) -> None:
@@ -157,29 +145,41 @@ def _check_source(source: Path | None, changes_bundle: bool, has_scores: bool) -
         raise InputError("Give a file of scores alone, or a bundle's folder with --data PATH or --priors.")
 
 
-def _site(bundle: Contents, data: Any, layout: LayoutOptions, names: Sequence[str]) -> NewSite:
+def _read_scores(source: Path | DataFrame, layout: Mapping[str, Any], positive: str | None) -> LabelledScores:
+    if isinstance(source, Path) and not source.name.lower().endswith(TABLE_SUFFIXES):
+        return from_file(source, positive)
+    return from_table(read_score_table(source, ScoreOptions.parse(layout, "data")), positive)
+
+
+def _read_site(
+    bundle: Contents, data: Any, layout: Mapping[str, Any], names: Sequence[str], positive: str | None
+) -> NewSite:
     if bundle.preprocess is None:
         raise InputError("This bundle holds no network to run on --data. Give a file of the model's scores alone.")
-    layout = bundle.preprocess.layout(layout)
-    listing = read_listing(as_path(data, "data", layout.raw_arrays), layout)
+    options = bundle.preprocess.layout(LayoutOptions.parse(layout, "data"))
+    listing = read_listing(as_path(data, "data", options.raw_arrays), options)
     with_features = any(Calibrator.named(name).needs_features for name in (*names, bundle.manifest.calibrator.name))
-    return read_site(bundle, listing, with_features)
+    site = read_site(bundle, listing, with_features)
+    return replace(site, evidence=replace(site.evidence, positive=positive or site.evidence.positive))
 
 
-def _compare(
+def _enter(
     evidence: Evidence, earlier: Contents | None, names: Sequence[str], options: Mapping[str, Any]
 ) -> tuple[list[Entry], list[str]]:
-    """Simplest first, which for a bundle means its own calibrator."""
+    """Simplest first, which for a bundle means its own calibrator; and a note on any that are left out."""
+    positive_index(evidence.positive, evidence.classes)  # a wrong name is refused before any fit
     rows, classes = evidence.val.logits.shape
     if earlier and rows < _FEW_ROWS:
         names = names or ["temperature"]
     parts, too_slow = calibrator_parts(names, options, evidence.val)
-    entries = assess_current(earlier.manifest, earlier.module.calibrator, evidence) if earlier else []
-    with _one_thread():
-        for number, part in enumerate(parts, 1):
-            if rows * classes >= _QUIET_VALUES:
-                say(f"Fitting {part.name} ({number} of {len(parts)}) on {rows:,} rows of {classes:,} classes.")
-            entries.append(assess(part, evidence))
+    entries = []
+    if earlier:
+        manifest = earlier.manifest
+        entries = assess_current(manifest.calibrator, earlier.module.calibrator, manifest.adjustment, evidence)
+    for number, part in enumerate(parts, 1):
+        if rows * classes >= _QUIET_VALUES:
+            say(f"Fitting {part.name} ({number} of {len(parts)}) on {rows:,} rows of {classes:,} classes.")
+        entries.append(assess(part, evidence))
     skipped = f"At this size, {', '.join(too_slow)} would be slow. To try one, name it in --calibrators."
     return entries, [skipped] if too_slow else []
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.export.calibrator import origin_after
+from trainables.calibrators.adjustment import Adjustment, estimate_priors, frequencies_differ, separation
 from trainables.data.layouts.labels import class_indices
 from trainables.errors import InputError, unknown
-from trainables.shipping.adjustment import Adjustment, estimate_priors, frequencies_differ, separation
 from trainables.shipping.calibrated import CalibratedModel
 from trainables.shipping.deciding import what_drifted
 from trainables.shipping.decisions.drift import of_probabilities

@@ -9,11 +9,11 @@ from orchestrator.report.page import render
 from orchestrator.report.table import Cell, Figure, Table
 from orchestrator.report.two_classes import two_classes_section
 from trainables.calibrators.predictions import Predictions
+from trainables.contest.cross_validation import Entry, Evidence
 from trainables.data.layouts.labels import positive_index
-from trainables.metrics.evaluation import BINS, Bins, equal_width_edges, score_logits, top_label
+from trainables.metrics.bins import BINS, Bins, equal_width_edges, top_label
+from trainables.metrics.evaluation import score_logits
 from trainables.metrics.names import FLOOR
-from trainables.shipping.comparison import Entry
-from trainables.shipping.evidence import Evidence
 from trainables.support.wording import listed
 
 _MIN_BIN = 10

@@ -5,8 +5,8 @@ from torch import Tensor
 
 from orchestrator.results.predictions import SavedPredictions
 from orchestrator.results.ranking import Candidate
-from trainables.metrics.evaluation import BINS, Bins, equal_width_edges
-from trainables.metrics.outcomes import Outcomes
+from trainables.metrics.bins import BINS, Bins, equal_width_edges
+from trainables.metrics.evaluation import Outcomes
 
 _EDGES = equal_width_edges(BINS)
 

@@ -6,7 +6,7 @@ from sklearn.metrics import f1_score, jaccard_score
 from orchestrator.results.predictions import SavedPredictions
 from orchestrator.store.records import Record
 from trainables.data.info import DataInfo
-from trainables.metrics.evaluation import BINS, Bins, equal_width_edges
+from trainables.metrics.bins import BINS, Bins, equal_width_edges
 
 _MEAN_IOU = "mean IoU"
 

@@ -15,8 +15,11 @@ from orchestrator.results.predictions import SavedPredictions
 from orchestrator.results.ranking import Candidate
 from orchestrator.store.records import Record
 from trainables.calibrators.base import Calibrator
-from trainables.contest.bootstrap import NEED_LOGITS, Resampled, Resampling
+from trainables.contest.bootstrap import Resampling
+from trainables.contest.comparing import _chance_ece
 from trainables.metrics.bounds import FEWEST_GROUPS, Estimate
+from trainables.metrics.evaluation import Scorer
+from trainables.metrics.names import NEED_LOGITS
 
 COMPARED = ("accuracy", "ece", "nll")
 _LARGEST_VALUES = {"nll": math.inf, "brier": 2}
@@ -159,16 +162,23 @@ class Comparisons:
                 scores = torch.tensor(
                     [[record.scores(calibrator)[name][m]] for m in self._metrics], dtype=torch.float64
                 )
-                splits.append(weight * torch.cat([scores, torch.stack(list(map(resampled.metric, self._metrics)))], 1))
+                splits.append(weight * torch.cat([scores, torch.stack(list(map(resampled.score, self._metrics)))], 1))
                 if "ece" in self._metrics:
-                    self._chance_ece[record.key, calibrator] += weight * resampled.chance_ece(self.resampling.effective)
+                    self._chance_ece[record.key, calibrator] += weight * _chance_ece(
+                        resampled.shares_of_ece, self.resampling.effective
+                    )
             self._known[record.key, calibrator] = torch.stack(splits).sum(0)
         return self._known[record.key, calibrator]
 
-    def _resampled(self, record: Record, calibrator: str, split: str) -> Resampled:
+    def _resampled(self, record: Record, calibrator: str, split: str) -> Scorer:
         if NEED_LOGITS.isdisjoint(self._metrics):
-            return self.resampling.of_outcomes(split, self._saved.outcomes(record, calibrator, split))
-        return self.resampling.of(split, self._saved.logits(record, calibrator, split), self._saved.labels[split])
+            return Scorer(self._saved.outcomes(record, calibrator, split), self.resampling.weights[split])
+        return Scorer.of(
+            self._saved.logits(record, calibrator, split),
+            self._saved.labels[split],
+            self._metrics,
+            self.resampling.weights[split],
+        )
 
 
 def ensemble_by_seed(score: Tensor, luck: Tensor, seeds: int) -> Tensor:

@@ -20,8 +20,8 @@ from orchestrator.store.retention import brief_splits
 from trainables.calibrators.base import Calibrator
 from trainables.calibrators.predictions import Predictions
 from trainables.errors import InputError
+from trainables.metrics.evaluation import Outcomes
 from trainables.metrics.names import shift_groups
-from trainables.metrics.outcomes import Outcomes
 from trainables.support.tensor_files import from_bytes
 
 _CACHED_BYTES = 1 << 30

@@ -32,8 +32,7 @@ from trainables.data.base import Split
 from trainables.data.cache import load_data
 from trainables.learners.training.trainer import Trainer
 from trainables.learners.trial import TrialSpec
-from trainables.metrics.evaluation import evaluate
-from trainables.metrics.outcomes import Outcomes
+from trainables.metrics.evaluation import Outcomes, evaluate
 from trainables.parts.part import Part
 from trainables.support.hardware import worker_device
 from trainables.support.wording import counted

@@ -20,7 +20,7 @@ from search_spaces.request import Request
 from search_spaces.settings import Settings
 from search_spaces.studies import Study, study_named
 from trainables.augmentations.base import Augmentation
-from trainables.calibrators.base import Calibrator
+from trainables.calibrators.fitting import unasked_calibrators
 from trainables.contest.objective import Objective
 from trainables.data.base import Data
 from trainables.data.cache import load_data
@@ -74,7 +74,7 @@ class Launch:
         return extras_for(self.settings, self.data.info) if self.study.seeks_best else ()
 
     def calibrators(self, stage: Stage) -> tuple[Part, ...]:
-        unasked = unasked_calibrators(self.settings, self.setup, stage)
+        unasked = _unasked(self.settings, self.setup, stage)
         return tuple(map(self.setup.revised, self.settings.calibrator_parts(stage, unasked)))
 
     def changed(self, changes: Mapping[str, Any], *, for_good: bool) -> "Launch":
@@ -176,17 +176,14 @@ def extras_for(settings: Settings, data: DataInfo) -> tuple[str, ...]:
     return (*(Augmentation.registered() if augments else ()), *([] if settings.training.ema else [EMA]))
 
 
-def unasked_calibrators(settings: Settings, setup: Setup, stage: Stage) -> list[str]:
-    if not settings.auto_calibrators:
-        return []
+def _unasked(settings: Settings, setup: Setup, stage: Stage) -> list[str]:
     data = setup.data
-    wanted = ["every trial"]
-    if stage == "final":
-        wanted += ["finalists", "real shift"] if settings.data.get("val_shift") else ["finalists"]
-
-    def is_possible(kind: type[Calibrator]) -> bool:
-        has_data = set(kind.fitted_on) <= set(data.sizes) and kind.suits(data.rows("calib"), len(data.classes))
-        return has_data and not (kind.needs_features and setup.anatomy.head is None)
-
-    kinds = sorted(Calibrator.registered().values(), key=lambda kind: kind.complexity)
-    return [kind.name for kind in kinds if kind.tried_on in wanted and is_possible(kind)]
+    names = unasked_calibrators(
+        "finalists" if stage == "final" else "every trial",
+        data.rows("calib"),
+        len(data.classes),
+        data.sizes,
+        has_features=setup.anatomy.head is not None,
+        has_real_shift=bool(settings.data.get("val_shift")),
+    )
+    return [name for name in names if settings.auto_calibrators and name not in settings.skip_calibrators]

@@ -15,7 +15,7 @@ from torch.nn.functional import cross_entropy, softplus
 from trainables.calibrators.base import Calibrator
 from trainables.calibrators.temperature import solve_temperature
 from trainables.errors import InputError
-from trainables.metrics.evaluation import checked
+from trainables.metrics.checks import checked
 from trainables.networks.output_layer import last_linear
 from trainables.parts.registry import register
 

@@ -1,7 +1,7 @@
 """The interface of a post-hoc calibrator."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, get_args
 
 import numpy as np
 import torch
@@ -11,6 +11,9 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 from trainables.calibrators.predictions import Predictions
 from trainables.parts.registry import Method
 
+Occasion = Literal["every trial", "finalists", "one model"]
+OCCASIONS: tuple[Occasion, ...] = get_args(Occasion)
+"""A sweep's stages, and then ``calibrate``. Each has fewer models than the last, and so time for slower fits."""
 _LBFGS = {"maxiter": 200, "ftol": 1e-8}
 
 
@@ -26,10 +29,10 @@ class Calibrator(Method, nn.Module):
     """Whether ``fit`` and ``forward`` get the features that enter the model's head."""
     fitted_on: ClassVar[tuple[str, ...]] = ("calib",)
     """The splits whose predictions ``fit`` gets in a sweep. None that chooses or reports may be among them."""
-    tried_on: ClassVar[Literal["every trial", "finalists", "real shift"] | None] = None
-    """Where a sweep fits it unasked, if it ``suits`` and the data and the network have what it needs.
-
-    ``real shift`` is the finalists, given another site's data."""
+    tried_on: ClassVar[Occasion] = "one model"
+    """The first of ``OCCASIONS`` on which it is fitted unasked, if it ``suits`` and the data has what it needs."""
+    needs_real_shift: ClassVar[bool] = False
+    """Whether it is fitted unasked only on another site's data, and not on corrupted copies."""
     learns: ClassVar[bool] = True
     keeps_predictions: ClassVar[bool] = False
     """Whether the likeliest class never changes. If it can, every class must be among the rows that fit it."""
@@ -80,14 +83,11 @@ def minimise(module: nn.Module, objective: Callable[[], Tensor]) -> None:
         vector_to_parameters(start.new_tensor(point), parameters)
         with torch.enable_grad():
             value = objective()
-        return float(value.detach()), parameters_to_vector(
-            torch.autograd.grad(value, parameters)
-        ).double().cpu().numpy()
+        gradient = parameters_to_vector(torch.autograd.grad(value, parameters))
+        return float(value.detach()), gradient.double().cpu().numpy()
 
     with threadpool_limits(1, "blas"):  # its steps are tiny, and waiting threads would take the cores from PyTorch
         found = minimize(value_and_gradient, start.double().cpu().numpy(), method="L-BFGS-B", jac=True, options=_LBFGS)
-    with torch.no_grad():
-        for parameter, values in zip(
-            parameters, start.new_tensor(found.x).split([p.numel() for p in parameters]), strict=True
-        ):
-            parameter.data = values.view_as(parameter).clone()  # its own memory, as safetensors needs
+    fitted = start.new_tensor(found.x).split([parameter.numel() for parameter in parameters])
+    for parameter, values in zip(parameters, fitted, strict=True):
+        parameter.data = values.view_as(parameter).clone()  # its own memory, as safetensors needs

@@ -18,6 +18,8 @@ _ISOTONIC_ROWS = 500
 
 
 class _TwoClasses(Calibrator):
+    tried_on = "finalists"
+
     def __init__(self, classes: int, features: int = 0, **options: Any) -> None:
         super().__init__(classes, features, **options)
         if classes != 2:

@@ -1,14 +1,38 @@
-"""From a calibrator's name and options to a fitted one."""
+"""Which calibrators to try, fitting one, and why one that fits well can still do harm on the next data."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 import torch
 
-from trainables.calibrators.base import Calibrator
+from trainables.calibrators.base import OCCASIONS, Calibrator, Occasion
 from trainables.calibrators.predictions import Predictions
 from trainables.parts.part import Part
 from trainables.support.seeding import seeded
+from trainables.support.wording import counted, listed
+
+
+def unasked_calibrators(
+    occasion: Occasion,
+    rows: int,
+    classes: int,
+    splits: Collection[str] = ("calib",),
+    has_features: bool = False,
+    has_real_shift: bool = False,
+) -> list[str]:
+    """Those that are worth fitting on this many ``rows``, simplest first."""
+
+    def is_worth_trying(kind: type[Calibrator]) -> bool:
+        return (
+            OCCASIONS.index(kind.tried_on) <= OCCASIONS.index(occasion)
+            and set(kind.fitted_on) <= set(splits)
+            and (has_features or not kind.needs_features)
+            and (has_real_shift or not kind.needs_real_shift)
+            and kind.suits(rows, classes)
+        )
+
+    kinds = sorted(Calibrator.registered().values(), key=lambda kind: kind.complexity)
+    return [kind.name for kind in kinds if is_worth_trying(kind)]
 
 
 def needs_features(parts: Iterable[Part]) -> bool:
@@ -30,3 +54,23 @@ def fit_calibrator(part: Part, splits: Sequence[Predictions], seed: int, device:
         else:
             calibrator.fit_splits([replace(split, features=None) for split in splits])
     return calibrator.eval()
+
+
+def absent_classes(evidence: Predictions, classes: Sequence[str]) -> list[str]:
+    counts = evidence.labels.bincount(minlength=len(classes)).tolist()
+    return [name for name, count in zip(classes, counts, strict=True) if not count]
+
+
+def doubt(kind: type[Calibrator], evidence: Predictions, classes: Sequence[str]) -> str | None:
+    """The reason that a calibrator fitted on these predictions must not be chosen, if there is one."""
+    if not kind.learns:
+        return None
+    absent = absent_classes(evidence, classes)
+    if len(absent) == len(classes) - 1:
+        return "the calibration examples are all of one class"
+    if absent and not kind.keeps_predictions:
+        return f"it could learn never to predict {listed(absent)}, of which there is no calibration example"
+    if (evidence.logits.argmax(1) == evidence.labels).all():
+        examples = counted(len(evidence.labels), "calibration example")
+        return f"the model is right on all {examples}, so a fit would make it certain of everything"
+    return None

@@ -36,7 +36,8 @@ class InputTemperature(Calibrator):
     name = "input-temperature"
     needs_features = True
     fitted_on = ("calib", "calib_shift")
-    tried_on = "real shift"
+    tried_on = "finalists"
+    needs_real_shift = True
     keeps_predictions = True
     complexity = 3
 

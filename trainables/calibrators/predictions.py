@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from trainables.data.splitting import Folds
 from trainables.support.seeding import generator
 
 
@@ -40,12 +41,9 @@ class Predictions:
         return self._mapped(lambda column: column.to(device))
 
     def halves(self) -> tuple[Tensor, Tensor]:
-        """Row numbers, in a random order and with each group whole."""
-        distinct, members = self.sources.unique(return_inverse=True)
-        places = torch.randperm(len(distinct), generator=generator("halves")).argsort()[members]
-        order = places.argsort(stable=True)
-        first = int((places < (len(distinct) + 1) // 2).sum())
-        return order[:first], order[first:]
+        """Row numbers. Each group stays whole, so with only one the second half is empty."""
+        folds = Folds.deal(self.labels, self.sources, 2, generator("halves"))
+        return folds.rows(0), folds.rows(1)
 
     def _mapped(self, change: Callable[[Tensor], Tensor]) -> "Predictions":
         return replace(self, **{name: change(column) for name, column in vars(self).items() if column is not None})

@@ -14,8 +14,8 @@ from torch import Tensor, nn
 
 from trainables.calibrators.base import Calibrator
 from trainables.calibrators.predictions import Predictions
-from trainables.metrics.evaluation import checked, evaluate
-from trainables.metrics.probabilities import look_like_probabilities, refuse_probabilities
+from trainables.metrics.checks import checked, look_like_probabilities, refuse_probabilities
+from trainables.metrics.evaluation import evaluate
 from trainables.parts.registry import register
 
 _LOWEST = 0.01
@@ -31,6 +31,7 @@ class TemperatureScaling(Calibrator):
     """
 
     name = "temperature"
+    tried_on = "every trial"
     keeps_predictions = True
     complexity = 1
 
@@ -105,3 +106,15 @@ def _cause(bound: float, logits: Tensor, labels: Tensor) -> str:
     if bound == _HIGHEST:
         return "the calibration predictions are no better than chance, or far too confident."
     return "the logits are very close together. Check that they are the model's raw outputs."
+
+
+@register
+class ShiftTemperature(TemperatureScaling):
+    """One temperature, fitted on clean and shifted examples together (Tomani et al., 2021, arXiv:2012.10988).
+
+    Data that can choose a candidate can also fit one, so every trial gets this, the baseline included.
+    """
+
+    name = "shift-temperature"
+    fitted_on = ("calib", "calib_shift")
+    complexity = 2

@@ -8,12 +8,10 @@ import torch
 from torch import Tensor
 
 from trainables.calibrators.base import Calibrator
-from trainables.calibrators.doubts import doubt
-from trainables.calibrators.fitting import fit_calibrator
+from trainables.calibrators.fitting import doubt, fit_calibrator
 from trainables.calibrators.predictions import Predictions
-from trainables.metrics.evaluation import score_logits
+from trainables.metrics.evaluation import Outcomes, score_logits
 from trainables.metrics.names import Scores
-from trainables.metrics.outcomes import Outcomes
 from trainables.parts.part import Part
 from trainables.support.hardware import is_gpu_fault
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from trainables.errors import InputError
 from trainables.losses.focal import FocalFamily
-from trainables.metrics.evaluation import Bins, equal_mass_edges, equal_width_edges, top_label
+from trainables.metrics.bins import Bins, equal_mass_edges, equal_width_edges, top_label
 from trainables.parts.options import Range
 from trainables.parts.registry import register
 

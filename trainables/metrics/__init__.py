@@ -1,1 +1,1 @@
-"""Accuracy and calibration errors. ``names`` can be imported without PyTorch."""
+"""Accuracy and calibration errors. ``names`` and ``groups`` can be imported without PyTorch."""

@@ -4,11 +4,15 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
 from scipy.special import expit
 from torch import Tensor
 
+from trainables.metrics.bins import BINS
 from trainables.metrics.bounds import Bounds, Estimate, chance_excess
+from trainables.metrics.weights import deal_lots
+from trainables.support.seeding import generator
 
 THRESHOLDS = np.arange(1, 100) / 100
 SCORES = ("auroc", "average_precision", "positive_ece", "intercept", "slope")
@@ -16,9 +20,6 @@ _ODDS = THRESHOLDS / (1 - THRESHOLDS)
 _CELLS = len(THRESHOLDS) + 1
 _LARGEST_LOG_ODDS = 30
 _NEWTON_STEPS = 50
-_BINS = 15
-_MOST_LOTS = 1000
-"""More groups than this are dealt into lots at random, which keeps the variance and bounds the work."""
 _FEWEST_NEARBY = 3
 
 
@@ -52,8 +53,8 @@ class Binary:
         self._probabilities = expit(log_odds)
         self._ranks = np.unique(-log_odds, return_inverse=True)[1]
         self._cells = np.searchsorted(THRESHOLDS, self._probabilities, "right")
-        distinct, members = np.unique(np.arange(len(log_odds)) if groups is None else groups, return_inverse=True)
-        self._lots = (np.random.default_rng(0).permutation(len(distinct)) % _MOST_LOTS)[members]
+        sources = torch.arange(len(log_odds)) if groups is None else torch.as_tensor(groups)
+        self._lots = deal_lots(sources, generator("lots")).numpy()
         self._sizes = np.bincount(self._lots)[:, None]
 
     @classmethod
@@ -89,11 +90,11 @@ class Binary:
     @np.errstate(all="ignore")
     def positive_ece(self) -> Measure:
         """The interval is for the ECE on endless data, so it reaches down by what chance adds."""
-        bins = (self._probabilities * _BINS).astype(int).clip(max=_BINS - 1)
+        bins = (self._probabilities * BINS).astype(int).clip(max=BINS - 1)
         residuals = self._probabilities - self._positive
-        sums = self._by_lot(residuals, bins, _BINS)
+        sums = self._by_lot(residuals, bins, BINS)
         spreads = residuals**2, self._probabilities * (1 - self._probabilities)
-        seen, expected = (np.bincount(bins, own, _BINS) for own in spreads)  # a few rows may all agree
+        seen, expected = (np.bincount(bins, own, BINS) for own in spreads)  # a few rows may all agree
         gaps = Estimate.mean(sums, self._sizes, np.maximum(seen, expected))
         ece = Estimate.mean(sums @ np.sign(gaps.value), self._sizes[:, 0], residuals @ residuals)
         low, high = ece.bounds(0, 1)

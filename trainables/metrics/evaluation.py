@@ -1,86 +1,27 @@
-"""Accuracy and calibration errors, computed in float64 over a whole split."""
+"""Accuracy and calibration errors, computed in float64 over a whole split.
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+Each metric is written once, as a function of weighted means over the rows. A bootstrap draw is one set of weights.
+"""
+
+from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from trainables.errors import InputError, unknown
+from trainables.errors import unknown
+from trainables.metrics.bins import BINS, Bins, equal_mass_edges, equal_width_edges
+from trainables.metrics.checks import checked, checked_groups, refuse_probabilities
 from trainables.metrics.groups import design_effects
-from trainables.metrics.names import FLOOR, METRICS
-from trainables.metrics.probabilities import refuse_probabilities
+from trainables.metrics.names import FLOOR, METRICS, NEED_LOGITS
 from trainables.metrics.smooth import GRID, smooth_ece
+from trainables.metrics.weights import Weights
 
-BINS = 15
 _CHUNK_VALUES = 1 << 17
-
-
-@dataclass(frozen=True)
-class Bins:
-    """Per bin: how many scores fell in it, their mean, and their mean outcome. Empty bins hold 0."""
-
-    count: Tensor
-    confidence: Tensor
-    accuracy: Tensor
-
-    @classmethod
-    def of(cls, scores: Tensor, outcomes: Tensor, edges: Tensor, include_lowest: bool = True) -> "Bins":
-        """Bin b is ``(edges[b], edges[b+1]]``; with ``include_lowest`` bin 0 also holds ``edges[0]``."""
-        if not include_lowest:
-            above = scores > edges[0]
-            scores = scores[above]
-            outcomes = outcomes[above]
-        index = torch.bucketize(scores, edges[1:-1])
-        size = len(edges) - 1
-        count = index.bincount(minlength=size)
-        return cls(
-            count,
-            index.bincount(scores, size) / count.clamp(min=1),
-            index.bincount(outcomes, size) / count.clamp(min=1),
-        )
-
-    @property
-    def gap(self) -> Tensor:
-        return self.confidence - self.accuracy
-
-    def total(self, values: Tensor) -> float:
-        return float((self.count * values).sum())
-
-    def chance_gap(self, design_effect: Tensor | float = 1) -> Tensor:
-        """The mean size of ``gap`` under perfect calibration, by de Moivre's formula for a binomial count.
-
-        As many rows as ``design_effect`` count as one.
-        """
-        n = (self.count.double() / design_effect).clamp(min=1)
-        p = self.confidence.clamp(1e-15, 1 - 1e-15)
-        k = (n * p).floor() + 1
-        log_choose = (n + 1).lgamma() - (k + 1).lgamma() - (n - k + 1).lgamma()
-        return 2 * k / n * (log_choose + k * p.log() + (n - k + 1) * (-p).log1p()).exp()
-
-
-def equal_width_edges(bins: int) -> Tensor:
-    return torch.arange(bins + 1, dtype=torch.float64) / bins
-
-
-def equal_mass_edges(ordered: Tensor, bins: int) -> Tensor:
-    """Edges that interpolate the sorted scores at positions ``b * N / bins``."""
-    position = (torch.arange(bins + 1) * len(ordered)).clamp(max=(len(ordered) - 1) * bins)
-    below = position // bins
-    above = (below + 1).clamp(max=len(ordered) - 1)
-    return ordered[below] + (ordered[above] - ordered[below]) * (position % bins).double() / bins
-
-
-def grid_cell(confidence: Tensor) -> Tensor:
-    return (confidence * GRID).long().clamp(max=GRID - 1)
-
-
-def top_label(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    """Each row's confidence, and 1 where its prediction is right."""
-    return logits.double().softmax(1).amax(1), (logits.argmax(1) == labels).double()
+_KSE_STEPS = 200
 
 
 def evaluate(
@@ -105,140 +46,193 @@ def evaluate(
         raise unknown("metric", name, [*METRICS, FLOOR])
     z, y = checked(logits, labels)
     refuse_probabilities(z)
-    return _Scorer(z, y, _checked_groups(groups, len(y)), bins, include_lowest, names).scores()
+    return _scores(z, y, groups, names, bins, include_lowest)
 
 
 def score_logits(logits: Tensor, labels: Tensor, groups: Tensor | None = None) -> dict[str, float]:
     """``evaluate`` for a network's own outputs, which are its logits even if they look like probabilities."""
-    z, y = checked(logits, labels)
-    return _Scorer(z, y, _checked_groups(groups, len(y)), BINS, True, (*METRICS, FLOOR)).scores()
+    return _scores(*checked(logits, labels), groups, (*METRICS, FLOOR), BINS, True)
 
 
-class _Scorer:
-    """One pass over the logits, in chunks that fit the processor's cache, and then a method for each score."""
+def _scores(
+    logits: Tensor,
+    labels: Tensor,
+    groups: Tensor | ArrayLike | None,
+    names: Collection[str],
+    bins: int,
+    include_lowest: bool,
+) -> dict[str, float]:
+    members = checked_groups(groups, len(labels))
+    scorer = Scorer.of(logits, labels, names, bins=bins, include_lowest=include_lowest)
+    return {name: scorer.ece_floor(members) if name == FLOOR else float(scorer.score(name)) for name in names}
 
-    def __init__(
-        self,
-        logits: Tensor,
-        labels: Tensor,
-        groups: np.ndarray | None,
-        bins: int,
-        include_lowest: bool,
-        names: Sequence[str],
-    ) -> None:
-        self._names = names
-        self._n, classes = logits.shape
-        self._groups = groups
-        self._bins = bins
-        self._include_lowest = include_lowest
-        self._edges = equal_width_edges(bins)
-        self._class_gaps = torch.zeros(classes, bins, dtype=torch.float64)
-        self._confidence, self._correct = torch.empty(2, self._n, dtype=torch.float64)
-        self._nll = self._brier = 0.0
-        step = max(1, _CHUNK_VALUES // classes)
-        for rows in (slice(start, start + step) for start in range(0, self._n, step)):
-            chunk = logits[rows].to(torch.float64, copy=True)
+
+class Outcomes(NamedTuple):
+    """What most metrics need of each prediction: three numbers, however many classes there are."""
+
+    confidence: Tensor
+    correct: Tensor
+    nll: Tensor
+
+    @classmethod
+    def of(cls, logits: Tensor, labels: Tensor, also: Callable[[slice, Tensor], None] | None = None) -> Self:
+        """One pass, in chunks that fit the processor's cache. ``also`` gets each chunk's rows and probabilities."""
+        confidence, correct, nll = torch.empty(3, len(labels), dtype=torch.float64)
+        step = max(1, _CHUNK_VALUES // logits.shape[1])
+        for rows in (slice(start, start + step) for start in range(0, len(labels), step)):
+            chunk = logits[rows].detach().to(torch.float64, copy=True, memory_format=torch.contiguous_format)
             truth = labels[rows, None]
             # With few classes, PyTorch's own argmax and log_softmax take several times as long as this.
             predicted = torch.from_numpy(chunk.numpy().argmax(1, keepdims=True))
             true_logit = chunk.sub_(chunk.gather(1, predicted)).gather(1, truth)
             total = chunk.exp_().sum(1, keepdim=True)
-            self._nll += float((total.log() - true_logit).sum())
-            self._confidence[rows] = 1 / total[:, 0]
-            self._correct[rows] = (predicted == truth)[:, 0]
-            if "sce" in names or "brier" in names:
-                self._add_by_class(chunk.div_(total), truth)
+            confidence[rows] = 1 / total[:, 0]
+            correct[rows] = (predicted == truth)[:, 0]
+            nll[rows] = (total.log() - true_logit)[:, 0]
+            if also:
+                also(rows, chunk.div_(total))
+        return cls(confidence, correct, nll)
 
-    def scores(self) -> dict[str, float]:
-        return {name: float(getattr(self, name)()) for name in self._names}
+
+class _ClassErrors:
+    """Gathers what the Brier score and the classwise ECE need of every class's probability."""
+
+    def __init__(self, labels: Tensor, classes: int, weights: Weights, bins: int) -> None:
+        self._labels = labels
+        self._weights = weights
+        self._edges = equal_width_edges(bins)[1:-1]
+        self.squares = torch.empty(len(labels), dtype=torch.float64)
+        self.sums = torch.zeros(weights.lots, classes, bins, dtype=torch.float64)
+
+    def add(self, rows: slice, probs: Tensor) -> None:
+        """Few values of a row can lie above the first bin, so only those are looked up."""
+        _, classes, bins = self.sums.shape
+        flat = probs.view(-1)
+        high = torch.from_numpy(np.flatnonzero(flat.numpy() > float(self._edges[0] if bins > 1 else 1)))
+        cells = high % classes * bins + torch.bucketize(flat[high], self._edges)
+        truth = self._labels[rows, None]
+        errors = probs.scatter_add_(1, truth, probs.new_full(truth.shape, -1))
+        self.squares[rows] = torch.from_numpy(np.einsum("ij,ij->i", errors.numpy(), errors.numpy()))
+        high_errors = flat[high]
+        flat[high] = 0
+        if (lot_of_row := self._weights.lot_of_row) is None:
+            self.sums[0, :, 0] += errors.sum(0)
+        else:
+            self.sums[:, :, 0].index_add_(0, lot_of_row[rows], errors)
+            cells += lot_of_row[rows][high // classes] * classes * bins
+        self.sums.view(-1).index_add_(0, cells, high_errors)
+
+
+class Scorer:
+    """One model's metrics. Each has a value for every draw of the ``weights``, which by default count each row once.
+
+    Equal-mass bins and the smooth ECE's bandwidth are those of all the rows, in every draw.
+    """
+
+    def __init__(
+        self,
+        outcomes: Outcomes,
+        weights: Weights | None = None,
+        bins: int = BINS,
+        include_lowest: bool = True,
+        by_class: _ClassErrors | None = None,
+    ) -> None:
+        self._confidence, self._correct, self._nll = outcomes
+        self._residual = self._confidence - self._correct
+        self._weights = weights or Weights.once(len(self._nll))
+        self._bins = bins
+        self._include_lowest = include_lowest
+        self._by_class = by_class
+
+    @classmethod
+    def of(
+        cls,
+        logits: Tensor,
+        labels: Tensor,
+        metrics: Collection[str] = METRICS,
+        weights: Weights | None = None,
+        bins: int = BINS,
+        include_lowest: bool = True,
+    ) -> Self:
+        """Only this can give the metrics in ``NEED_LOGITS``, and only those among ``metrics``."""
+        weights = weights or Weights.once(len(labels))
+        by_class = None if NEED_LOGITS.isdisjoint(metrics) else _ClassErrors(labels, logits.shape[1], weights, bins)
+        outcomes = Outcomes.of(logits, labels, by_class.add if by_class else None)
+        return cls(outcomes, weights, bins, include_lowest, by_class)
+
+    def score(self, metric: str) -> Tensor:
+        return getattr(self, metric)()
 
     def accuracy(self) -> Tensor:
-        return self._correct.mean()
+        return self._weights.mean(self._correct)
 
-    def nll(self) -> float:
-        return self._nll / self._n
+    def nll(self) -> Tensor:
+        return self._weights.mean(self._nll)
 
-    def brier(self) -> float:
-        return self._brier / self._n
+    def brier(self) -> Tensor:
+        assert self._by_class is not None
+        return self._weights.mean(self._by_class.squares)
 
-    def ece(self) -> float:
-        return self._width.total(self._width.gap.abs()) / self._n
+    def ece(self) -> Tensor:
+        return self.shares_of_ece.abs().sum(1)
 
-    def adaece(self) -> float:
-        edges = equal_mass_edges(self._sorted[0], self._bins)
-        mass = Bins.of(self._confidence, self._correct, edges, self._include_lowest)
-        return mass.total(mass.gap.abs()) / self._n
+    def adaece(self) -> Tensor:
+        residual = self._residual if self._include_lowest else self._residual * (self._confidence > self._sorted[0])
+        return self._weights.shares(residual, self._quantile(self._bins), self._bins).abs().sum(1)
 
     def sce(self) -> Tensor:
-        return self._class_gaps.abs().sum(1).mean() / self._n
+        return self.class_errors().mean(1)
 
-    def oe(self) -> float:
-        return self._width.total(self._width.confidence * self._width.gap.relu()) / self._n
+    def oe(self) -> Tensor:
+        return (self._weights.shares(self._confidence, self._bin, self._bins) * self._gaps.relu()).sum(1)
 
     def mce(self) -> Tensor:
-        return self._width.gap.abs().max()
+        return self._gaps.abs().amax(1)
 
     def kse(self) -> Tensor:
-        ordered, order = self._sorted
-        last_of_tie = torch.cat([ordered[1:] != ordered[:-1], torch.tensor([True])])
-        return (ordered - self._correct[order]).cumsum(0)[last_of_tie].abs().max() / self._n
+        """A step for every distinct confidence. Lots get fewer, since each needs a sum for each step."""
+        if self._weights.lots == 1:
+            distinct, steps = self._confidence.unique(return_inverse=True)
+            count = len(distinct)
+        else:
+            steps, count = self._quantile(_KSE_STEPS), _KSE_STEPS
+        return self._weights.shares(self._residual, steps, count).cumsum(1).abs().amax(1)
 
-    def smece(self) -> float:
-        residuals = grid_cell(self._confidence).bincount(self._confidence - self._correct, GRID)
-        return smooth_ece(residuals.numpy() / self._n)
+    def smece(self) -> Tensor:
+        cells = (self._confidence * GRID).long().clamp(max=GRID - 1)
+        whole = cells.bincount(self._residual, GRID) / len(cells)
+        return torch.from_numpy(smooth_ece(self._weights.shares(self._residual, cells, GRID).numpy(), whole.numpy()))
 
-    def ece_floor(self) -> float:
-        return self._width.total(self._width.chance_gap(self._design_effects())) / self._n
+    def class_errors(self) -> Tensor:
+        """Draws x classes: the ECE of each class's own probability."""
+        assert self._by_class is not None
+        return torch.stack([self._weights.of_sums(sums).abs().sum(1) for sums in self._by_class.sums.unbind(1)], 1)
 
-    def _design_effects(self) -> Tensor | float:
-        if self._groups is None:
-            return 1
-        bins = torch.bucketize(self._confidence, self._edges[1:-1]).numpy()
-        residuals = (self._confidence - self._correct).numpy()
-        return torch.from_numpy(design_effects(residuals, bins, self._groups, self._bins))
+    def ece_floor(self, groups: np.ndarray | None = None) -> float:
+        """Of all the rows, whatever the weights."""
+        bins = Bins.of(self._confidence, self._correct, equal_width_edges(self._bins))
+        effects: Tensor | float = 1
+        if groups is not None:
+            effects = torch.from_numpy(design_effects(self._residual.numpy(), self._bin.numpy(), groups, self._bins))
+        return bins.total(bins.chance_gap(effects)) / len(self._confidence)
 
     @cached_property
-    def _width(self) -> Bins:
-        return Bins.of(self._confidence, self._correct, self._edges, self._include_lowest)
+    def shares_of_ece(self) -> Tensor:
+        """Draws x bins: each bin's gap, with its sign, times its share of the rows."""
+        return self._weights.shares(self._residual, self._bin, self._bins)
 
     @cached_property
-    def _sorted(self) -> tuple[Tensor, Tensor]:
-        return self._confidence.sort()
+    def _gaps(self) -> Tensor:
+        sizes = self._weights.shares(torch.ones_like(self._residual), self._bin, self._bins)
+        return self.shares_of_ece / sizes.clamp(min=1e-300)
 
-    def _add_by_class(self, probs: Tensor, truth: Tensor) -> None:
-        """Fewer than ``bins`` values of a row can lie above the first bin, so only those are looked up."""
-        classes = probs.shape[1]
-        flat = probs.view(-1)
-        high = torch.from_numpy(np.flatnonzero(flat.numpy() > float(self._edges[1])))
-        cells = high % classes * self._bins + torch.bucketize(flat[high], self._edges[1:-1])
-        errors = probs.scatter_add_(1, truth, probs.new_full(truth.shape, -1))
-        self._brier += float(flat @ flat)
-        self._class_gaps.view(-1).index_add_(0, cells, flat[high])
-        flat[high] = 0
-        self._class_gaps[:, 0] += errors.sum(0)
+    @cached_property
+    def _bin(self) -> Tensor:
+        return torch.bucketize(self._confidence, equal_width_edges(self._bins)[1:-1])
 
+    @cached_property
+    def _sorted(self) -> Tensor:
+        return torch.from_numpy(np.sort(self._confidence.numpy()))
 
-def _checked_groups(groups: Tensor | ArrayLike | None, rows: int) -> np.ndarray | None:
-    if groups is None:
-        return None
-    names = np.asarray(groups.cpu() if isinstance(groups, Tensor) else groups)
-    if names.shape != (rows,):
-        raise InputError(f"Expected a group for each of the {rows} rows, got the shape {names.shape}.")
-    return names.astype(str) if names.dtype == object else names
-
-
-def checked(logits: Tensor | ArrayLike, labels: Tensor | ArrayLike) -> tuple[Tensor, Tensor]:
-    """Logits and labels as CPU tensors, or an error that says what is wrong with them."""
-    z = torch.as_tensor(logits).detach().cpu().contiguous()
-    y = torch.as_tensor(labels).cpu()
-    if z.ndim != 2 or z.shape[1] < 2 or not len(z) or y.shape != z.shape[:1]:
-        raise InputError(
-            f"Expected N x K logits (N >= 1, K >= 2) and N labels, got {tuple(z.shape)} and {tuple(y.shape)}. "
-            "For a binary model with one logit z, pass the two columns [0, z]."
-        )
-    whole = y.long()
-    if (whole != y).any() or whole.min() < 0 or whole.max() >= z.shape[1]:
-        raise InputError(f"Labels must be whole numbers from 0 to {z.shape[1] - 1}, the logits' columns.")
-    if not z.amax(1).isfinite().all():
-        raise InputError("The logits hold NaN or infinity. Check the model that produced them.")
-    return z, whole
+    def _quantile(self, count: int) -> Tensor:
+        return torch.bucketize(self._confidence, equal_mass_edges(self._sorted, count)[1:-1])

@@ -1,9 +1,14 @@
 """The names and shapes of results. Reading them needs no PyTorch."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import fmean
 
 METRICS = ("accuracy", "nll", "brier", "ece", "adaece", "sce", "oe", "mce", "kse", "smece")
 CALIBRATION_ERRORS = METRICS[3:]
+COMPARED = ("accuracy", "ece", "nll")
+"""Those whose differences are given with an interval."""
+NEED_LOGITS = frozenset({"brier", "sce"})
+"""Those that read every class's probability."""
 FLOOR = "ece_floor"
 """Stands beside the metrics: the ECE to expect from a perfectly calibrated model with the same confidences."""
 
@@ -26,3 +31,16 @@ def shift_groups(splits: Iterable[str]) -> dict[str, list[str]]:
     if real and len(shifted) - len(real) == len(GENERATED_SPLITS):
         return {"shift": real, "generated": list(GENERATED_SPLITS)}
     return {"shift": shifted} if shifted else {}
+
+
+def with_shift_mean(scores: Scores) -> Scores:
+    """Adds the means over the ``shift/`` splits."""
+    return scores | {name: _mean([scores[split] for split in group]) for name, group in shift_groups(scores).items()}
+
+
+def mean_scores(by_seed: Sequence[Scores]) -> Scores:
+    return {split: _mean([scores[split] for scores in by_seed]) for split in by_seed[0]}
+
+
+def _mean(rows: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    return {name: fmean(row[name] for row in rows) for name in rows[0]}

@@ -12,23 +12,19 @@ GRID = 1024
 Floats = NDArray[np.float64]
 
 
-def smooth_ece(residuals: Floats) -> float:
-    """The one bandwidth that equals the smoothed error, which falls as the bandwidth grows.
+def smooth_ece(residuals: Floats, whole: Floats) -> Floats:
+    """The smoothed error of each draw, at the one bandwidth that equals the smoothed error of the ``whole`` sample.
 
-    ``residuals`` holds each cell's sum of ``confidence - correct``, divided by the number of samples.
+    The last axis holds each cell's sum of ``confidence - correct``, divided by the number of samples. The error falls
+    as the bandwidth grows.
     """
-    spectrum = _spectrum(residuals)
+    spectrum = _spectrum(whole)
     low = 0.0
     high = 1.0
     for _ in range(20):
         middle = (low + high) / 2
         low, high = (middle, high) if _error(spectrum, middle) > middle else (low, middle)
-    return float(_error(spectrum, high))
-
-
-def smoothed_error(residuals: Floats, bandwidth: float) -> Floats:
-    """The same at a given bandwidth, over the last axis."""
-    return _error(_spectrum(residuals), bandwidth)
+    return _error(_spectrum(residuals), high)
 
 
 def _spectrum(residuals: Floats) -> NDArray[np.complex128]:

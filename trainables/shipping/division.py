@@ -6,7 +6,9 @@ import torch
 from torch import Tensor
 
 from trainables.calibrators.predictions import Predictions
+from trainables.contest.cross_validation import Evidence
 from trainables.data.copies import copy_numbers, distinctive_scores, joined_groups, marks_of
+from trainables.data.splitting import Folds
 from trainables.errors import InputError
 from trainables.shipping.decisions.seen import Seen
 from trainables.support.seeding import generator
@@ -24,6 +26,18 @@ class Division:
     certifying: Tensor
     is_cross_fitted: bool = False
     notes: tuple[str, ...] = ()
+
+
+def divided(evidence: Evidence, division: Division) -> Evidence:
+    """From evidence that has all its rows in ``val``."""
+    whole = with_copies_together(evidence.val)
+    return replace(
+        evidence,
+        val=whole.rows(division.fitting),
+        test=whole.rows(division.certifying) if division.certifying.any() else None,
+        notes=[*evidence.notes, *division.notes],
+        is_cross_fitted=division.is_cross_fitted,
+    )
 
 
 def with_marks(scores: Predictions) -> Predictions:
@@ -75,6 +89,8 @@ def reserved(rows: Predictions, seen: Seen) -> Division:
     if len(distinct) < _FEWEST_TO_RESERVE:
         notes.append(f"A guarantee needs {_FEWEST_TO_RESERVE} independent examples or a test split, so there is none.")
         return Division(torch.ones_like(may_certify), torch.zeros_like(may_certify), True, tuple(notes))
-    count = len(distinct) // (2 if len(distinct) >= _PLENTY else 3)
-    is_kept = torch.isin(sources, distinct[torch.randperm(len(distinct), generator=generator("reserved")) < count])
+    count = 2 if len(distinct) >= _PLENTY else 3
+    no_labels = torch.zeros_like(distinct)  # those of the rows that certify must decide nothing about the fit
+    folds = Folds.deal(no_labels, distinct, count, generator("reserved"))
+    is_kept = torch.isin(sources, distinct[folds.rows(count - 1)])
     return Division(~is_kept, is_kept & may_certify, True, tuple(notes))

@@ -5,10 +5,10 @@ from typing import Literal
 
 from pydantic import Field, JsonValue, ValidationError
 
+from trainables.calibrators.adjustment import Adjustment
 from trainables.data.info import DataInfo
 from trainables.parts.options import Strict
 from trainables.parts.part import Part
-from trainables.shipping.adjustment import Adjustment
 from trainables.shipping.files import MANIFEST as MANIFEST
 from trainables.shipping.files import BundleFiles
 from trainables.shipping.score_reading import ScoreReading

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from trainables.calibrators.predictions import Predictions
+from trainables.contest.cross_validation import Evidence
 from trainables.data.base import Split
 from trainables.data.copies import distinctive_cells, grouped, marks_of
 from trainables.data.layouts.listing import Listing
@@ -15,8 +16,7 @@ from trainables.data.tabular.encoding import Cells
 from trainables.errors import InputError
 from trainables.shipping.decisions.drift import Measures, joined
 from trainables.shipping.decisions.seen import Seen
-from trainables.shipping.division import as_given, with_copies_together
-from trainables.shipping.evidence import Evidence
+from trainables.shipping.division import as_given, divided, with_copies_together
 from trainables.shipping.loading import Contents
 from trainables.support.seeding import generator
 from trainables.support.wording import counted
@@ -73,7 +73,7 @@ def read_site(bundle: Contents, listing: Listing, with_features: bool) -> NewSit
             "Groups that trained or calibrated the model cannot set a guarantee. If these only share their names with "
             "those, give them other names."
         )
-    evidence = Evidence(manifest.classes, rows, None, notes, positive=manifest.positive).divided(division)
+    evidence = divided(Evidence(manifest.classes, rows, None, notes, manifest.positive), division)
     is_usual = division.certifying if is_marked and evidence.test else Seen().certifying(*_identities(rows))
     measures = {name: values[is_new.numpy()][is_usual.numpy()] for name, values in joined(measured).items()}
     fitted = rows.rows(division.fitting)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from trainables.data.copies import marks_of
 from trainables.errors import InputError
-from trainables.metrics.probabilities import look_like_probabilities
+from trainables.metrics.checks import look_like_probabilities
 from trainables.shipping.decisions.drift import Measures, joined, of_probabilities
 from trainables.shipping.loading import Contents
 from trainables.shipping.manifest import Manifest

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from trainables.errors import InputError
-from trainables.metrics.probabilities import look_like_probabilities, sum_to_one
+from trainables.metrics.checks import look_like_probabilities, sum_to_one
 
 
 def as_numbers(values: Any, what: str) -> Tensor:

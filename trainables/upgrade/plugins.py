@@ -24,9 +24,15 @@ _MODULES = {
     "smooth": "trainables.metrics.smooth",
     "tensor_files": "trainables.support.tensor_files",
 }
-_METRICS = ("BINS", "Bins", "checked", "equal_mass_edges", "equal_width_edges", "evaluate", "top_label")
-_SPLIT_MODULES = {"criterion": ("loss", ("PeacockLoss",)), "metrics": ("evaluation", _METRICS)}
-"""Each is now a package. With it go the module that has its names, and those names."""
+_SPLIT_MODULES: dict[str, dict[str, tuple[str, ...]]] = {
+    "criterion": {"loss": ("PeacockLoss",)},
+    "metrics": {
+        "bins": ("BINS", "Bins", "equal_mass_edges", "equal_width_edges", "top_label"),
+        "checks": ("checked",),
+        "evaluation": ("evaluate",),
+    },
+}
+"""Each is now a package. With it go the modules that have its names, and those names."""
 
 
 def restore_names(source: str) -> None:
@@ -36,7 +42,7 @@ def restore_names(source: str) -> None:
         sys.modules[f"trainables.{old}"] = module = import_module(_MODULES[old])
         setattr(trainables, old, module)
     for old in words & _SPLIT_MODULES.keys():
-        home, names = _SPLIT_MODULES[old]
-        module = import_module(f"trainables.{old}.{home}")
-        for name in names:
-            setattr(import_module(f"trainables.{old}"), name, getattr(module, name))
+        for home, names in _SPLIT_MODULES[old].items():
+            module = import_module(f"trainables.{old}.{home}")
+            for name in names:
+                setattr(import_module(f"trainables.{old}"), name, getattr(module, name))

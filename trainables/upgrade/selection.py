@@ -18,6 +18,8 @@ _RULE_2 = {"objective": [], "shift_weight": 0.5, "clean_margin": 0.01, "auto_cal
 
 def upgrade_folder(identity: Document, config: Document) -> None:
     """Adds to ``identity["settled"]``. Rule 1 ranked by ECE wherever it ranked on shifted data."""
+    if len(identity["data"]["classes"]) == 2:  # only ``calibrate`` tried these unasked
+        identity["settled"]["skip_calibrators"] = ["platt", "beta", "isotonic"]
     if config.get("rule", 1) == 1:
         is_shifted = "val_shift" in identity["data"]["sizes"] and config.get("select_on") != "val"
         identity["settled"] |= _RULE_1_IGNORED | _RULE_1_DEFAULTS | {"objective": ["ece"] if is_shifted else []}

@@ -12,6 +12,7 @@ from scipy.special import expit, softmax
 
 import peacock
 from tests.helpers.problems import drawn, nll
+from trainables.data.splitting import Folds
 from trainables.support.seeding import generator
 
 pytestmark = [pytest.mark.quick, pytest.mark.filterwarnings("ignore::UserWarning")]
@@ -110,7 +111,7 @@ def test_from_a_table_to_a_report_and_decisions(run):
 def test_the_rows_that_set_a_guarantee_fit_and_choose_nothing():
     logits, labels = drawn(np.random.default_rng(0), 600, 3, sharpness=3)
     first = peacock.calibrate(labels, logits=logits).bundle
-    reserved = torch.randperm(600, generator=generator("reserved")).numpy() < 200
+    reserved = Folds.deal(torch.zeros(600).long(), torch.arange(600), 3, generator("reserved")).of_row.numpy() == 2
     second = peacock.calibrate(np.where(reserved, (labels + 1) % 3, labels), logits=logits).bundle
     assert np.array_equal(first.calibrate(logits), second.calibrate(logits))
     assert second.sets(first.calibrate(logits)).sum() > first.sets(first.calibrate(logits)).sum()

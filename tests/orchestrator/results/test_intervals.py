@@ -5,9 +5,10 @@ import torch
 
 from orchestrator.results.comparisons import ensemble_by_seed, paired_interval
 from trainables import evaluate
-from trainables.contest.bootstrap import Resampled, Resampling
+from trainables.contest.bootstrap import Resampling
+from trainables.metrics.evaluation import Outcomes, Scorer
 from trainables.metrics.names import METRICS
-from trainables.metrics.outcomes import Outcomes
+from trainables.metrics.weights import Weights
 from trainables.networks.ensemble import averaged
 
 RUNS = 300
@@ -27,7 +28,8 @@ def simulate(random, sources, seeds, seed_noise, copies=1):
 def differences(counts, lots, labels, logits, metric):
     """Seeds x draws."""
     first, second = (
-        torch.stack([Resampled(counts, lots, Outcomes.of(z, labels)).metric(metric) for z in own]) for own in logits
+        torch.stack([Scorer(Outcomes.of(z, labels), Weights.of(counts, lots)).score(metric) for z in own])
+        for own in logits
     )
     return first - second
 
@@ -48,7 +50,7 @@ def test_intervals_cover_at_about_their_stated_rate(metric, seed_noise, copies):
     covered = 0
     for _ in range(RUNS):
         labels, logits = simulate(random, SOURCES, SEEDS, seed_noise, copies)
-        draws = differences(resampling._counts, resampling._lots["test"], labels, logits, metric)
+        draws = differences(resampling.weights["test"].counts, resampling.lot_of_row, labels, logits, metric)
         interval = paired_interval(observed(labels, logits).tolist(), draws, resampling.lots)
         covered += interval.low <= truth <= interval.high
     assert 0.92 <= covered / RUNS <= 0.99
@@ -58,10 +60,12 @@ def test_intervals_cover_at_about_their_stated_rate(metric, seed_noise, copies):
 def test_a_draw_scores_what_the_drawn_rows_would(metric):
     labels, logits = simulate(torch.Generator().manual_seed(0), 900, 1, 0)
     resampling = Resampling({"test": torch.arange(900)}, draws=2)
-    rows = torch.arange(900).repeat_interleave(resampling._counts[1][resampling._lots["test"]].long())
+    rows = torch.arange(900).repeat_interleave(resampling.weights["test"].counts[1][resampling.lot_of_row].long())
     tolerance = 0.03 if metric in ("adaece", "kse", "smece") else 1e-9  # these keep the whole sample's bins
     expected = evaluate(logits[0, 0, rows], labels[rows])[metric]
-    assert float(resampling.of("test", logits[0, 0], labels).metric(metric)[1]) == pytest.approx(expected, tolerance)
+    assert float(Scorer.of(logits[0, 0], labels, weights=resampling.weights["test"]).score(metric)[1]) == pytest.approx(
+        expected, tolerance
+    )
 
 
 def test_one_group_says_nothing():
@@ -77,15 +81,15 @@ def test_an_ensembles_interval_covers_what_other_seeds_would_give(members):
         labels, logits = simulate(random, sources, SEEDS, 0.2)
         lots = torch.zeros_like(labels) if lots is None else lots
         networks = [averaged(list(logits[0, :members])), *logits[0]]
-        return torch.stack([Resampled(counts, lots, Outcomes.of(z, labels)).metric("nll") for z in networks])
+        return torch.stack([Scorer(Outcomes.of(z, labels), Weights.of(counts, lots)).score("nll") for z in networks])
 
     once = torch.ones(1, 1, dtype=torch.float64)
     truth = float(torch.stack([scores(1000, once, None)[0] for _ in range(300)]).mean())
     resampling = Resampling({"test": torch.arange(1000)}, draws=50)
-    counts = torch.cat([torch.ones(1, 1000), resampling._counts])
+    counts = torch.cat([torch.ones(1, 1000), resampling.weights["test"].counts])
     covered = 0
     for _ in range(150):
-        ensemble, *singles = scores(1000, counts, resampling._lots["test"])
+        ensemble, *singles = scores(1000, counts, resampling.lot_of_row)
         by_seed = ensemble_by_seed(ensemble, (torch.stack(singles) - sum(singles) / SEEDS)[:members], SEEDS)
         interval = paired_interval(by_seed[:, 0].tolist(), by_seed[:, 1:], resampling.lots)
         covered += interval.low <= truth <= interval.high

@@ -3,6 +3,7 @@ import torch
 
 from trainables import InputError, evaluate
 from trainables.metrics import evaluation as metrics
+from trainables.metrics.bins import Bins, equal_width_edges
 from trainables.metrics.names import METRICS
 
 
@@ -17,7 +18,7 @@ def test_full_confidence_falls_in_the_last_bin():
 def test_zero_probability_falls_in_the_first_bin():
     positive = torch.tensor([1.0, 1, 1, 1, 0]).double()
     labels = torch.tensor([0, 0, 1, 1, 1])
-    bins = metrics.Bins.of(positive, labels.double(), metrics.equal_width_edges(2))
+    bins = Bins.of(positive, labels.double(), equal_width_edges(2))
     assert bins.total(bins.gap.abs()) / 5 == pytest.approx(0.6)
     assert evaluate(torch.stack([1 - positive, positive], 1).log(), labels, bins=2)["sce"] == pytest.approx(0.6)
 
@@ -39,7 +40,7 @@ def test_properties(seed, monkeypatch):
     columns = zip(
         (odds / odds.sum(1, keepdim=True)).T.contiguous(), torch.eye(classes).double()[:, labels], strict=True
     )
-    by_class = [metrics.Bins.of(*column, metrics.equal_width_edges(15)) for column in columns]
+    by_class = [Bins.of(*column, equal_width_edges(15)) for column in columns]
     assert scores["sce"] == pytest.approx(sum(bins.total(bins.gap.abs()) for bins in by_class) / n / classes)
     order = torch.randperm(n)
     assert evaluate(logits[order].numpy(), labels[order].numpy()) == pytest.approx(scores)

@@ -6,7 +6,7 @@ import torch
 from scipy.special import softmax
 
 from tests.helpers.problems import drawn
-from trainables.shipping.adjustment import Adjustment, estimate_priors, frequencies_differ
+from trainables.calibrators.adjustment import Adjustment, estimate_priors, frequencies_differ
 from trainables.shipping.decisions.guarantees import Guarantees
 
 

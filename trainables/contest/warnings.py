@@ -1,21 +1,29 @@
-"""What a user must be told about a comparison of calibrators."""
+"""What a user must be told about a contest of one model's calibrators: too little data, swapped classes, and harm."""
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
+from scipy.optimize import linear_sum_assignment
+from torch import Tensor
 
-from trainables.calibrators.doubts import absent_classes
-from trainables.metrics.bounds import FEWEST_GROUPS
+from trainables.calibrators.fitting import absent_classes
+from trainables.calibrators.predictions import Predictions
+from trainables.contest.choosing import is_surely_worse
+from trainables.contest.cross_validation import Entry, Evidence
+from trainables.metrics.bounds import FEWEST_GROUPS, Estimate
+from trainables.metrics.evaluation import Outcomes
 from trainables.metrics.groups import effective_groups
-from trainables.shipping.class_order import mismatched, moved_by
-from trainables.shipping.comparison import Entry, is_surely_worse
-from trainables.shipping.evidence import Evidence
 from trainables.support.wording import listed
 
 _FEW_ROWS = 100
+_LEVEL = 0.999
+"""Scores that say nothing of the labels are called mismatched once in a thousand times."""
+_MAPPED_ROWS = 5000
+_LEAST_CORRELATION = 1e-3
 
 
-def remarks(evidence: Evidence, entries: Sequence[Entry]) -> list[str]:
+def caveats(evidence: Evidence, entries: Sequence[Entry]) -> list[str]:
     notes = []
     if (rows := len(evidence.val.labels)) < _FEW_ROWS:
         notes.append(f"{rows} examples can show only a gross miscalibration. Give some hundreds.")
@@ -41,7 +49,7 @@ def harm(chosen: Entry, entries: Sequence[Entry]) -> str | None:
 def _wrong_classes(chosen: Entry) -> str | None:
     val = chosen.evidence.val
     classes = chosen.evidence.classes
-    moved = {} if chosen.calibrator.keeps_predictions else moved_by(val.logits, chosen.applied(val).logits)
+    moved = {} if chosen.calibrator.keeps_predictions else _moved_by(val.logits, chosen.applied(val).logits)
     found = mismatched(val)
     if not (moved or found):
         return None
@@ -68,13 +76,14 @@ def _worse_on_test(chosen: Entry, entries: Sequence[Entry]) -> str | None:
     """The test rows do not change the choice, but they may speak against it."""
     plain = next(entry for entry in entries if entry.name == "none")
     test = chosen.evidence.test
-    if test is None or chosen.test_nll is None or plain.test_nll is None:
+    if test is None or chosen is plain:
         return None
+    with_it, without = (Outcomes.of(entry.applied(test).logits, test.labels).nll for entry in (chosen, plain))
     is_testable = effective_groups(test.sources) >= FEWEST_GROUPS
     groups = test.sources if is_testable else torch.arange(len(test.labels))
-    if not is_surely_worse(chosen.test_nll, plain.test_nll, groups):
+    if not is_surely_worse(with_it, without, groups):
         return None
-    figures = f"NLL {chosen.test_nll.mean():.4f} against {plain.test_nll.mean():.4f}"
+    figures = f"NLL {with_it.mean():.4f} against {without.mean():.4f}"
     if not is_testable:
         return (
             f"on the test rows, {chosen.name} is worse than no calibration: {figures}. They hold too few groups to "
@@ -84,3 +93,47 @@ def _worse_on_test(chosen: Entry, entries: Sequence[Entry]) -> str | None:
         f"on the test rows, {chosen.name} is clearly worse than no calibration: {figures}. They differ from the rows "
         "that it was fitted on. Fit on rows like those that the model will meet."
     )
+
+
+def _moved_by(before: Tensor, after: Tensor) -> dict[int, int]:
+    """The classes whose probability, after a calibrator, follows another class's from before it; and which."""
+    step = max(1, len(before) // _MAPPED_ROWS)
+    new, old = (_standardised(logits[::step].softmax(1)) for logits in (after, before))
+    return _moved(_best_match(new.T @ old / len(old) + _LEAST_CORRELATION * torch.eye(old.shape[1])))
+
+
+def mismatched(predictions: Predictions) -> dict[int, int]:
+    """The classes that another class's score clearly tells better than their own; and which.
+
+    The match is found on half of the groups, and tested on the others.
+    """
+    first, second = (predictions.rows(rows) for rows in predictions.halves())
+    match = _best_match(_covariances(first))
+    if not (_moved(match) and len(second.labels)):
+        return {}
+    centred = _centred(second.logits.softmax(1))
+    own, other = (centred.gather(1, columns[:, None])[:, 0] for columns in (second.labels, match[second.labels]))
+    gain = Estimate.mean_of_rows((other - own).double().numpy(), second.sources.numpy())
+    return _moved(_best_match(_covariances(predictions))) if gain.value > gain.margin(_LEVEL) else {}
+
+
+def _covariances(predictions: Predictions) -> Tensor:
+    """Of having each label, with each class's probability; times the number of rows."""
+    centred = _centred(predictions.logits.softmax(1))
+    return centred.new_zeros(centred.shape[1], centred.shape[1]).index_add_(0, predictions.labels, centred)
+
+
+def _centred(values: Tensor) -> Tensor:
+    return values - values.mean(0)
+
+
+def _standardised(values: Tensor) -> Tensor:
+    return _centred(values) / values.std(0).clamp(min=1e-4)
+
+
+def _best_match(agreement: Tensor) -> Tensor:
+    return torch.from_numpy(linear_sum_assignment(np.nan_to_num(agreement.numpy()), maximize=True)[1])
+
+
+def _moved(match: Tensor) -> dict[int, int]:
+    return {own: other for own, other in enumerate(match.tolist()) if own != other}

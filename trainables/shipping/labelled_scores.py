@@ -1,4 +1,4 @@
-"""The predictions that ``calibrate`` works from."""
+"""Reads a model's scores and their labels for ``calibrate``: from a table, an ``.npz`` file or arrays."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,13 +10,14 @@ import torch
 from torch import Tensor
 
 from trainables.calibrators.predictions import Predictions
+from trainables.contest.cross_validation import Evidence
 from trainables.data.layouts.arrays import load_arrays
 from trainables.data.layouts.labels import class_indices, class_names, fold, positive_index, positive_last
 from trainables.data.layouts.sheet import TABLE_SUFFIXES
 from trainables.errors import InputError
-from trainables.metrics.evaluation import checked
+from trainables.metrics.checks import checked
 from trainables.shipping.decisions.seen import Seen
-from trainables.shipping.division import Division, as_given, reserved, with_copies_together, with_marks
+from trainables.shipping.division import as_given, divided, reserved, with_marks
 from trainables.shipping.named_scores import class_of_column, classes_of, in_class_order, named_columns
 from trainables.shipping.score_reading import ScoreReading
 from trainables.shipping.score_table import Kind, ScoreTable
@@ -30,34 +31,27 @@ _FOR_TESTING = ("test", "testing")
 
 
 @dataclass(frozen=True)
-class Evidence:
-    classes: tuple[str, ...]
-    val: Predictions
-    test: Predictions | None
-    """The rows that may certify, if there are any."""
-    notes: Sequence[str] = ()
+class LabelledScores:
+    """The evidence, and the form in which it came, which is the form that its calibrator will take."""
+
+    evidence: Evidence
+    is_test: Tensor | None = None
+    """The user's own split of the rows, all of which are in ``evidence.val`` until they are divided."""
     takes: Kind = "logits"
-    zeros: Zeros | None = None
-    positive: str | None = None
-    sites: Sequence[str] = ()
-    is_cross_fitted: bool = False
-    """Whether ``val`` is scored too, each half by a fit to the other. ``test`` then only sets the guarantees."""
     score_columns: tuple[str, ...] = ()
     reading: ScoreReading = field(default_factory=ScoreReading)
+    zeros: Zeros | None = None
 
-    def divided(self, division: Division) -> Self:
-        """From evidence that has all its rows in ``val``."""
-        whole = with_copies_together(self.val)
-        return replace(
-            self,
-            val=whole.rows(division.fitting),
-            test=whole.rows(division.certifying) if division.certifying.any() else None,
-            notes=[*self.notes, *division.notes],
-            is_cross_fitted=division.is_cross_fitted,
-        )
+    def divided(self) -> Self:
+        """The floor for zeros is fitted on ``val``. It is kept even if that has no zero, because later scores may."""
+        rows = with_marks(self.evidence.val)
+        division = reserved(rows, Seen()) if self.is_test is None else as_given(rows, self.is_test, Seen())
+        evidence = divided(replace(self.evidence, val=rows), division)
+        zeros = Zeros.fit(evidence.val.logits, evidence.val.labels)
+        return replace(self, evidence=_without_zeros(evidence, zeros), is_test=None, zeros=zeros)
 
 
-def from_file(path: Path, positive: str | None) -> Evidence:
+def from_file(path: Path, positive: str | None) -> LabelledScores:
     if path.suffix.lower() != ".npz":
         raise InputError(
             f"{path} is neither a table ({listed(TABLE_SUFFIXES)}) nor an .npz file. Save the scores as one of those."
@@ -72,10 +66,10 @@ def from_file(path: Path, positive: str | None) -> Evidence:
         raise InputError(f"In {path}, val and test need the same classes and features, but have {widths}.")
     whole = Predictions.join([val, test])
     evidence = Evidence(_class_names(arrays.get("classes"), val.logits.shape[1]), whole, None, positive=positive)
-    return _finished(evidence, torch.arange(len(whole.labels)) >= len(val.labels))
+    return LabelledScores(evidence, torch.arange(len(whole.labels)) >= len(val.labels))
 
 
-def from_table(table: ScoreTable, positive: str | None) -> Evidence:
+def from_table(table: ScoreTable, positive: str | None) -> LabelledScores:
     cells = table.filled("label")
     classes = table.classes or positive_last(cells, positive)
     indices = class_indices(set(cells), classes, False)
@@ -88,14 +82,14 @@ def from_table(table: ScoreTable, positive: str | None) -> Evidence:
     groups = _numbered(table.filled("group"))[0] if "group" in table.columns else None
     sites, site_names = _numbered(table.filled("site")) if "site" in table.columns else (None, [])
     whole = replace(_predictions(logits, np.array([indices[cell] for cell in cells]), None), groups=groups, sites=sites)
-    evidence = Evidence(tuple(classes), whole, None, table.notes, table.kind, positive=positive, sites=site_names)
-    evidence = replace(evidence, reading=table.reading)
-    return _finished(*_split_rows(evidence, table)) if "split" in table.columns else _finished(evidence)
+    evidence = Evidence(tuple(classes), whole, None, table.notes, positive, site_names)
+    evidence, is_test = _split_rows(evidence, table) if "split" in table.columns else (evidence, None)
+    return LabelledScores(evidence, is_test, table.kind, reading=table.reading)
 
 
 def from_arrays(
     labels: Any, logits: Any, probabilities: Any, features: Any, classes: Any, positive: str | None
-) -> Evidence:
+) -> LabelledScores:
     """``labels`` are columns' numbers, or their names in ``classes``."""
     if (logits is None) == (probabilities is None):
         raise InputError("Give the model's scores as either logits= or probabilities=.")
@@ -128,13 +122,7 @@ def from_arrays(
         )
     val = _predictions(scores, labels, features)
     takes: Kind = "probabilities" if logits is None else "logits"
-    return _finished(Evidence(names, val, None, takes=takes, positive=positive, score_columns=titles))
-
-
-def _finished(evidence: Evidence, is_test: Tensor | None = None) -> Evidence:
-    rows = with_marks(evidence.val)
-    division = reserved(rows, Seen()) if is_test is None else as_given(rows, is_test, Seen())
-    return _without_zeros(replace(evidence, val=rows).divided(division))
+    return LabelledScores(Evidence(names, val, None, positive=positive), takes=takes, score_columns=titles)
 
 
 def _numbered(cells: Sequence[str]) -> tuple[Tensor, list[str]]:
@@ -196,17 +184,15 @@ def _class_names(given: Any, count: int) -> tuple[str, ...]:
     return names
 
 
-def _without_zeros(evidence: Evidence) -> Evidence:
-    """The floor is fitted on ``val``. It is kept even if that has no zero, because later scores may."""
-    zeros = Zeros.fit(evidence.val.logits, evidence.val.labels)
+def _without_zeros(evidence: Evidence, zeros: Zeros) -> Evidence:
     splits = {name: split for name, split in (("val", evidence.val), ("test", evidence.test)) if split is not None}
     count = sum(int(zeros.found_in(split.logits).count_nonzero()) for split in splits.values())
     if not count:
-        return replace(evidence, zeros=zeros)
+        return evidence
     note = (
         f"The scores hold {counted(count, 'probability', 'probabilities')} of zero. Each is raised to a floor of "
         f"{zeros.floor:.2g}, here and by the saved calibrator: about how often a zero was wrong, and less than "
         "any other probability."
     )
     lifted: dict[str, Any] = {name: replace(split, logits=zeros.lifted(split.logits)) for name, split in splits.items()}
-    return replace(evidence, **lifted, zeros=zeros, notes=[*evidence.notes, note])
+    return replace(evidence, **lifted, notes=[*evidence.notes, note])

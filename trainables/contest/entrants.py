@@ -1,0 +1,57 @@
+"""What takes part in a contest: a way to get a model, with a calibrator, known only by its held-out predictions."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+from trainables.calibrators.predictions import Predictions
+from trainables.metrics.evaluation import Outcomes, score_logits
+from trainables.metrics.names import Scores, mean_scores
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """One model's calibrated predictions. A split is read only when it is asked for, since a sweep has hundreds."""
+
+    model: Hashable
+    """The same for every calibrator of this model."""
+    scores: Scores
+    outcomes: Callable[[str], Outcomes]
+    predictions: Callable[[str], Predictions] | None = None
+    """Only for comparing by a metric in ``NEED_LOGITS``."""
+
+    @classmethod
+    def of(cls, model: Hashable, splits: Mapping[str, Predictions]) -> Self:
+        scores = {name: score_logits(own.logits, own.labels, own.groups) for name, own in splits.items()}
+        outcomes = {name: Outcomes.of(own.logits, own.labels) for name, own in splits.items()}
+        return cls(model, scores, outcomes.__getitem__, splits.__getitem__)
+
+
+@dataclass(frozen=True, eq=False)
+class Entrant:
+    method: str
+    calibrator: str
+    seeds: tuple[HeldOut, ...]
+    """An ensemble has one in all."""
+    members: tuple["Entrant", ...] = ()
+    """Of an ensemble: for each seed, the entrant whose model of that seed it holds."""
+    cost: tuple[int, ...] = ()
+    """Of training and serving it. Tuples are compared in order, and the lowest is the simplest."""
+    complexity: int = 0
+    """Of its calibrator."""
+    keeps_predictions: bool = False
+    """Whether its calibrator never changes the likeliest class."""
+    is_eligible: bool = True
+    is_baseline: bool = False
+    is_plain: bool = False
+    """Whether it is a form of the baseline's method, and so gets a hearing wherever it ranks."""
+
+    @property
+    def name(self) -> tuple[str, str]:
+        return self.method, self.calibrator
+
+    @cached_property
+    def scores(self) -> Scores:
+        """The means over the seeds."""
+        return mean_scores([seed.scores for seed in self.seeds])
