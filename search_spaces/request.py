@@ -10,9 +10,8 @@ from search_spaces.presets import DEFAULT_PRESET, read_preset
 from search_spaces.schema import FLAGS
 from search_spaces.studies import all_studies, study_named
 from trainables.errors import InputError
-from trainables.parts.builder import Builder
 from trainables.parts.options import Strict
-from trainables.parts.plugins import Plugin
+from trainables.parts.plugins import Builder, Plugin
 from trainables.upgrade import upgraded_config
 
 

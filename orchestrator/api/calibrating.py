@@ -25,7 +25,7 @@ from trainables.data.containers import as_pandas
 from trainables.data.layouts.labels import positive_index
 from trainables.data.layouts.listing import LayoutOptions
 from trainables.data.layouts.paths import read_listing
-from trainables.data.layouts.sheet import TABLE_SUFFIXES
+from trainables.data.layouts.table import TABLE_SUFFIXES
 from trainables.errors import InputError
 from trainables.shipping.bundle import Bundle
 from trainables.shipping.labelled_scores import LabelledScores, from_arrays, from_file, from_table

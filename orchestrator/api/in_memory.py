@@ -18,7 +18,7 @@ from torch.utils.data import Dataset
 
 from orchestrator.store.files import LocalStore
 from trainables.data.containers import as_array, as_frame, as_pandas, dataset_items
-from trainables.data.image_files import is_file, is_image_name
+from trainables.data.images import is_file, is_image_name
 from trainables.data.layouts.labels import SEVERAL_TAGS
 from trainables.data.layouts.parquet import as_parquet
 from trainables.errors import InputError

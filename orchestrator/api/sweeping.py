@@ -17,7 +17,7 @@ from search_spaces.request import Request
 from search_spaces.schema import FLAGS
 from trainables.data.info import DataInfo
 from trainables.errors import InputError, unknown
-from trainables.parts.builder import Builder
+from trainables.parts.plugins import Builder
 
 Model = str | Mapping[str, Any] | Callable[[DataInfo], nn.Module] | None
 

@@ -12,10 +12,9 @@ from pydantic import Field
 from orchestrator.executors.capacity import Allocation, this_machine
 from orchestrator.store.records import Failure, Record
 from trainables.contest.objective import Objective
-from trainables.parts.builder import Builder
 from trainables.parts.options import Strict
 from trainables.parts.part import Part
-from trainables.parts.plugins import Plugin
+from trainables.parts.plugins import Builder, Plugin
 from trainables.upgrade import load_plugin
 from trainables.views.features import FeatureStage
 

@@ -15,8 +15,7 @@ from trainables.networks.base import build_network
 from trainables.networks.ensemble import joined
 from trainables.support.hardware import check_compiler
 from trainables.support.tensor_files import from_bytes
-from trainables.views.end_to_end import EndToEnd
-from trainables.views.features import Features, FeatureStage
+from trainables.views.features import EndToEnd, Features, FeatureStage
 
 
 @cached(LRUCache(1), key=lambda context, device: (context.model_dump_json(), context.builder, device))

@@ -5,10 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from trainables.data.tabular.categories import finder, identity
-from trainables.data.tabular.cells import GAPS
-from trainables.data.tabular.column import Column
-from trainables.data.tabular.encoding import TableEncoding
+from trainables.data.tabular.cells import GAPS, finder, identity
+from trainables.data.tabular.encoding import Column, TableEncoding
 
 _ANSWERS = ("yes", "no", "true", "false", "y", "n", "t", "f", "1", "0", "1.0", "0.0")
 

@@ -15,7 +15,7 @@ from orchestrator.export.onnx_columns import Columns
 from orchestrator.store.files import LocalStore
 from orchestrator.store.outputs import check_writable, replace_file, replace_files
 from trainables.errors import InputError
-from trainables.networks.habits import obstacle_to_export
+from trainables.networks.custom.habits import obstacle_to_export
 from trainables.shipping.card import COVERAGES, ERRORS
 from trainables.shipping.loading import Contents
 from trainables.support.extras import require

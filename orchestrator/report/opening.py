@@ -3,7 +3,7 @@
 from orchestrator.report.findings import Findings
 from orchestrator.report.verdict import advice
 from orchestrator.results.warnings import NO_BACKBONE, weakness
-from trainables.data.truncation import cut_note_in
+from trainables.data.info import cut_note_in
 
 
 def headline(found: Findings) -> str:

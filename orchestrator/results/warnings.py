@@ -11,8 +11,7 @@ from safetensors.numpy import load
 from orchestrator.results.ranking import Candidate, Ranking
 from orchestrator.store.folder import LABELS, SOURCES, SweepFolder
 from orchestrator.store.records import Identity, Plan, Record
-from trainables.data.info import DataInfo
-from trainables.data.truncation import cut_note_in
+from trainables.data.info import DataInfo, cut_note_in
 from trainables.learners.corrections import Correction, Use, missed_corrections
 from trainables.metrics.groups import effective_groups
 from trainables.metrics.names import Scores

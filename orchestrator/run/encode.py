@@ -20,10 +20,9 @@ from trainables.learners.trial import Training
 from trainables.support.hardware import is_gpu_fault, worker_device
 from trainables.support.seeding import generator
 from trainables.views.backbone import Backbone
-from trainables.views.encoder import encoder_for
-from trainables.views.feature_cache import FeatureCache, content_keys
+from trainables.views.encoders import text_lengths
+from trainables.views.extraction import FeatureCache, content_keys, encoder_for
 from trainables.views.features import Features, FeatureStage
-from trainables.views.networks import text_lengths
 
 _CHUNK_ROWS = 128
 _TIMED_ROWS = 16

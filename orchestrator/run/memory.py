@@ -21,8 +21,7 @@ from trainables.learners.training.trainer import Trainer
 from trainables.learners.trial import TrialSpec
 from trainables.networks.base import build_network
 from trainables.support.hardware import worker_device
-from trainables.views.end_to_end import EndToEnd
-from trainables.views.features import FeatureStage
+from trainables.views.features import EndToEnd, FeatureStage
 
 _USABLE = 0.85
 """The rest is for DDP's buckets, a weight average, a longer last batch and fragmentation."""

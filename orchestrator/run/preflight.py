@@ -20,11 +20,11 @@ from trainables.data.info import DataInfo
 from trainables.data.layouts.labels import positive_index
 from trainables.errors import InputError
 from trainables.learners.setup import Setup
-from trainables.networks.anatomy import examine
 from trainables.networks.base import Network
+from trainables.networks.classifier import examine
+from trainables.networks.custom.graph import line_of
+from trainables.networks.custom.probing import Probe
 from trainables.networks.function import FromFunction
-from trainables.networks.probing import Probe
-from trainables.networks.tracing import line_of
 from trainables.parts.part import Habits, Part
 from trainables.parts.registry import Method
 from trainables.support.hardware import check_compiler

@@ -18,7 +18,7 @@ from trainables.shipping import manifest as names
 from trainables.shipping.decisions.seen import certifying_test_rows
 from trainables.shipping.manifest import Manifest
 from trainables.support.tensor_files import to_bytes
-from trainables.views.networks import architecture_files
+from trainables.views.encoders import architecture_files
 
 
 def export_winner(outcome: Outcome, launch: Launch) -> bool:

@@ -11,7 +11,7 @@ import trainables
 from orchestrator.export.bundles import bundle_files
 from orchestrator.store.files import LocalStore, Store
 from orchestrator.store.folder import BEST
-from trainables.networks.source import libraries_of
+from trainables.networks.custom.source import libraries_of
 from trainables.shipping.manifest import ARCHITECTURE, MANIFEST, TOKENIZER, Manifest
 from trainables.support.hashing import digest
 

@@ -24,8 +24,8 @@ from tests.helpers.commands import results, scored_probabilities
 from tests.helpers.reading import load, rows
 from trainables import DataSource, InputError, load_bundle
 from trainables.contest.bootstrap import Resampling
-from trainables.data.published import Download
 from trainables.data.sources.cifar import Cifar10
+from trainables.data.sources.published import Download
 from trainables.shipping.files import BundleFiles
 from trainables.shipping.preprocessing import Preprocessing
 

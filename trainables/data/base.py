@@ -1,6 +1,11 @@
 """What a data source returns, and what the training loop receives."""
 
-from collections.abc import Mapping, Sequence
+import math
+import os
+import weakref
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Protocol
@@ -10,7 +15,6 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor
 
 from trainables.data.info import DataInfo, Official
-from trainables.data.rows import RowFile
 from trainables.errors import InputError
 from trainables.parts.registry import Method
 
@@ -175,3 +179,53 @@ class Data:
                 splits[name] = replace(splits[name], inputs=inputs[torch.arange(len(splits[name]))].to(device))
                 budget -= size
         return replace(self, splits=splits)
+
+
+class RowFile:
+    def __init__(self, path: Path, shape: tuple[int, ...], dtype: torch.dtype, writable: bool = False) -> None:
+        self._path = path
+        self._shape = shape
+        self._dtype = dtype
+        self.row_bytes = math.prod(shape) * dtype.itemsize
+        # Held open, so that a running sweep keeps its data even if the cache is renewed or deleted.
+        self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT if writable else os.O_RDONLY, 0o644)
+        weakref.finalize(self, os.close, self._descriptor)
+
+    def __getitem__(self, indices: Tensor) -> Tensor:
+        rows = torch.empty(len(indices), *self._shape, dtype=self._dtype)
+        for offset, view in self._runs(indices, rows):
+            if os.preadv(self._descriptor, [view], offset) != len(view):
+                raise OSError(f"{self._path} is cut short. Delete its folder, and it will be made again.")
+        return rows
+
+    def __setitem__(self, indices: Tensor, rows: Tensor) -> None:
+        for offset, view in self._runs(indices, rows.contiguous()):
+            while len(view):
+                written = os.pwrite(self._descriptor, view, offset)
+                offset = offset + written
+                view = view[written:]
+
+    def _runs(self, indices: Tensor, rows: Tensor) -> Iterator[tuple[int, memoryview]]:
+        """For each stretch of consecutive indices, its place in the file and its bytes in ``rows``."""
+        content = rows.numpy().data.cast("B")
+        order = indices.tolist()
+        start = 0
+        for end in range(1, len(order) + 1):
+            if end == len(order) or order[end] != order[end - 1] + 1:
+                yield order[start] * self.row_bytes, content[start * self.row_bytes : end * self.row_bytes]
+                start = end
+
+
+def read_ahead(split: Split, batches: Iterable[Tensor], loaders: int) -> Iterator[Tensor]:
+    """The inputs of each batch of indices, in order, with at most ``loaders`` more in flight."""
+    if isinstance(split.inputs, Tensor) or not loaders:
+        yield from map(split.read, batches)
+        return
+    waiting: deque[Future[Tensor]] = deque()
+    with ThreadPoolExecutor(loaders) as pool:
+        for batch in batches:
+            waiting.append(pool.submit(split.read, batch))
+            if len(waiting) > loaders:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()

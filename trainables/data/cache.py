@@ -12,11 +12,10 @@ from filelock import FileLock
 from safetensors.torch import load_file
 
 from trainables.data.assembly import Assembly, assemble
-from trainables.data.base import Data, DataSource, Split
-from trainables.data.image_files import files_below
+from trainables.data.base import Data, DataSource, RowFile, Split
+from trainables.data.images import files_below
 from trainables.data.info import DataInfo
 from trainables.data.preparation import COLUMNS, DTYPES, INFO, MARKS, TOKENIZER, Preparation, rows_path
-from trainables.data.rows import RowFile
 from trainables.parts.part import Part
 from trainables.support.hashing import digest
 from trainables.support.locations import cache_home

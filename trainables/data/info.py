@@ -1,5 +1,6 @@
-"""What networks and records need to know about prepared data."""
+"""What networks and records need to know about prepared data. It needs no PyTorch, so that reports can quote it."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from pydantic import Field
@@ -71,3 +72,17 @@ class DataInfo(Strict):
             f"Data: {self.summary} in {len(classes)} classes (in train: {listed(classes)}).\n"
             f"Splits: {listed(splits)}{folds}."
         )
+
+
+_CUT = "texts are cut"
+
+
+def cut_note(cut: int, total: int, limit: int, remedy: str) -> str:
+    return (
+        f"{cut:,} of {total:,} {_CUT}: the network reads only the first {limit:,} tokens, and misses whatever "
+        f"comes later. {remedy}"
+    )
+
+
+def cut_note_in(notes: Iterable[str]) -> str | None:
+    return next((note for note in notes if _CUT in note), None)

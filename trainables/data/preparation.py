@@ -13,12 +13,11 @@ import torch
 from torch import Tensor
 
 from trainables.data.assembly import Assembly
-from trainables.data.base import Data, DataSource, Split
+from trainables.data.base import Data, DataSource, RowFile, Split
 from trainables.data.copies import distinctive_cells, marks_of
 from trainables.data.corruptions import TEST_KINDS, VALIDATION_KINDS, corrupt
 from trainables.data.images import UnreadableImages
 from trainables.data.info import DataInfo
-from trainables.data.rows import RowFile
 from trainables.data.splitting import sample
 from trainables.errors import InputError
 from trainables.support.seeding import generator

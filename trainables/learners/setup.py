@@ -8,7 +8,7 @@ from trainables.data.info import DataInfo
 from trainables.errors import InputError
 from trainables.learners.corrections import Use, missed_corrections
 from trainables.learners.trial import Training, TrialSpec
-from trainables.networks.anatomy import Anatomy
+from trainables.networks.classifier import Anatomy
 from trainables.parts.part import Part
 from trainables.parts.registry import Method
 

@@ -6,7 +6,7 @@ from typing import ClassVar
 from torch import nn
 
 from trainables.data.info import DataInfo
-from trainables.networks.habits import steadied
+from trainables.networks.custom.habits import steadied
 from trainables.parts.part import Part
 from trainables.parts.registry import Method, is_built_in
 

@@ -11,16 +11,14 @@ from torch import Tensor, nn
 
 from trainables.data.info import DataInfo
 from trainables.errors import InputError
-from trainables.networks import source
-from trainables.networks.anatomy import materialised
 from trainables.networks.base import Network
-from trainables.networks.classifier import Normaliser
-from trainables.networks.graph import Graph, trace
-from trainables.networks.habits import OBSTACLE, steadied
+from trainables.networks.classifier import Normaliser, materialised
+from trainables.networks.custom import source
+from trainables.networks.custom.graph import Graph, NoGraph, line_of, obstacle, trace
+from trainables.networks.custom.habits import OBSTACLE, steadied
+from trainables.networks.custom.probing import Probe, copied
 from trainables.networks.output_layer import find_head
-from trainables.networks.probing import Probe, copied
-from trainables.networks.tracing import NoGraph, line_of, obstacle
-from trainables.parts.builder import loaded_function
+from trainables.parts.plugins import loaded_function
 from trainables.parts.registry import register
 from trainables.support.hashing import digest
 from trainables.support.seeding import seeded

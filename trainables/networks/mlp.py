@@ -1,9 +1,9 @@
-"""A perceptron for rows of features, which it standardises itself."""
+"""Perceptrons for rows of features."""
 
 import math
 from itertools import pairwise
 
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 from torch import nn
 
 from trainables.data.info import DataInfo
@@ -26,3 +26,23 @@ class MLP(Network):
         hidden = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU())]
         standardise = nn.BatchNorm1d(widths[0], affine=False)
         return nn.Sequential(nn.Flatten(), standardise, *hidden, nn.Linear(widths[-1], len(data.classes)))
+
+
+@register
+class Head(Network):
+    name = "head"
+    reads = ("features",)
+
+    class Options(Network.Options):
+        widths: tuple[PositiveInt, ...] = ()
+        """Of the hidden layers. With none, it is logistic regression."""
+        dropout: float = Field(0, ge=0, lt=1)
+
+    options: Options
+
+    def build(self, data: DataInfo) -> nn.Module:
+        widths = (data.shape[-1], *self.options.widths)
+        hidden: list[nn.Module] = []
+        for pair in pairwise(widths):
+            hidden += [nn.Linear(*pair), nn.ReLU(), nn.Dropout(self.options.dropout)]
+        return nn.Sequential(*hidden, nn.Linear(widths[-1], len(data.classes)))

@@ -12,11 +12,10 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from trainables.data.containers import as_array, as_frame, as_pandas, dataset_items
-from trainables.data.image_files import is_file
+from trainables.data.containers import as_array, as_frame, as_pandas, as_pixels, dataset_items
+from trainables.data.images import is_file
 from trainables.data.info import DataInfo
 from trainables.data.layouts import columns
-from trainables.data.pixels import as_pixels
 from trainables.errors import InputError
 from trainables.support.wording import listed
 

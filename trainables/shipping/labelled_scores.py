@@ -13,7 +13,7 @@ from trainables.calibrators.predictions import Predictions
 from trainables.contest.cross_validation import Evidence
 from trainables.data.layouts.arrays import load_arrays
 from trainables.data.layouts.labels import class_indices, class_names, fold, positive_index, positive_last
-from trainables.data.layouts.sheet import TABLE_SUFFIXES
+from trainables.data.layouts.table import TABLE_SUFFIXES
 from trainables.errors import InputError
 from trainables.metrics.checks import checked
 from trainables.shipping.decisions.seen import Seen

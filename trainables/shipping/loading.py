@@ -16,9 +16,9 @@ from trainables.calibrators.base import Calibrator
 from trainables.errors import InputError
 from trainables.networks.base import rebuild_network
 from trainables.networks.classifier import Classifier, Normaliser
+from trainables.networks.custom.source import CODE, holds_code
 from trainables.networks.ensemble import joined
 from trainables.networks.output_layer import intercept
-from trainables.networks.source import CODE, holds_code
 from trainables.parts.plugins import Plugin
 from trainables.shipping.calibrated import CalibratedModel
 from trainables.shipping.decisions.drift import TRAITS, Measures, Profile
@@ -42,7 +42,7 @@ from trainables.shipping.manifest import (
 from trainables.shipping.preprocessing import Preprocessing
 from trainables.support.tensor_files import from_bytes, to_bytes
 from trainables.upgrade import load_plugin, upgraded_head
-from trainables.views.end_to_end import EndToEnd
+from trainables.views.features import EndToEnd
 
 Kept = TypeVar("Kept")
 

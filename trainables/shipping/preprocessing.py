@@ -14,8 +14,7 @@ from trainables.data.images import Images, UnreadableImages
 from trainables.data.info import DataInfo
 from trainables.data.layouts.listing import LayoutOptions
 from trainables.data.tabular.encoding import COLUMNS, TableEncoding
-from trainables.data.texts import Tokenizer, load_pretrained
-from trainables.data.vocabulary import VOCABULARY, Vocabulary
+from trainables.data.texts import VOCABULARY, Tokenizer, Vocabulary, load_pretrained
 from trainables.shipping.examples import examples_in
 from trainables.shipping.files import BundleFiles
 from trainables.shipping.manifest import TOKENIZER

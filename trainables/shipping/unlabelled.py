@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from trainables.data.image_files import Survey, is_image_name
+from trainables.data.images import Survey, is_image_name
 from trainables.data.info import DataInfo
 from trainables.data.layouts.arrays import load_arrays
 from trainables.data.layouts.delimited import read_text
 from trainables.data.layouts.listing import LayoutOptions
-from trainables.data.layouts.sheet import TABLE_SUFFIXES
-from trainables.data.layouts.table import Unlabelled, read_inputs
+from trainables.data.layouts.table import TABLE_SUFFIXES, Unlabelled, read_inputs
 from trainables.errors import InputError
 from trainables.shipping.examples import examples_in
 from trainables.shipping.manifest import Manifest

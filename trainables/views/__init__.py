@@ -1,1 +1,1 @@
-"""A frozen pretrained network encodes each input once, and trials train a head on its features."""
+"""A view is one way to see the data. These modules make the one through a frozen, pretrained network: its features."""

@@ -9,9 +9,9 @@ import torch
 from pydantic import Field, NonNegativeInt
 
 from trainables.errors import InputError, unknown
-from trainables.networks.huggingface import quiet
 from trainables.networks.pretrained import loading
 from trainables.networks.processor import Processor
+from trainables.networks.zoo import quiet
 from trainables.parts.options import Strict
 from trainables.support.extras import require
 from trainables.support.hashing import digest

@@ -1,25 +1,97 @@
-"""Encoded data: what the trials of a sweep with a backbone train on."""
+"""The view of the data as a backbone's features: how it is made, stored, and joined to a head."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
+import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.functional import normalize
 
 from trainables.data.base import Data, Split
-from trainables.data.info import DataInfo
-from trainables.data.truncation import cut_note, cut_note_in
+from trainables.data.info import DataInfo, cut_note, cut_note_in
 from trainables.errors import InputError
+from trainables.networks.pretrained import Renormalise
 from trainables.parts.options import Strict
 from trainables.support.hashing import digest
-from trainables.views.adapter import Adapter
 from trainables.views.backbone import Backbone
-from trainables.views.encoder import Encoder
-from trainables.views.networks import TextEncoder, text_lengths
+from trainables.views.encoders import TextEncoder, load_encoder, text_lengths
+from trainables.views.extraction import Encoder
+
+_MOST_WORDS = 16_384
+_CHUNK_ROWS = 256
+
+
+class Topics(nn.Module):
+    """Latent semantic analysis of token ids: sublinear TF-IDF, projected on its leading directions."""
+
+    def __init__(self, vocabulary: int, topics: int) -> None:
+        super().__init__()
+        words = min(vocabulary, _MOST_WORDS) + 1
+        self.slots: Tensor = nn.Buffer(torch.zeros(vocabulary, dtype=torch.long))
+        """Each token's column. The first column is for padding and rare tokens, and has no weight."""
+        self.idf: Tensor = nn.Buffer(torch.zeros(words))
+        self.directions: Tensor = nn.Buffer(torch.zeros(words, topics))
+
+    def fit(self, tokens: Tensor, padding_id: int) -> None:
+        from scipy.sparse import csr_array, vstack
+        from sklearn.utils.extmath import randomized_svd
+
+        texts_with = torch.cat([row.unique() for row in tokens]).bincount(minlength=len(self.slots))
+        texts_with[padding_id] = 0
+        kept = texts_with.argsort(descending=True, stable=True)[: len(self.idf) - 1]
+        kept = kept[texts_with[kept] > 1]
+        self.slots[kept] = torch.arange(1, len(kept) + 1)
+        self.idf[self.slots[kept]] = ((1 + len(tokens)) / (1 + texts_with[kept])).log() + 1
+        weights = vstack([csr_array(self._weights(chunk).numpy()) for chunk in tokens.split(_CHUNK_ROWS)])
+        # Far fewer directions than texts: each text's own would give it features that no new text has.
+        if rank := min(self.directions.shape[1], len(kept), len(tokens) // 20):
+            directions = randomized_svd(weights, rank, random_state=0)[2]
+            self.directions[:, :rank] = torch.from_numpy(np.ascontiguousarray(directions.T))
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return self._weights(tokens) @ self.directions
+
+    def _weights(self, tokens: Tensor) -> Tensor:
+        columns = self.slots[tokens.long()]
+        counts = self.idf.new_zeros(tokens.shape[0], len(self.idf)).scatter_add(
+            1, columns, self.idf.new_ones(columns.shape)
+        )
+        return normalize(torch.where(counts > 0, counts.clamp(min=1).log() + 1, 0) * self.idf)
+
+
+class Adapter(nn.Module):
+    """Centres the features and scales them to a mean squared length of one, so that one recipe suits any backbone.
+
+    A text's topics join them, treated alike.
+    """
+
+    def __init__(self, inputs: DataInfo, width: int, topics: int) -> None:
+        """``width`` counts the topics too."""
+        super().__init__()
+        self._padding_id = inputs.padding_id
+        self.topics = Topics(inputs.vocabulary, topics) if topics else None
+        self.centre: Tensor = nn.Buffer(torch.zeros(width))
+        self.scale: Tensor = nn.Buffer(torch.ones(width))
+
+    def fit(self, features: Tensor, rows: Tensor | None) -> None:
+        """``rows`` are the texts' tokens."""
+        blocks = [features]
+        if self.topics and rows is not None:
+            self.topics.fit(rows, self._padding_id)
+            blocks.append(torch.cat([self.topics(chunk) for chunk in rows.split(_CHUNK_ROWS)]))
+        self.centre.copy_(torch.cat([block.mean(0) for block in blocks]))
+        lengths = [block.var(0, correction=0).sum().sqrt().expand(block.shape[1]) for block in blocks]
+        self.scale.copy_(torch.cat([torch.where(length > 1e-6, 1 / length, 0) for length in lengths]))
+
+    def forward(self, features: Tensor, rows: Tensor | None) -> Tensor:
+        joined = torch.cat([features, self.topics(rows)], 1) if self.topics else features
+        return (joined - self.centre) * self.scale
+
 
 _CROPPED_COPIES = 3
-_CHUNK_ROWS = 256
 _MOST_VARIATION = 1e-3
 """Of one input's features between two batches, relative to their length. Rounding gives about 1e-6."""
 
@@ -138,3 +210,24 @@ def _with_cut_note(info: DataInfo, by_split: Mapping[str, Tensor], limit: int) -
     else:
         remedy = f"Raise backbone.max_tokens (the longest has {int(lengths.max()):,})."
     return *(note for note in info.notes if note != earlier), cut_note(cut, len(lengths), limit, remedy)
+
+
+class EndToEnd(nn.Module):
+    def __init__(
+        self, stage: FeatureStage, inputs: DataInfo, head: nn.Module, architecture: Path | None = None
+    ) -> None:
+        """With a bundle's ``architecture``, no pretrained weights are loaded."""
+        super().__init__()
+        self.rescale = Renormalise(inputs, (0.0,), (1.0,)) if inputs.kind == "images" else nn.Identity()
+        self.encoder = load_encoder(stage.backbone, inputs, architecture)
+        self.adapter: Adapter = stage.adapter(inputs)
+        self.head = head
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return self.head(self.adapter(self.encoder(self.rescale(rows)).float(), rows))
+
+    def train(self, mode: bool = True) -> Self:
+        """The head was fitted to features without dropout, and with the backbone's own batch statistics."""
+        super().train(mode)
+        self.encoder.eval()
+        return self

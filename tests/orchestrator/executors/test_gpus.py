@@ -15,7 +15,7 @@ from tests.helpers import miniatures as mini
 from tests.helpers.commands import PLUGINS, QUICK, records, stamps
 from trainables import InputError
 from trainables.contest.calibrating import Fitted
-from trainables.data.published import Download
+from trainables.data.sources.published import Download
 from trainables.learners.training.trainer import Trainer
 from trainables.networks.pretrained import loading
 from trainables.support import hardware

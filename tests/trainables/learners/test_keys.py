@@ -7,7 +7,7 @@ from trainables.learners import corrections
 from trainables.learners.setup import Setup
 from trainables.learners.trial import Training
 from trainables.losses.acls import ACLS
-from trainables.networks.anatomy import Anatomy
+from trainables.networks.classifier import Anatomy
 from trainables.parts.first_defaults import FIRST_DEFAULTS
 from trainables.parts.registry import Method
 

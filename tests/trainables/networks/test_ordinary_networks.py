@@ -18,9 +18,9 @@ from trainables.learners.training.trainer import Trainer
 from trainables.learners.trial import Training
 from trainables.networks.base import rebuild_network
 from trainables.networks.classifier import Classifier
-from trainables.networks.habits import obstacle_to_export
-from trainables.parts.builder import Builder
+from trainables.networks.custom.habits import obstacle_to_export
 from trainables.parts.part import Part
+from trainables.parts.plugins import Builder
 from trainables.support.tensor_files import from_bytes, to_bytes
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*weight_norm.*deprecated")

@@ -4,7 +4,7 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trainables.data.vocabulary import Vocabulary
+from trainables.data.texts import Vocabulary
 from trainables.upgrade import texts
 
 LENGTH = 8

@@ -18,9 +18,9 @@ from trainables.data.base import Data, Split
 from trainables.data.texts import Pretrained
 from trainables.networks.pretrained import load_matching
 from trainables.views.backbone import Backbone
-from trainables.views.encoder import Encoder
+from trainables.views.encoders import architecture_files, load_encoder
+from trainables.views.extraction import Encoder
 from trainables.views.features import FeatureStage
-from trainables.views.networks import architecture_files, load_encoder
 
 TEXTS = ["red", "tall green <pad> slow warm", "blue small quick red red green tall warm slow"]
 assert_close = partial(torch.testing.assert_close, rtol=1e-4, atol=1e-4)

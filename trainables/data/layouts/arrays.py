@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from trainables.data.layouts import limits
+from trainables.data.containers import as_pixels
+from trainables.data.layouts.grid import Limit
 from trainables.data.layouts.listing import SPLIT_NAMES, LayoutOptions, Listing, ModelLayout
-from trainables.data.pixels import as_pixels
 from trainables.errors import InputError
 from trainables.support.wording import listed
 
@@ -82,9 +82,9 @@ def _check_size(path: Path) -> None:
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             unpacked = sum(entry.file_size for entry in archive.infolist())
-    limits.ARRAY_BYTES.check(unpacked, path)
-    if unpacked > limits.TABLE_BYTES.most:
-        limits.ARRAY_PACKING.check(unpacked / size, path)
+    Limit.ARRAY_BYTES.check(unpacked, path)
+    if unpacked > Limit.TABLE_BYTES.most:
+        Limit.ARRAY_PACKING.check(unpacked / size, path)
 
 
 def _pairs(arrays: Mapping[str, np.ndarray], path: Path) -> dict[str, tuple[str, str]]:

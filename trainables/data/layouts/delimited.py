@@ -16,9 +16,8 @@ import pandas as pd
 import pyarrow as pa
 from charset_normalizer import from_bytes
 
-from trainables.data.layouts import limits
 from trainables.data.layouts.columns import matches
-from trainables.data.layouts.grid import HEADER_SEARCH, IsHeader, Row, Sheet, without_filler
+from trainables.data.layouts.grid import HEADER_SEARCH, IsHeader, Limit, Row, Sheet, without_filler
 from trainables.errors import InputError
 
 # Western code pages cannot be told apart reliably, so any other needs data.encoding.
@@ -49,10 +48,10 @@ def read_text(path: Path, encoding: str | None) -> tuple[str, list[str]]:
 
 def read_delimited(path: Path, encoding: str | None, tests: Sequence[IsHeader], label_names: Sequence[str]) -> Sheet:
     lines, notes = _lines(path, encoding)
-    csv.field_size_limit(limits.LINE_BYTES.most)
+    csv.field_size_limit(Limit.LINE_BYTES.most)
     start, delimiter = _find_header(lines, tests)
-    limits.COLUMNS.check(lines[start].count(delimiter) + 1, path)
-    limits.CELLS.check(sum(line.count(delimiter) + 1 for line in lines), path)
+    Limit.COLUMNS.check(lines[start].count(delimiter) + 1, path)
+    Limit.CELLS.check(sum(line.count(delimiter) + 1 for line in lines), path)
     titles = {line.strip() for line in lines[:start]} | ({_FENCE} if lines[0].startswith(_FENCE) else set())
 
     def sheet(rows: Iterator[Row]) -> Sheet:
@@ -83,20 +82,20 @@ def _blocks(path: Path) -> Iterator[bytes]:
 
 def _check_size(path: Path) -> None:
     """Holds one block at a time."""
-    limits.TABLE_BYTES.check(path.stat().st_size, path)
+    Limit.TABLE_BYTES.check(path.stat().st_size, path)
     with path.open("rb") as file:
         if path.suffix.lower() == ".gz" and file.read(2) == b"\x1f\x8b":
             file.seek(max(0, path.stat().st_size - 4))
             # Where a whole gzip file states its size. No content is packed to less than a thousandth.
             if (stated := int.from_bytes(file.read(), "little")) < 1040 * path.stat().st_size:
-                limits.TABLE_BYTES.check(stated, path)
+                Limit.TABLE_BYTES.check(stated, path)
     size = ends = unbroken = 0
     for block in _blocks(path):
         own_ends = block.count(b"\n") or block.count(b"\r")
         size, ends, unbroken = size + len(block), ends + own_ends, 0 if own_ends else unbroken + len(block)
-        limits.TABLE_BYTES.check(size, path)
-        limits.ROWS.check(ends, path)
-        limits.LINE_BYTES.check(unbroken, path)
+        Limit.TABLE_BYTES.check(size, path)
+        Limit.ROWS.check(ends, path)
+        Limit.LINE_BYTES.check(unbroken, path)
 
 
 def _lines(path: Path, encoding: str | None) -> tuple[list[str], list[str]]:
@@ -146,7 +145,7 @@ def _columns(rows: Iterable[Row], width: int, path: Path) -> tuple[list[pd.Serie
     blocks = []
     while block := list(islice(rows, _BLOCK_CELLS // max(width, 1) + 1)):
         numbers.extend(number for number, _ in block)
-        limits.CELLS.check(len(numbers) * width, path)
+        Limit.CELLS.check(len(numbers) * width, path)
         blocks.append(pa.array(chain.from_iterable(cells for _, cells in block), pa.large_string()))
     cells = pa.concat_arrays([pa.array([], pa.large_string()), *blocks])
     del blocks

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,31 @@ _LONGEST_TITLE = 300
 IsHeader = Callable[[Sequence[str]], bool]
 Row = tuple[int, list[Any]]
 """Cells, with the number of the line on which they start."""
+
+
+class Limit(Enum):
+    """The largest files that are read. Each limit is checked before the file is unpacked into memory."""
+
+    TABLE_BYTES = 10**9, "bytes, unpacked"
+    LINE_BYTES = 64 * 10**6, "bytes in one line", "Is it the right file?"
+    ROWS = 10**7, "rows"
+    COLUMNS = 10**5, "columns", "Save the features as an array in an .npz file."
+    CELLS = 10**8, "cells"
+    WORKBOOK_BYTES = 5 * 10**8, "bytes for a workbook, unpacked", "Save the table as CSV or Parquet."
+    WORKBOOK_CELLS = 2 * 10**7, "cells for a workbook, empty ones included", "Save the table as CSV or Parquet."
+    ARRAY_BYTES = 16 * 10**9, "bytes of arrays, unpacked", "Give a sample of them, or save images as files."
+    ARRAY_PACKING = 100, "times its own size, unpacked", "If that is intended, save it with numpy.savez."
+    """For arrays of more than ``TABLE_BYTES``."""
+
+    def __init__(
+        self, most: int, unit: str, advice: str = "Give a sample of its rows, or predict in several parts."
+    ) -> None:
+        self.most = most
+        self._message = f"passes the limit of {most:,} {unit}. {advice}"
+
+    def check(self, count: float, path: Path) -> None:
+        if count > self.most:
+            raise InputError(f"{path} {self._message}")
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trainables.data.layouts import limits
-from trainables.data.layouts.grid import Sheet
+from trainables.data.layouts.grid import Limit, Sheet
 from trainables.data.tabular.cells import written
 from trainables.errors import InputError
 
@@ -72,16 +71,16 @@ def _read(path: Path) -> tuple[pa.Schema, pa.Table]:
     names = [field.name for field in schema if not _is_nested(field.type)]
     if len(set(schema.names)) < len(schema):
         raise InputError(f"{path} has two columns called '{Counter(schema.names).most_common(1)[0][0]}'. Rename one.")
-    limits.ROWS.check(layout.num_rows, path)
-    limits.COLUMNS.check(len(schema), path)
-    limits.CELLS.check(layout.num_rows * len(schema), path)
+    Limit.ROWS.check(layout.num_rows, path)
+    Limit.COLUMNS.check(len(schema), path)
+    Limit.CELLS.check(layout.num_rows * len(schema), path)
     groups = map(layout.row_group, range(layout.num_row_groups))
     chunks = (group.column(at) for group in groups for at in range(group.num_columns))
     flat = set(names)
-    limits.TABLE_BYTES.check(sum(own.total_uncompressed_size for own in chunks if own.path_in_schema in flat), path)
+    Limit.TABLE_BYTES.check(sum(own.total_uncompressed_size for own in chunks if own.path_in_schema in flat), path)
     with parquet.ParquetFile(path, read_dictionary=names) as file:
         table = file.read(names, use_threads=False)
-    limits.TABLE_BYTES.check(sum(_text_bytes(chunk) for column in table.columns for chunk in column.chunks), path)
+    Limit.TABLE_BYTES.check(sum(_text_bytes(chunk) for column in table.columns for chunk in column.chunks), path)
     return schema, table
 
 

@@ -1,24 +1,27 @@
 """A table of texts, image paths or features, with labels and optional split, group and domain columns."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from pandas import DataFrame, Series
 
-from trainables.data.image_files import is_file, is_image_name
+from trainables.data.images import is_file, is_image_name
 from trainables.data.info import DataInfo
 from trainables.data.layouts import columns
 from trainables.data.layouts.columns import Names, column_name, flat, matches
+from trainables.data.layouts.delimited import read_delimited
 from trainables.data.layouts.grid import IsHeader, Sheet
 from trainables.data.layouts.labels import SEVERAL_TAGS, fold, has_tags, without_full_stops
 from trainables.data.layouts.listing import SPLIT_NAMES, LayoutOptions, Listing, ModelLayout
-from trainables.data.layouts.sheet import read_sheet
-from trainables.data.tabular.categories import answer_in
-from trainables.data.tabular.cells import as_number, is_gap, mapped, numbers_in, written
+from trainables.data.layouts.parquet import read_parquet
+from trainables.data.layouts.workbook import read_workbook
+from trainables.data.tabular.cells import answer_in, as_number, is_gap, mapped, numbers_in, spelling, written
 from trainables.data.tabular.notation import Kind, Notation, Typed, typed
 from trainables.errors import InputError
 from trainables.support.wording import listed
@@ -272,3 +275,35 @@ def _has_no_header(sheet: Sheet) -> bool:
     pairs = list(zip(sheet.header, sheet.columns, strict=True))[:_SAMPLE]
     are_data = (numbers_in(title) != (None, None) or (title and title in set(cells[:1000])) for title, cells in pairs)
     return 2 * sum(map(bool, are_data)) >= len(pairs) > 0
+
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".xlsx")
+_TOTALS = ("total", "totals", "grand total", "sum")
+
+
+def read_sheet(path: Path, encoding: str | None, header_tests: Sequence[IsHeader], label_names: Sequence[str]) -> Sheet:
+    """The header is the first early line that passes a test, and an earlier test wins. Failing that it is line 1."""
+    if path.suffix.lower() == ".parquet":
+        return read_parquet(path)
+    if path.suffix.lower() == ".xlsx":
+        sheet = read_workbook(path, header_tests)
+    else:
+        sheet = read_delimited(path, encoding, header_tests, label_names)
+    if not any(sheet.header) and not sheet.lines:
+        raise InputError(f"{path} is empty. Save the table again.")
+    return _without_totals(sheet)
+
+
+def _without_totals(sheet: Sheet) -> Sheet:
+    """A last row that is called a total, and that holds the sum of a column, is no example."""
+
+    def sums_up(cells: pd.Series) -> bool:
+        numbers = mapped(as_number, cells, np.float64)
+        return bool(numbers[-1] and np.isclose(np.nansum(numbers[:-1]), numbers[-1], rtol=1e-3))
+
+    if len(sheet.lines) < 3 or spelling(sheet.columns[0].iloc[-1]).removesuffix(":") not in _TOTALS:
+        return sheet
+    if not any(map(sums_up, sheet.columns)):
+        return sheet
+    columns = [cells.iloc[:-1] for cells in sheet.columns]
+    return replace(sheet, columns=columns, lines=sheet.lines[:-1], skipped=sheet.skipped + Counter({"of totals": 1}))

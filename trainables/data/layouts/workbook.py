@@ -11,8 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from trainables.data.layouts import limits
-from trainables.data.layouts.grid import HEADER_SEARCH, IsHeader, Row, Sheet, without_filler
+from trainables.data.layouts.grid import HEADER_SEARCH, IsHeader, Limit, Row, Sheet, without_filler
 from trainables.data.tabular.cells import Percentage, written
 from trainables.errors import InputError
 from trainables.support.wording import counted, listed
@@ -26,7 +25,7 @@ def read_workbook(path: Path, tests: Sequence[IsHeader]) -> Sheet:
 
     try:
         with zipfile.ZipFile(path) as archive:
-            limits.WORKBOOK_BYTES.check(sum(entry.file_size for entry in archive.infolist()), path)
+            Limit.WORKBOOK_BYTES.check(sum(entry.file_size for entry in archive.infolist()), path)
         with (
             warnings.catch_warnings(action="ignore"),  # of styles and extensions that it does not know
             closing(load_workbook(path, read_only=True, data_only=True, keep_links=False)) as book,
@@ -42,8 +41,8 @@ def _rows(sheet: Any, path: Path) -> Iterator[Filled]:
     sheet.reset_dimensions()
     visited = 0
     for number, row in enumerate(sheet.iter_rows(), 1):
-        limits.ROWS.check(number, path)
-        limits.WORKBOOK_CELLS.check(visited := visited + len(row), path)
+        Limit.ROWS.check(number, path)
+        Limit.WORKBOOK_CELLS.check(visited := visited + len(row), path)
         if cells := {
             at: value for at, cell in enumerate(row) if cell.value is not None and (value := _value(cell)) != ""
         }:
@@ -73,7 +72,7 @@ def _table(sheets: dict[str, Iterator[Filled]], tests: Sequence[IsHeader], path:
     def rows() -> Iterator[Row]:
         previous = start
         for count, (number, cells) in enumerate(chain(tops[title][at + 1 :], sheets[title]), 1):
-            limits.WORKBOOK_CELLS.check(count * len(header), path)
+            Limit.WORKBOOK_CELLS.check(count * len(header), path)
             outside.extend(number for position in cells if position >= len(header))
             if min(cells) < len(header):
                 skipped.update(+Counter(blank=number - previous - 1))

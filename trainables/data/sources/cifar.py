@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from trainables.data.base import Corpus, Split
-from trainables.data.published import Corrupted, Download, as_copies
+from trainables.data.sources.published import Corrupted, Download, as_copies
 from trainables.errors import InputError
 from trainables.parts.registry import register
 

@@ -8,8 +8,7 @@ from PIL import Image, ImageOps
 from pydantic import PositiveInt
 
 from trainables.data.base import Corpus, DataSource, Split
-from trainables.data.image_files import Survey, subfolders
-from trainables.data.images import Images, ImageSize, Side, natural_size, rgb_shape
+from trainables.data.images import Images, ImageSize, Side, Survey, natural_size, rgb_shape, subfolders
 from trainables.data.layouts.listing import SPLIT_NAMES
 from trainables.errors import InputError
 from trainables.parts.registry import register

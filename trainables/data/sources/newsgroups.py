@@ -1,9 +1,9 @@
 """20 Newsgroups (Lang, 1995), in Jason Rennie's split by date."""
 
 from trainables.data.base import Corpus
-from trainables.data.image_files import is_hidden, subfolders
+from trainables.data.images import is_hidden, subfolders
 from trainables.data.layouts.listing import Listing
-from trainables.data.published import Download, Published
+from trainables.data.sources.published import Download, Published
 from trainables.data.texts import TextOptions
 from trainables.parts.registry import register
 

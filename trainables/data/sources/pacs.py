@@ -5,8 +5,8 @@ from typing import Literal, get_args
 
 from trainables.data.base import Corpus
 from trainables.data.images import ImageSize, rgb_shape
-from trainables.data.layouts.folders import read_folders
-from trainables.data.published import Published
+from trainables.data.layouts.paths import read_folders
+from trainables.data.sources.published import Published
 from trainables.parts.registry import register
 
 Domain = Literal["photo", "art_painting", "cartoon", "sketch"]

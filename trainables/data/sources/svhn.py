@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 
 from trainables.data.base import Corpus, Split
-from trainables.data.published import Download, Published
+from trainables.data.sources.published import Download, Published
 from trainables.errors import InputError
 from trainables.parts.registry import register
 

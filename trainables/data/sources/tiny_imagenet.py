@@ -1,10 +1,10 @@
 """Tiny-ImageNet (Le and Yang, 2015) and Tiny-ImageNet-C. The labelled validation images are the test set."""
 
 from trainables.data.base import Corpus
-from trainables.data.image_files import subfolders
-from trainables.data.layouts.folders import read_folders
+from trainables.data.images import subfolders
 from trainables.data.layouts.listing import Listing
-from trainables.data.published import Corrupted, Download, as_copies
+from trainables.data.layouts.paths import read_folders
+from trainables.data.sources.published import Corrupted, Download, as_copies
 from trainables.parts.registry import register
 
 _SHAPE = (64, 64, 3)

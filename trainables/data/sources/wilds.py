@@ -1,8 +1,11 @@
 """Five WILDS data sets (Koh et al., 2021). Splits and labels come from the ``wilds`` package."""
 
+import sys
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -11,11 +14,11 @@ from torch import Tensor
 from trainables.data.base import Corpus, Inputs, Split
 from trainables.data.images import Images, ImageSize, rgb_shape
 from trainables.data.info import Official
-from trainables.data.published import Published
-from trainables.data.sources.wilds_internals import open_dataset
+from trainables.data.sources.published import Published
 from trainables.data.texts import TextOptions, Texts
 from trainables.errors import InputError
 from trainables.parts.registry import register
+from trainables.support.extras import require
 
 _LAYOUTS = {
     "camelyon17": ("1.0", "metadata.csv", "patches"),
@@ -125,3 +128,28 @@ def _used(dataset: Any) -> list[str]:
 
 def _field(dataset: Any, name: str) -> Tensor:
     return dataset.metadata_array[:, dataset.metadata_fields.index(name)].long()
+
+
+def open_dataset(name: str, version: str, root: Path, download: bool) -> Any:
+    # Importing wilds starts a version check over the network, unless this module cannot be imported.
+    sys.modules.setdefault("outdated", None)  # type: ignore[arg-type]
+    wilds = require("wilds", "wilds")
+    with patch("pandas.read_csv", _mended_reader()), warnings.catch_warnings(action="ignore"):
+        return wilds.get_dataset(name, version, root_dir=str(root), download=download)
+
+
+def _mended_reader() -> Any:
+    """``pandas.read_csv``, giving wilds 2.0 the two columns that it cannot handle under pandas 3."""
+    import pandas as pd
+
+    read_csv = pd.read_csv
+
+    def read(*arguments: Any, **options: Any) -> Any:
+        table = read_csv(*arguments, **options)
+        if "timestamp" in table:  # FMoW mixes whole and fractional seconds
+            table["timestamp"] = pd.to_datetime(table["timestamp"], format="ISO8601")
+        if "comment_text" in table:  # CivilComments writes integers into this column of strings
+            table["split"] = table["split"].astype(object)
+        return table
+
+    return read

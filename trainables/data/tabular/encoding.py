@@ -1,9 +1,11 @@
-"""A table's fitted preprocessing, as plain values that a bundle stores as JSON."""
+"""How each column is read, as training settled it, in plain values that a bundle stores as JSON."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -11,10 +13,150 @@ import torch
 from torch import Tensor
 
 from trainables.data.layouts.columns import locate
-from trainables.data.tabular.column import Column, Features
+from trainables.data.tabular.cells import (
+    Percentage,
+    answer_in,
+    as_days,
+    as_number,
+    finder,
+    identity,
+    is_bound,
+    is_gap,
+    mapped,
+    mark,
+    spelling,
+    written,
+)
 from trainables.data.tabular.notation import Kind, Notation, Typed, typed
 from trainables.errors import InputError
 from trainables.parts.options import Strict
+from trainables.support.wording import counted
+
+_SERIAL_OF_1970 = 25_569
+_SERIAL_DAYS = (10_000, 80_000)
+"""From 1927 to 2119. A smaller number could be a year."""
+
+
+class Column(Strict):
+    name: str
+    kind: Literal["number", "date", "category"]
+    categories: tuple[str, ...] = ()
+    """Each has an indicator, and a last one stands for all others, unseen ones included."""
+    rare: tuple[int, ...] = ()
+    """The marks of the categories that training had too seldom to learn."""
+    reads_bounds: bool = False
+    """Whether ``<0.01`` and ``3+`` are their numbers."""
+    is_flag: bool = False
+    """Whether it held only 0 and 1, for which no and yes will do."""
+    percentages: Literal["points", "fractions"] | None = None
+    """If it held any: whether 15% was 15, as in text, or 0.15, as in a workbook."""
+    median: float = 0
+    has_gaps: bool = False
+    edges: tuple[float, ...] = ()
+    """Of the piecewise-linear embedding (Gorishniy et al., 2022). Without any, the number passes unchanged."""
+    common: tuple[float, ...] = ()
+    """Values that each have an indicator too."""
+
+    def values(self, cells: pd.Series) -> np.ndarray:
+        """One number for each cell, or NaN. A category's is its position."""
+        if self.kind == "category":
+            return mapped(finder(self.categories), cells, np.float64)
+        if self.kind == "date":
+            return mapped(_days, cells, np.float64)
+        if cells.dtype.kind not in "biuf":
+            return mapped(self._number, cells, np.float64)
+        numbers = cells.to_numpy(np.float64, na_value=np.nan)
+        return np.where(np.isfinite(numbers), numbers, np.nan)
+
+    def features(self, values: Tensor) -> Tensor:
+        return Features([self])(values[:, None])
+
+    def surprises(self, cells: pd.Series, values: np.ndarray) -> list[str]:
+        """What the cells hold that training did not prepare the model for, each as it would follow "has"."""
+        is_category = self.kind == "category"
+        if not len(odd := cells[values == len(self.categories) if is_category else np.isnan(values)]):
+            return []
+        are_gaps = mapped(is_gap, odd, bool)
+        strays = odd[~are_gaps]
+        had_gaps = self.has_gaps
+        if is_category:
+            rare = set(self.rare)
+            strays = strays[~mapped(lambda cell: mark(spelling(cell)) in rare, strays, bool)]
+            had_gaps = mark("") in rare or "" in map(identity, self.categories)
+        found = []
+        if len(strays):
+            example = f"such as '{written(strays.iloc[0])[:40]}' ({len(strays):,} in all)"
+            found.append(
+                f"categories in '{self.name}' that are unseen in training, {example}. They count as one rare category."
+                if is_category
+                else f"cells in '{self.name}' that are no {self.kind}, {example}. They count as missing."
+            )
+        if are_gaps.any() and not had_gaps:
+            fate = "as a rare category" if is_category else "as the median"
+            found.append(
+                f"{counted(int(are_gaps.sum()), 'missing value')} in '{self.name}', where training had none. "
+                f"Each counts {fate}."
+            )
+        return found
+
+    def _number(self, cell: Any) -> float:
+        if is_bound(cell) and not self.reads_bounds:
+            return math.nan
+        if math.isnan(number := as_number(cell)):
+            return answer_in(spelling(cell)) if self.is_flag else number
+        if self.percentages == "points" and isinstance(cell, Percentage):
+            return round(number * 100, 12)
+        return round(number / 100, 14) if self.percentages == "fractions" and "%" in str(cell) else number
+
+
+def _days(cell: Any) -> float:
+    """Among dates, a number is one as a spreadsheet counts them, or as in 20240131."""
+    if math.isnan(number := as_number(cell)):
+        return as_days(cell)
+    if _SERIAL_DAYS[0] <= number < _SERIAL_DAYS[1]:
+        return number - _SERIAL_OF_1970
+    digits = written(cell)
+    return as_days(f"{digits[:4]}-{digits[4:6]}-{digits[6:]}") if len(digits) == 8 else math.nan
+
+
+class Features:
+    """From the columns' values, in double precision, to what a network reads.
+
+    It works on all columns at once, and in PyTorch so that an exported graph can hold it.
+    """
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        wanted: list[tuple[str, int, float, float]] = []
+        for at, column in enumerate(columns):
+            if column.kind == "category":
+                wanted += [("equal", at, position, 0) for position in range(len(column.categories) + 1)]
+                continue
+            bins = zip(column.edges, column.edges[1:], strict=False)
+            wanted += [("bin", at, low, high - low) for low, high in bins] or [("number", at, 0, 0)]
+            # Nearly equal, so that a value which has passed through float32 still matches.
+            wanted += [("equal", at, value, 1e-7 * abs(value)) for value in column.common]
+            wanted += [("gap", at, 0, 0)] * column.has_gaps
+        self._medians = torch.tensor([column.median for column in columns], dtype=torch.float64)
+        self._groups = {}
+        for form in sorted({form for form, *_ in wanted}):
+            sources, *terms = zip(*(rest for own, *rest in wanted if own == form), strict=True)
+            self._groups[form] = torch.tensor(sources), *(torch.tensor(term, dtype=torch.float64) for term in terms)
+        self._order = torch.tensor(np.argsort([form for form, *_ in wanted], kind="stable").argsort().tolist())
+
+    def __call__(self, values: Tensor) -> Tensor:
+        filled = torch.where(values.isnan(), self._medians, values)
+        blocks = []
+        for form, (sources, start, width) in self._groups.items():
+            block = (filled if form in ("bin", "number") else values).index_select(1, sources)
+            if form == "bin":
+                block = ((block - start) / width).clamp(0, 1) - 0.5
+            elif form == "equal":
+                block = (block - start).abs() <= width
+            elif form == "gap":
+                block = block.isnan()
+            blocks.append(block.float())
+        return torch.cat(blocks, 1).index_select(1, self._order)
+
 
 COLUMNS = "columns.json"
 

@@ -10,10 +10,18 @@ import numpy as np
 import pandas as pd
 
 from trainables.data.layouts.columns import column_name
-from trainables.data.tabular.categories import mark, named
-from trainables.data.tabular.cells import Percentage, as_days, as_number, is_bound, is_gap, mapped, spelling
-from trainables.data.tabular.column import Column
-from trainables.data.tabular.encoding import TableEncoding
+from trainables.data.tabular.cells import (
+    Percentage,
+    as_days,
+    as_number,
+    is_bound,
+    is_gap,
+    mapped,
+    mark,
+    named,
+    spelling,
+)
+from trainables.data.tabular.encoding import Column, TableEncoding
 from trainables.data.tabular.notation import Kind, Notation
 from trainables.errors import InputError
 from trainables.support.wording import listed

@@ -8,8 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from trainables.augmentations.base import Augmentation
-from trainables.data.base import Split
-from trainables.data.loading import read_ahead
+from trainables.data.base import Split, read_ahead
 from trainables.learners.trial import Training
 from trainables.support import distributed
 from trainables.support.seeding import generator

@@ -12,8 +12,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from trainables.calibrators.predictions import Predictions
 from trainables.criterion.loss import PeacockLoss, adapts, build_loss
-from trainables.data.base import Data
-from trainables.data.loading import read_ahead
+from trainables.data.base import Data, read_ahead
 from trainables.errors import Diverged
 from trainables.learners.training.averaging import WeightAverage
 from trainables.learners.training.batch_norm import synchronised
@@ -21,9 +20,8 @@ from trainables.learners.training.batches import Step, one_view_each, training_s
 from trainables.learners.trial import Training, TrialSpec
 from trainables.metrics.evaluation import score_logits
 from trainables.metrics.names import History
-from trainables.networks.anatomy import examine
 from trainables.networks.base import Network, build_network
-from trainables.networks.classifier import Classifier, Normaliser
+from trainables.networks.classifier import Classifier, Normaliser, examine
 from trainables.networks.output_layer import evaluating
 from trainables.support import distributed
 from trainables.support.autograd import unused_parameters

@@ -10,9 +10,9 @@ from torch.nn.functional import interpolate
 
 from trainables.data.info import DataInfo
 from trainables.errors import InputError
-from trainables.networks.huggingface import quiet
 from trainables.networks.pretrained import check_whole, loading
 from trainables.networks.processor import Processor
+from trainables.networks.zoo import quiet
 from trainables.support.autograd import unused_parameters
 from trainables.support.extras import require
 from trainables.views.backbone import TORCHVISION, Backbone, torchvision_processor

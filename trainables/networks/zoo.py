@@ -1,4 +1,4 @@
-"""Any Hugging Face text or image classifier, such as FacebookAI/roberta-base, by name or from a folder."""
+"""The classifiers that torchvision, timm and Hugging Face build by name, new or pretrained."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -9,12 +9,128 @@ from typing import Any, Literal
 from torch import Tensor, nn
 
 from trainables.data.info import DataInfo
+from trainables.errors import InputError, unknown
 from trainables.networks.base import Network
-from trainables.networks.pretrained import check_whole, for_images, is_output, loading
+from trainables.networks.pretrained import (
+    IMAGENET,
+    ZooNetwork,
+    check_whole,
+    for_images,
+    is_output,
+    load_matching,
+    loading,
+    read_weights,
+)
 from trainables.networks.processor import Processor
 from trainables.parts.registry import register
 from trainables.support.extras import require
 from trainables.support.hub import PROCESSOR_FILES
+
+_INCEPTIONS = ("googlenet", "inception_v3")
+"""In training they also return side outputs, and their weights expect pixels from -1 to 1."""
+_PLAIN = {"aux_logits": False, "init_weights": False}
+_HALVES = (0.5,) * 3, (0.5,) * 3
+
+
+@register
+class Torchvision(ZooNetwork):
+    name = "torchvision"
+
+    class Options(ZooNetwork.Options):
+        architecture: str = "resnet18"
+        small_stem: bool | None = None
+        """A 3 x 3 first convolution and no pooling. Unless set: for a new ResNet on images of up to 64 pixels."""
+
+    options: Options
+
+    def rebuild(self, data: DataInfo, folder: Path) -> nn.Module:
+        options = self.options
+        small_stem = bool(options.small_stem) if options.pretrained or options.weights else options.small_stem
+        return Torchvision(architecture=options.architecture, small_stem=small_stem).build(data)
+
+    def build(self, data: DataInfo) -> nn.Module:
+        from torchvision import models
+
+        options = self.options
+        name = self.options.architecture
+        if name not in models.list_models(models):
+            raise unknown("torchvision architecture", name, models.list_models(models))
+        model = models.get_model(name, num_classes=len(data.classes), **(_PLAIN if name in _INCEPTIONS else {}))
+        is_resnet = isinstance(model, models.ResNet)
+        is_new = not (options.pretrained or options.weights)
+        if options.small_stem and not is_resnet:
+            raise InputError(f"model.small_stem is for ResNets, not {name}. Remove it.")
+        if is_resnet and is_new and max(data.shape[:2]) <= 64 if options.small_stem is None else options.small_stem:
+            model.conv1 = nn.Conv2d(3, 64, 3, padding=1, bias=False)
+            model.maxpool = nn.Identity()
+        new = ["conv1.weight"] if options.small_stem else []
+        if options.weights:
+            load_matching(model, read_weights(options.weights), str(options.weights), new)
+        elif options.pretrained:
+            with loading(f"torchvision's weights for {name}"):
+                # Through the builder, which renames the tensors of old files.
+                load_matching(model, models.get_model(name, weights="DEFAULT", progress=False).state_dict(), name, new)
+        return for_images(model, data, _HALVES if name in _INCEPTIONS else IMAGENET)
+
+
+@register
+class Segmentation(ZooNetwork):
+    name = "segmentation"
+
+    class Options(ZooNetwork.Options):
+        architecture: str = "lraspp_mobilenet_v3_large"
+        pretrained: bool = False
+        """Whether the backbone starts from ImageNet."""
+
+    options: Options
+
+    def build(self, data: DataInfo) -> nn.Module:
+        from torchvision import models
+
+        options = self.options
+        name = self.options.architecture
+        if name not in models.list_models(models.segmentation):
+            raise unknown("segmentation architecture", name, models.list_models(models.segmentation))
+        with loading(f"torchvision's {name}"):
+            backbone = "DEFAULT" if options.pretrained and not options.weights else None
+            model = models.get_model(name, num_classes=len(data.classes), weights_backbone=backbone)
+        if options.weights:
+            load_matching(model, read_weights(options.weights), str(options.weights))
+        for layer in model.modules():
+            if isinstance(layer, nn.BatchNorm2d):
+                layer.momentum = 0.1  # MobileNet's 0.01 leaves stale statistics for hundreds of steps
+        return for_images(_Output(model), data, IMAGENET)
+
+
+class _Output(nn.Module):
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.model(images)["out"]
+
+
+@register
+class Timm(ZooNetwork):
+    name = "timm"
+
+    def build(self, data: DataInfo) -> nn.Module:
+        timm = require("timm", "vision")
+        options = self.options
+        with loading(f"the timm model '{options.architecture}'"):
+            fixed = (
+                timm.is_model(options.architecture) and timm.get_pretrained_cfg(options.architecture).fixed_input_size
+            )
+            model = timm.create_model(
+                options.architecture,
+                pretrained=options.pretrained and not options.weights,
+                num_classes=len(data.classes),
+                **({"img_size": data.shape[:2]} if fixed else {}),
+            )
+        if options.weights:
+            load_matching(model, read_weights(options.weights), str(options.weights))
+        return for_images(model, data, (model.pretrained_cfg["mean"], model.pretrained_cfg["std"]))
 
 
 @register

@@ -19,8 +19,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from trainables.networks.definitions import imports_of, outside_names, source_of, steps_of, without_places
-from trainables.networks.reducing import address_of, is_reached, is_read_by_libraries, recipe_of
+from trainables.networks.custom.definitions import (
+    address_of,
+    imports_of,
+    is_reached,
+    is_read_by_libraries,
+    outside_names,
+    recipe_of,
+    source_of,
+    steps_of,
+    without_places,
+)
 
 CODE = "network.py"
 

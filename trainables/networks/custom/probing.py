@@ -13,10 +13,8 @@ from torch import Tensor, nn
 
 from trainables.data.base import Data
 from trainables.errors import InputError
-from trainables.networks.anatomy import materialised
-from trainables.networks.attributes import as_tensor, assign, form_of, own_attributes, unsaved
-from trainables.networks.classifier import Classifier, Normaliser
-from trainables.networks.habits import steadied
+from trainables.networks.classifier import Classifier, Normaliser, materialised
+from trainables.networks.custom.habits import as_tensor, assign, form_of, own_attributes, steadied, unsaved
 from trainables.parts.part import Habits
 from trainables.support.seeding import seeded
 
