@@ -40,5 +40,6 @@ def test_the_released_settings_are_all_there():
 
 
 @pytest.mark.parametrize("package", [peacock, trainables])
-def test_every_export_loads(package):
+def test_the_released_names_are_exported_and_every_export_loads(package):
+    assert set(RELEASED["exports"][package.__name__]) <= set(package.__all__) == set(dir(package))
     assert all(getattr(package, name) for name in package.__all__)

@@ -1,4 +1,4 @@
-"""The two places where Peacock writes straight into MLflow's SQLite tables. Tests fail if the schema changes.
+"""The places where Peacock writes straight into MLflow's SQLite tables. Tests fail if the schema changes.
 
 MLflow's client builds two ORM objects for each metric value, which would be most of what a short trial costs the
 driver.
@@ -33,6 +33,12 @@ def move_artifacts(database: Path, old: str, new: str) -> None:
     with closing(sqlite3.connect(database, timeout=20)) as connection, connection:
         connection.execute("UPDATE runs SET artifact_uri = replace(artifact_uri, ?, ?)", (old, new))
         connection.execute("UPDATE experiments SET artifact_location = ? WHERE artifact_location = ?", (new, old))
+
+
+def forget_default_experiment(database: Path) -> None:
+    """It names the working directory of whoever made the database. MLflow adds it again when that is next opened."""
+    with closing(sqlite3.connect(database)) as connection, connection:
+        connection.execute("DELETE FROM experiments")
 
 
 def _storable(value: float) -> float:

@@ -2,14 +2,19 @@
 
 import logging
 import os
+import tempfile
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+import mlflow
 from mlflow import MlflowClient
 
+from orchestrator.store.files import LocalStore
 from orchestrator.store.folder import MLFLOW_DATABASE
-from orchestrator.tracking.mlflow_internals import move_artifacts
-from orchestrator.tracking.sqlite import sqlite_url
+from orchestrator.store.outputs import replace_file
+from orchestrator.tracking import sqlite_url
+from orchestrator.tracking.mlflow_internals import forget_default_experiment, move_artifacts
+from trainables.support.locations import cache_home
 
 _ARTIFACTS = "mlflow-artifacts"
 
@@ -66,9 +71,7 @@ class MlflowStore:
         if experiment.lifecycle_stage == "deleted":
             client.restore_experiment(experiment.experiment_id)
         if self.file == self._artifacts.with_name(MLFLOW_DATABASE) and location != experiment.artifact_location:
-            move_artifacts(
-                self._artifacts.with_name(MLFLOW_DATABASE), experiment.artifact_location, self._artifacts.as_uri()
-            )
+            move_artifacts(self.file, experiment.artifact_location, self._artifacts.as_uri())
         return client, experiment.experiment_id
 
 
@@ -78,10 +81,11 @@ def run_table_link(server: str, experiment_id: str) -> str:
 
 
 def _create(path: Path) -> None:
-    """Under another name first: a kill in mid-migration would leave a schema that MLflow refuses."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    for stale in path.parent.glob(f".{path.name}.*.partial*"):
-        stale.unlink()
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    MlflowClient(sqlite_url(partial)).search_experiments(max_results=1)
-    partial.replace(path)
+    """A copy of an empty database, because MLflow's migrations take seconds, and one cut short would be refused."""
+    cache, name = LocalStore(cache_home()), f"empty-mlflow-{mlflow.__version__}.db"
+    if (empty := cache.read(name)) is None:
+        with tempfile.TemporaryDirectory() as scratch:
+            MlflowClient(sqlite_url(database := Path(scratch, name)))
+            forget_default_experiment(database)
+            cache.write(name, empty := database.read_bytes())
+    replace_file(path, empty)

@@ -10,7 +10,7 @@ from optuna.trial import TrialState
 
 from orchestrator.store.folder import OPTUNA_DATABASE
 from orchestrator.store.records import Record
-from orchestrator.tracking.sqlite import sqlite_url
+from orchestrator.tracking import sqlite_url
 from search_spaces.space import Domain, Point
 from trainables.contest.objective import Objective
 from trainables.parts.options import Choice

@@ -14,7 +14,6 @@ from orchestrator.executors.on_ray.errors import classify_on_ray
 from orchestrator.executors.on_ray.train_internals import LoopbackConfig, Reports
 from orchestrator.executors.worker import Trial
 from orchestrator.store.folder import TRAIN_SCRATCH, open_store
-from orchestrator.store.s3 import S3Store
 from trainables.support.hardware import worker_device
 
 
@@ -57,8 +56,8 @@ def run_together(
         ),
         run_config=ray.train.RunConfig(
             name=uuid.uuid4().hex,  # Ray Train resumes by name, and the trial's own checkpoint does that here
-            storage_path=f"{store.prefix if isinstance(store, S3Store) else store.url}/{TRAIN_SCRATCH}",
-            storage_filesystem=store.filesystem if isinstance(store, S3Store) else None,
+            storage_path=f"{store.prefix}/{TRAIN_SCRATCH}",
+            storage_filesystem=store.filesystem,
             callbacks=list(callbacks),
         ),
     )

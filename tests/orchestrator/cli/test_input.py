@@ -1,5 +1,6 @@
 """Bad input is refused with its cause, before anything is written."""
 
+import shutil
 import subprocess
 import sys
 
@@ -7,6 +8,7 @@ import pytest
 import yaml
 
 from search_spaces.documents import read_document
+from tests.helpers import ROOT
 from tests.helpers.commands import QUICK
 
 pytestmark = pytest.mark.quick
@@ -84,11 +86,12 @@ def test_config_files_are_read_as_people_save_them(tmp_path, encoding):
     assert read_document(tmp_path / "c.yaml") == {"training": {"lr": 0.001}}
 
 
+@pytest.mark.slow
 def test_flags_override_the_file_which_overrides_the_preset(run, tmp_path):
     (tmp_path / "c.yaml").write_text("training: {epochs: 9, lr: 1e-2}\nmethods: [ce]")
-    run("sweep", "baselines", "--config=c.yaml", *QUICK)
+    run("sweep", "baselines", "--config=c.yaml", *QUICK, "--epochs=1", "--components=dual")
     stored = yaml.safe_load((tmp_path / "sweeps/digits/config.yaml").read_text())
-    assert (stored["training"]["epochs"], stored["training"]["lr"], stored["model"]["widths"]) == (3, 0.01, [16, 32])
+    assert (stored["training"]["epochs"], stored["training"]["lr"], stored["model"]["widths"]) == (1, 0.01, [16, 32])
 
 
 def test_another_folders_files_are_not_overwritten(run, tmp_path):
@@ -97,11 +100,23 @@ def test_another_folders_files_are_not_overwritten(run, tmp_path):
     assert (tmp_path / "results.csv").read_text() == "mine"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    "arguments", ["sweep --help", "sweep components --sedes 3", "sweep components --preset x", "status x"]
+    "arguments, status, answer",
+    [
+        ("sweep --help", 0, "seeds for each method (default: 1)"),
+        ("sweep components --sedes 3", 2, "Did you mean --seeds?"),
+        ("sweep components --preset x", 2, "Unknown preset 'x'"),
+        ("status sweeps/digits", 0, "is finished. Of 2 trials: 2 finished"),
+        ("status released/sweep --json", 0, '"state": "finished"'),
+    ],
 )
-def test_quick_answers_import_no_heavy_library(arguments, tmp_path):
-    command = [sys.executable, "-X", "importtime", "-m", "orchestrator", *arguments.split()]
-    lines = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path).stderr.splitlines()
-    imported = {line.split("|")[-1].strip() for line in lines}
-    assert "argparse" in imported and not imported & {"torch", "ray", "mlflow", "optuna", "pandas"}
+def test_quick_answers_import_no_heavy_library(arguments, status, answer, finished_sweep, tmp_path):
+    """The answer is checked too, because a command that ends early imports little."""
+    shutil.unpack_archive(ROOT / "tests/formats/1-texts.tar.xz", "released", filter="data")
+    report = "atexit.register(lambda: print(*sys.modules, file=open('imported', 'w')))"
+    command = [sys.executable, "-c", f"import atexit, sys; {report}; import orchestrator.__main__", *arguments.split()]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == status and answer in done.stdout + done.stderr
+    imported = set((tmp_path / "imported").read_text().split())
+    assert "orchestrator.cli" in imported and not imported & {"torch", "ray", "mlflow", "optuna", "pandas"}

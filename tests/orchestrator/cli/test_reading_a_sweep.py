@@ -8,23 +8,24 @@ from pathlib import Path
 import pytest
 
 from orchestrator.cli import ui
-from tests.helpers.commands import mlflow_runs, records, summary
+from tests.helpers.commands import FINISHED, TINY, mlflow_runs, records, summary
 
 OUT = Path("sweeps/digits")
 PLUGIN = Path(__file__).parents[3] / "examples/logit_penalty.py"
-BRIEF = ["--epochs=1", "--set=final_calibrators=[]", "--set=extras=[]"]
-SWEEP = ["sweep", "baselines", "--methods=ce", "--components=cpc", "--finalists=0", *BRIEF]
+BRIEF = [*TINY, "--set=final_calibrators=[]", "--set=extras=[]"]
 
 
 def test_an_ensemble_of_a_plugins_trials_is_read_without_the_plugin(run):
     plugin = [f"--set=plugins={PLUGIN}", "--components=logit-penalty"]
-    run("sweep", "components", *plugin, "--finalists=1", "--set=final_seeds=2", *BRIEF)
+    run("sweep", "components", *BRIEF, *plugin, "--finalists=1", "--set=final_seeds=2", keep="")
     assert "logit-penalty+ensemble" in {record["method"] for record in records(OUT)}
     code = f"""
 import sys, peacock
 from orchestrator import cli
 assert cli.main(["status", "{OUT}", "--json"]) == 0 and "torch" not in sys.modules
 assert "logit-penalty+ensemble" in repr(peacock.load_sweep("{OUT}"))
+import matplotlib.figure
+matplotlib.figure.Figure.savefig = lambda *_, **__: None  # rendering is slow
 assert cli.main(["report", "{OUT}", "--out=together"]) == 0
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
@@ -32,8 +33,7 @@ assert cli.main(["report", "{OUT}", "--out=together"]) == 0
     assert json.loads(done.stdout.splitlines()[0])["winner"] == summary(OUT)["winner"]
 
 
-def test_a_report_on_a_fetched_sweep_renews_its_tables(run):
-    run(*SWEEP)
+def test_a_report_on_a_fetched_sweep_renews_its_tables(run, finished_sweep):
     run("report", OUT)
     run("fetch", OUT, "--out=home")
     table = next(Path("home/tables").glob("*.csv"))
@@ -49,11 +49,11 @@ def test_the_ui_leaves_the_runs_end_times(run, monkeypatch, is_interrupted):
         return {each.info.run_id: (each.info.status, each.info.end_time) for each in (parent, *children)}
 
     monkeypatch.setattr(ui, "_serve", lambda *_: None)
-    run(*SWEEP)
+    run(*FINISHED, keep="tracking")
     if is_interrupted:
         for path, changes in [
             (OUT / "plan.json", {"complete": False}),
-            (next(OUT.glob("trials/*/record.json")), {"status": "started"}),
+            *((record, {"status": "started"}) for record in OUT.glob("trials/*/record.json")),
         ]:
             path.write_text(json.dumps(json.loads(path.read_text()) | changes))
         run("ui", OUT)

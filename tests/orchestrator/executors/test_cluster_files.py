@@ -20,9 +20,8 @@ from orchestrator.executors.cluster import find_cluster
 from orchestrator.executors.node import check_node
 from orchestrator.store.folder import SweepFolder
 from search_spaces.presets import preset_names
-from search_spaces.settings import Run
+from search_spaces.schema import Run
 from tests.helpers import ROOT
-from tests.helpers.commands import QUICK
 from trainables import DataSource, InputError
 from trainables.parts.part import Part
 
@@ -104,13 +103,13 @@ def test_the_aws_file_offers_several_gpus_in_a_node_and_the_docs_give_its_rights
     assert all(text in page for text in ("ec2:RunInstances", "AWSServiceRoleForEC2Spot", "quota"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "fault, message", [({"url": "elsewhere"}, "does not see"), ({"fingerprint": "0"}, "data differs")]
 )
-def test_a_node_with_other_storage_or_data_says_so(run, fault, message):
-    run("sweep", "baselines", "--methods=ce", *QUICK)
+def test_a_node_with_other_storage_or_data_says_so(finished_sweep, fault, message):
     identity = SweepFolder("sweeps/digits").identity()
-    data = Part.of(DataSource.named("digits"), {"calib_size": 0.15, "val_size": 0.15})
+    data = Part.of(DataSource.named("digits"), {"calib_size": 0.15, "val_size": 0.15, "generated_shift": False})
     context = Context(
         url="sweeps/digits",
         sweep_id=identity.id,

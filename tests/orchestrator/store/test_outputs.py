@@ -11,13 +11,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from orchestrator.store.files import LocalStore, Store
 from orchestrator.store.folder import open_store
 from orchestrator.store.outputs import replace_files
 from peacock import load_bundle
 from tests.helpers import ROOT
-from tests.helpers.s3 import s3_server
-
-pytestmark = pytest.mark.quick
 
 
 def held(folder="."):
@@ -37,8 +35,9 @@ def largest_file(size):
 
 @contextmanager
 def failing(function, at, error):
-    """That call of a function of `os` raises the error."""
-    real, calls = getattr(os, function), itertools.count()
+    """That call of `os.fsync` or `Store.move` raises the error."""
+    owner = os if function == "fsync" else Store
+    real, calls = getattr(owner, function), itertools.count()
 
     def fake(*arguments):
         if next(calls) == at:
@@ -46,7 +45,7 @@ def failing(function, at, error):
         return real(*arguments)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(os, function, fake)
+        patch.setattr(owner, function, fake)
         yield
 
 
@@ -68,7 +67,7 @@ def scores(sharpness):
     return ["calibrate", "scores.npz", "--calibrators=temperature", "--out=out"]
 
 
-@pytest.mark.parametrize(("function", "at"), [("fsync", 0), ("fsync", 3), ("replace", 1), ("replace", 6)])
+@pytest.mark.parametrize(("function", "at"), [("fsync", 0), ("fsync", 3), ("move", 1), ("move", 6)])
 def test_a_bundle_and_its_report_outlive_a_full_disk(run, function, at):
     run(*scores(3))
     Path("out/notes.txt").write_text("mine")
@@ -98,6 +97,7 @@ def test_what_a_killed_run_left_does_not_refuse_the_next(run, left):
 
 
 @pytest.mark.parametrize("name", ["p.csv", "p.npz"])
+@pytest.mark.quick
 def test_predictions_are_never_cut(run, sweep, name):
     Path("many.txt").write_text("red and tall\n" * 2000)
     run("predict", "sweep/best", "slow", f"--out={name}")
@@ -111,6 +111,7 @@ def test_predictions_are_never_cut(run, sweep, name):
     assert Path(name).stat().st_size > 8000 and Path(name).stat().st_mode & 0o777 == 0o600
 
 
+@pytest.mark.quick
 def test_a_read_only_folder_is_named(run, sweep):
     with failing("fsync", 0, OSError(errno.EROFS, "Read-only file system")):
         assert "Choose another place" in run("predict", "sweep/best", "slow", "--out=p.csv", status=2)[1]
@@ -133,6 +134,7 @@ def test_a_report_and_its_tables_come_together(run, sweep):
     assert held() == before
 
 
+@pytest.mark.quick
 def test_a_fetch_brings_all_or_nothing_and_mixes_no_bundles(run, sweep):
     fetch = ["fetch", sweep, "--out=home"]
     for at in (0, 5):
@@ -149,7 +151,7 @@ def test_a_fetch_brings_all_or_nothing_and_mixes_no_bundles(run, sweep):
 
     shutil.rmtree("sweep/best/plugins")
     Path("sweep/best/calibrator.safetensors").write_text("later")
-    with failing("replace", 2, KeyboardInterrupt()):
+    with failing("move", 2, KeyboardInterrupt()):
         run(*fetch, status=130)
     assert held("home") == before
     run(*fetch)
@@ -157,7 +159,10 @@ def test_a_fetch_brings_all_or_nothing_and_mixes_no_bundles(run, sweep):
     assert Path("home/best/calibrator.safetensors").read_text() == "later" and "home/tables/.written" in before
 
 
+@pytest.mark.slow
 def test_files_on_s3_are_replaced_together(monkeypatch):
+    from tests.helpers.s3 import s3_server
+
     def cut_short():
         yield "best/a", b"new"
         raise KeyboardInterrupt
@@ -171,3 +176,11 @@ def test_files_on_s3_are_replaced_together(monkeypatch):
         assert store.sizes() == {"best/a": 1, "best/sub/b": 1}
         replace_files(store, [("best/sub/b", None), ("best/a", b"new")])
         assert store.sizes() == {"best/a": 3}
+
+
+def test_a_folder_may_hold_links_and_names_that_are_not_utf_8(tmp_path):
+    store = LocalStore(tmp_path / (odd := os.fsdecode(b"caf\xe9")))
+    replace_files(store, [(odd, b"old")])
+    (store.root / "loop").symlink_to(store.root)
+    replace_files(store, [(odd, b"newer")])
+    assert store.sizes() == {odd: 5} and store.read(odd) == b"newer" and store.read(f"{odd}/below") is None

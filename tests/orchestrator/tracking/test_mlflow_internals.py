@@ -1,22 +1,18 @@
 import math
 import random
-import shutil
 import sqlite3
 from contextlib import closing
 
-from mlflow import MlflowClient
 from mlflow.entities import Metric
 
 from orchestrator.tracking.mlflow_internals import insert_metrics
-from orchestrator.tracking.sqlite import sqlite_url
-from tests.helpers.hasty import empty_mlflow
+from orchestrator.tracking.mlflow_store import MlflowStore
 
 
 def test_direct_inserts_leave_the_rows_that_mlflows_client_does(tmp_path):
-    database = shutil.copy(empty_mlflow(), tmp_path / "mlflow.db")
+    database = tmp_path / "mlflow.db"
+    client, experiment = MlflowStore(tmp_path, str(tmp_path)).open("both")
     draw = random.Random(0)
-    client = MlflowClient(sqlite_url(database))
-    experiment = client.create_experiment("both", (tmp_path / "artifacts").as_uri())
     theirs, ours = (client.create_run(experiment).info.run_id for _ in range(2))
     values = [0.25, -3.0, 1e-300, math.inf, -math.inf, math.nan]
     for stamp in (5, 9, 7):

@@ -9,10 +9,10 @@ from orchestrator.executors.cluster import Submission
 from orchestrator.tracking import mlflow_store
 from orchestrator.tracking.mlflow_store import MlflowStore
 from search_spaces.request import Request
-from tests.helpers.commands import QUICK, assert_tracked_once, mlflow_runs, summary
+from tests.helpers.commands import TINY, assert_tracked_once, mlflow_runs, summary
 
 OUT = Path("sweeps/digits")
-SWEEP = ["sweep", "baselines", "--methods=cpc", "--components=cpc", *QUICK]
+SWEEP = ["sweep", "baselines", "--methods=cpc", *TINY, "--epochs=2"]
 
 
 def test_a_failed_upload_holds_up_no_metric_and_is_made_later(run, monkeypatch):
@@ -21,20 +21,20 @@ def test_a_failed_upload_holds_up_no_metric_and_is_made_later(run, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(MlflowClient, "log_text", refuse)
-        assert "the metrics but not every file" in run(*SWEEP)[1]
+        assert "the metrics but not every file" in run(*SWEEP, keep="tracking")[1]
     uri = summary(OUT)["mlflow"]["tracking_uri"]
-    assert_tracked_once(uri, trials=2, epochs=3)
-    run(*SWEEP)
-    assert_tracked_once(uri, trials=2, epochs=3)
+    assert_tracked_once(uri, trials=2, epochs=2)
+    run(*SWEEP, keep="tracking")
+    assert_tracked_once(uri, trials=2, epochs=2)
     client, _, children = mlflow_runs(uri)
     assert all(client.list_artifacts(child.info.run_id) for child in children)
 
 
 def test_a_sqlite_address_keeps_its_query(run, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///team.db?timeout=30")
-    run(*SWEEP)
+    run(*SWEEP, keep="tracking")
     assert [path.name for path in Path().glob("team*")] == ["team.db"]
-    assert_tracked_once(f"sqlite:///{Path('team.db').absolute()}", trials=2, epochs=3)
+    assert_tracked_once(f"sqlite:///{Path('team.db').absolute()}", trials=2, epochs=2)
 
 
 @pytest.mark.parametrize(
@@ -69,6 +69,15 @@ def test_the_tracking_address_travels_to_a_cluster_that_can_reach_it(uri, travel
 def test_no_database_is_put_on_a_shared_disk(run, tmp_path, monkeypatch):
     mount = namedtuple("Mount", "mountpoint fstype")
     monkeypatch.setattr(psutil, "disk_partitions", lambda all: [mount("/", "ext4"), mount(str(tmp_path), "nfs4")])
-    run(*SWEEP)
+    run(*SWEEP, keep="tracking")
     assert not list(tmp_path.rglob("*.db"))
-    assert_tracked_once(summary(OUT)["mlflow"]["tracking_uri"], trials=2, epochs=3)
+    assert_tracked_once(summary(OUT)["mlflow"]["tracking_uri"], trials=2, epochs=2)
+
+
+def test_new_databases_are_copies_that_name_no_other_folder(tmp_path, monkeypatch):
+    for name in ("first", "second"):
+        (home := tmp_path / name).mkdir()
+        monkeypatch.chdir(home)
+        client, experiment_id = MlflowStore(home, str(home)).open(name)
+        assert experiment_id == "1"
+        assert [str(home) in each.artifact_location for each in client.search_experiments()] == [True, True]

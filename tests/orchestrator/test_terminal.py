@@ -1,0 +1,39 @@
+"""The progress bar, in a log and on a terminal."""
+
+import io
+import os
+import termios
+
+from orchestrator import terminal
+from orchestrator.terminal import Progress
+
+
+def advance(progress):
+    progress.stage("sweep", 2, 4, "best 0.3")
+    progress.running("a", 0.5)
+    progress.say_once("Note: once")
+    progress.say_once("Note: once")
+    progress.running("a", 0)
+    progress.stage("sweep", 3, 6, "")
+
+
+def test_a_log_gets_whole_lines_and_only_now_and_then(monkeypatch):
+    def lines():
+        with Progress(log := io.StringIO(), {"sweep": 4, "final": 6}) as progress:
+            advance(progress)
+        return [line.partition("|")[0] for line in log.getvalue().split("\n")]
+
+    assert lines() == ["starting   0%", "Note: once", ""]
+    monkeypatch.setattr(terminal, "_LOG_LINE_SECONDS", 0)
+    assert lines() == ["starting   0%", "sweep 2/4  20%", "sweep 2/4  25%", "Note: once", "sweep 3/6  25%", ""]
+
+
+def test_a_terminal_keeps_the_messages_and_not_the_bar():
+    screen, keyboard = os.openpty()
+    termios.tcsetwinsize(keyboard, (24, 40))
+    with os.fdopen(keyboard, "w") as tty, Progress(tty, {"sweep": 4}) as progress:
+        advance(progress)
+    with os.fdopen(screen, "rb") as shown:
+        drawings = shown.read1().decode().split("\r")
+    assert any(text.startswith("sweep 3/6  50%") for text in drawings) and max(map(len, drawings)) < 40
+    assert not drawings[drawings.index("Note: once") - 1].strip() and not "".join(drawings[-2:]).strip()
