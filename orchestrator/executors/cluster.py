@@ -27,7 +27,7 @@ from trainables.support.locations import cache_home
 _DEFAULT_FILE = Path("cluster.yaml")
 _ENVIRONMENT = "~/.peacock-env"
 """Written on every node by the cluster file's setup commands."""
-_HEAD_NODE = "orchestrator.cli.head_node"
+_HEAD_NODE = ("-m", "orchestrator.cli.head_node")
 _SSH_FAILED = 255
 # As `ray up` does, accept any host key: a cloud gives the same address to new machines.
 _SSH_OPTIONS = (
@@ -115,7 +115,7 @@ class Cluster:
 
     def submit(self, request: Request | Reproduction) -> int:
         """Start the sweep as a Ray job, or attach to it if it is running, and stream its progress."""
-        command = self._ssh(_HEAD_NODE, "submit")
+        command = self._ssh(*_HEAD_NODE, "submit")
         say(f"Running on the cluster '{self._name}' ({self._file}); --local would stay on this machine.")
         detached = "The sweep goes on there. The same command attaches again, and `peacock stop` stops it."
         try:
@@ -128,29 +128,29 @@ class Cluster:
         return status
 
     def check(self, request: Request) -> int:
-        return self._run(self._ssh(_HEAD_NODE, "check"), Submission.of(request).model_dump_json())
+        return self._run(self._ssh(*_HEAD_NODE, "check"), Submission.of(request).model_dump_json())
 
     def peacock(self, *arguments: str | None, tunnel: int | None = None) -> int:
         """Run a ``peacock`` command on the head. A server gets a terminal, so that it ends with the connection."""
         forward = (
             ["-tt", "-o", "ExitOnForwardFailure=yes", "-L", f"127.0.0.1:{tunnel}:127.0.0.1:{tunnel}"] if tunnel else []
         )
-        return self._run(self._ssh("orchestrator", *arguments, "--local", flags=forward))
+        return self._run(self._ssh("-m", "orchestrator", *arguments, "--local", flags=forward))
 
     def stop(self) -> int:
-        return self._run(self._ssh(_HEAD_NODE, "stop"))
+        return self._run(self._ssh(*_HEAD_NODE, "stop"))
 
     def packing(self, folder: str | None) -> subprocess.Popen[bytes]:
         """A process that writes a sweep's files to its standard output, as a tar stream."""
-        command = self._ssh(_HEAD_NODE, "pack", folder)
+        command = self._ssh(*_HEAD_NODE, "pack", folder)
         return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
 
     def _run(self, command: list[str], sent: str = "") -> int:
         status = subprocess.run(command, input=sent.encode()).returncode
         return FAILED if status == _SSH_FAILED else status
 
-    def _ssh(self, module: str, *arguments: str | None, flags: Sequence[str] = ()) -> list[str]:
-        remote = f". {_ENVIRONMENT} && exec python -m {shlex.join([module, *filter(None, arguments)])}"
+    def _ssh(self, *python_arguments: str | None, flags: Sequence[str] = ()) -> list[str]:
+        remote = f". {_ENVIRONMENT} && exec python {shlex.join(filter(None, python_arguments))}"
         return ["ssh", *flags, *self._login, remote]
 
     @cached_property

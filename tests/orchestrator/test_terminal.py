@@ -3,6 +3,7 @@
 import io
 import os
 import termios
+from contextlib import suppress
 
 from orchestrator import terminal
 from orchestrator.terminal import Progress
@@ -33,7 +34,10 @@ def test_a_terminal_keeps_the_messages_and_not_the_bar():
     termios.tcsetwinsize(keyboard, (24, 40))
     with os.fdopen(keyboard, "w") as tty, Progress(tty, {"sweep": 4}) as progress:
         advance(progress)
-    with os.fdopen(screen, "rb") as shown:
-        drawings = shown.read1().decode().split("\r")
+    shown = b""
+    with os.fdopen(screen, "rb") as output, suppress(OSError):  # a closed terminal ends with an error
+        while part := output.read1():
+            shown += part
+    drawings = shown.decode().split("\r")
     assert any(text.startswith("sweep 3/6  50%") for text in drawings) and max(map(len, drawings)) < 40
     assert not drawings[drawings.index("Note: once") - 1].strip() and not "".join(drawings[-2:]).strip()

@@ -8,10 +8,14 @@ from pathlib import Path
 import pytest
 
 from orchestrator.cli import ui
+from orchestrator.cli.fetch import pack
+from orchestrator.executors.cluster import Cluster
+from orchestrator.store.folder import SweepFolder
+from tests.helpers import ROOT
 from tests.helpers.commands import FINISHED, TINY, mlflow_runs, records, summary
 
 OUT = Path("sweeps/digits")
-PLUGIN = Path(__file__).parents[3] / "examples/logit_penalty.py"
+PLUGIN = ROOT / "examples/logit_penalty.py"
 BRIEF = [*TINY, "--set=final_calibrators=[]", "--set=extras=[]"]
 
 
@@ -61,3 +65,15 @@ def test_the_ui_leaves_the_runs_end_times(run, monkeypatch, is_interrupted):
     run("ui", OUT)
     assert ends() == before
     assert {status for status, _ in before.values()} == {"KILLED" if is_interrupted else "FINISHED"}
+
+
+@pytest.mark.parametrize("head, status", [("cat sent", 0), ("head -c 3000 sent", 1), ("cat sent; exit 255", 1)])
+def test_a_sweep_comes_from_a_cluster_whole_or_not_at_all(run, finished_sweep, monkeypatch, head, status):
+    with Path("sent").open("wb") as stream:
+        pack(SweepFolder(str(OUT)), stream)
+    monkeypatch.setattr(Cluster, "_ssh", lambda *_: ["sh", "-c", head])
+    message = run("fetch", "digits", "--out=home", f"--cluster={ROOT / 'cluster-onprem.yaml'}", status=status)[1]
+    if status:
+        assert "did not send the whole sweep" in message and [path.name for path in Path("home").iterdir()] == [".lock"]
+    else:
+        assert records(Path("home")) == records(OUT)
