@@ -38,6 +38,7 @@ def own_process() -> None:
     """Also makes SIGTERM end a sweep as cleanly as Ctrl-C does."""
     switch_telemetry_off()
     collect_garbage_seldom()
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # looking for them reads every installed package
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
 

@@ -14,30 +14,7 @@ from trainables.data.sources.masks import mask_folders
 
 OWN_DATA_PRESETS = ("pretrained-images", "pretrained-texts", "pretrained-multilingual", "table")
 _SAMPLE = 500
-_ENGLISH = frozenset(
-    [
-        "the",
-        "and",
-        "of",
-        "to",
-        "is",
-        "it",
-        "that",
-        "this",
-        "was",
-        "for",
-        "with",
-        "not",
-        "you",
-        "have",
-        "but",
-        "are",
-        "my",
-        "on",
-        "be",
-        "at",
-    ]
-)
+_ENGLISH = re.compile("the|and|of|to|is|it|that|this|was|for|with|not|you|have|but|are|my|on|be|at")
 _LEAST_ENGLISH_SHARE = 0.05
 """About a quarter of the words in English prose are those above."""
 _MOST_FOREIGN_LETTERS = 0.01
@@ -73,5 +50,5 @@ def _is_english(texts: Sequence[str]) -> bool:
     words = re.findall(r"[^\W\d_]+", " ".join(texts[:: max(1, len(texts) // _SAMPLE)]).lower())
     letters = "".join(words)
     foreign = sum(not letter.isascii() for letter in letters)
-    common = sum(word in _ENGLISH for word in words)
+    common = sum(bool(_ENGLISH.fullmatch(word)) for word in words)
     return foreign <= _MOST_FOREIGN_LETTERS * len(letters) and common >= _LEAST_ENGLISH_SHARE * len(words)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 
 from orchestrator import environment
-from orchestrator.cli.arguments import parse
 from orchestrator.errors import BAD_INPUT, FAILED, INTERRUPTED, as_stop, is_unwritable
 from orchestrator.terminal import say
 from trainables.errors import InputError
@@ -14,6 +13,8 @@ from trainables.errors import InputError
 
 def main(argv: Sequence[str] | None = None) -> int:
     def dispatch() -> int:
+        from orchestrator.cli.arguments import parse  # faster once the process is set up
+
         args = parse(sys.argv[1:] if argv is None else argv)
         return getattr(import_module(args.module), args.command)(args)
 

@@ -4,9 +4,9 @@ import argparse
 import json
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from orchestrator.errors import DONE
-from orchestrator.executors.cluster import Cluster, find_cluster
 from orchestrator.report.summary import describe
 from orchestrator.report.terminal import format_outcome
 from orchestrator.results.outcome import Outcome
@@ -14,6 +14,9 @@ from orchestrator.store.folder import IDENTITY, PLAN, REPORT, TABLES, SweepFolde
 from orchestrator.store.lock import is_running
 from search_spaces.request import default_preset
 from trainables.errors import InputError
+
+if TYPE_CHECKING:
+    from orchestrator.executors.cluster import Cluster
 
 
 def status(args: argparse.Namespace) -> int:
@@ -69,10 +72,13 @@ def report(args: argparse.Namespace) -> int:
     return DONE
 
 
-def cluster_holding(args: argparse.Namespace) -> Cluster | None:
+def cluster_holding(args: argparse.Namespace) -> "Cluster | None":
     """A folder that exists on this machine is meant, unless ``--cluster`` says otherwise."""
-    here = args.folder and Path(args.folder, IDENTITY).expanduser().exists()
-    return None if here and not args.cluster else find_cluster(args)
+    if args.folder and Path(args.folder, IDENTITY).expanduser().exists() and not args.cluster:
+        return None
+    from orchestrator.executors.cluster import find_cluster  # slow to import
+
+    return find_cluster(args)
 
 
 def folder_named(name: str | None) -> SweepFolder:

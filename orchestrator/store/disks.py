@@ -4,14 +4,14 @@ import os
 import tempfile
 from pathlib import Path
 
-import psutil
-
 from trainables.support.locations import cache_home
 
 _SHARED = ("nfs", "lustre", "gpfs", "beegfs", "ceph", "cifs", "smb", "wekafs", "panfs", "afs", "glusterfs", "fuse.")
 
 
 def is_shared(path: Path) -> bool:
+    import psutil  # `peacock status` does without it
+
     mounts = [mount for mount in psutil.disk_partitions(all=True) if path.resolve().is_relative_to(mount.mountpoint)]
     kind = max(reversed(mounts), key=lambda mount: len(mount.mountpoint)).fstype if mounts else ""
     return kind.startswith(_SHARED) and kind != "fuse.fuse-overlayfs"

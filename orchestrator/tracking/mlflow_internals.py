@@ -7,8 +7,8 @@ driver.
 import math
 import sqlite3
 import sys
-from collections.abc import Iterable
-from contextlib import closing
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from mlflow.entities import Metric
@@ -23,22 +23,28 @@ _LATEST = f"""
 
 def insert_metrics(database: Path, run_id: str, metrics: Iterable[Metric]) -> None:
     rows = [(run_id, m.key, m.step, m.timestamp, _storable(m.value), math.isnan(m.value)) for m in metrics]
-    with closing(sqlite3.connect(database, timeout=20)) as connection, connection:
+    with _transaction(database) as connection:
         connection.executemany(f"INSERT OR IGNORE INTO metrics {_ROW}", rows)
         connection.executemany(_LATEST, rows)
 
 
 def move_artifacts(database: Path, old: str, new: str) -> None:
     """MLflow stores absolute artifact paths and has no call to change them when the folder has moved."""
-    with closing(sqlite3.connect(database, timeout=20)) as connection, connection:
+    with _transaction(database) as connection:
         connection.execute("UPDATE runs SET artifact_uri = replace(artifact_uri, ?, ?)", (old, new))
         connection.execute("UPDATE experiments SET artifact_location = ? WHERE artifact_location = ?", (new, old))
 
 
 def forget_default_experiment(database: Path) -> None:
     """It names the working directory of whoever made the database. MLflow adds it again when that is next opened."""
-    with closing(sqlite3.connect(database)) as connection, connection:
+    with _transaction(database) as connection:
         connection.execute("DELETE FROM experiments")
+
+
+@contextmanager
+def _transaction(database: Path) -> Iterator[sqlite3.Connection]:
+    with closing(sqlite3.connect(database, timeout=20)) as connection, connection:
+        yield connection
 
 
 def _storable(value: float) -> float:

@@ -63,11 +63,8 @@ class OnRay(Executor):
             return function(*arguments)
         self.connect()
         task: Any = ray.remote(num_cpus=allocation.cpus, num_gpus=math.ceil(allocation.gpus))(_applied)
-        try:
-            with self._watched():
-                return ray.get(task.remote(function, *arguments))
-        except RayTaskError as error:
-            raise error.cause from None
+        with self._watched():
+            return _result(task.remote(function, *arguments))
 
     def on_every_node(self, function: Callable[..., Result], *arguments: Any) -> dict[str, Result | BaseException]:
         if self._members is None:
@@ -78,8 +75,7 @@ class OnRay(Executor):
             f"{node['NodeManagerHostname']} ({node['NodeID'][:6]})": task.options(
                 scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
             ).remote(function, *arguments, int(node["Resources"].get("GPU", 0)))
-            for node in ray.nodes()
-            if node["Alive"] and node["Resources"].get("CPU")
+            for node in _working_nodes()
         }
         answers: dict[str, Result | BaseException] = {}
         for name, answer in running.items():
@@ -95,7 +91,7 @@ class OnRay(Executor):
         from orchestrator.executors.on_ray.train import run_together  # slow to import
 
         self.connect()
-        nodes = [Node.of(node["Resources"]) for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+        nodes = [Node.of(node["Resources"]) for node in _working_nodes()]
         gpus = float(bool(self.allocation().gpus and self._cuda_works))
         workers = min(worker_slots(nodes, 1, gpus), math.inf if gpus else max(2, len(nodes)))
         if workers > 1:
@@ -122,10 +118,7 @@ class OnRay(Executor):
                 return
             with self._watched():
                 (done,), _ = ray.wait(list(running))
-            try:
-                yield running.pop(done), ray.get(done)
-            except RayTaskError as error:
-                raise error.cause from None
+            yield running.pop(done), _result(done)
 
     def spread_width(self) -> int:
         """One machine's cores are best used by one process's threads, which share the network's memory."""
@@ -180,6 +173,18 @@ class OnRay(Executor):
 
     def _watched(self) -> AbstractContextManager[None]:
         return self._members.watched(self.allocation()) if self._members else nullcontext()
+
+
+def _working_nodes() -> list[dict[str, Any]]:
+    return [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+
+
+def _result(task: Any) -> Any:
+    """It raises the task's own exception, and not Ray's wrapper."""
+    try:
+        return ray.get(task)
+    except RayTaskError as error:
+        raise error.cause from None
 
 
 def _applied(function: Callable[..., Result], *arguments: Any) -> Result:
