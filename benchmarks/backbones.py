@@ -6,12 +6,13 @@ Each SETTINGS is a ``backbone`` section in YAML. The score is that of logistic r
 import sys
 import tempfile
 import time
-from dataclasses import replace
 
 from orchestrator.executors.in_process import InProcess
-from orchestrator.run.encode import Encoding
-from orchestrator.run.plan import prepare
+from orchestrator.run.encode import Encoding, encode
+from orchestrator.run.prepare import prepare
 from orchestrator.run.references import fit_references
+from orchestrator.store.opening import claim
+from orchestrator.terminal import say
 from search_spaces.documents import assignments
 from search_spaces.request import Request
 
@@ -22,13 +23,15 @@ def main(path: str, sections: list[str]) -> None:
     for section in sections:
         settings = [f"data.path={path}", "data.generated_shift=false", *SAMPLE, f"backbone={section}"]
         with tempfile.TemporaryDirectory() as out:
-            launch = prepare(Request.gather("components", None, assignments(settings), out, False))
-        assert launch.stage is not None
-        encoding = Encoding(launch.stage, launch.inputs, launch.settings.training)
-        started = time.perf_counter()
-        features = encoding.run(InProcess(launch.settings.run), sys.stderr)
-        speed = f"{encoding.missing / (time.perf_counter() - started):.0f} a second" if encoding.missing else "cached"
-        score = fit_references(replace(launch, data=features.data(launch.data.info)))[-1]
+            folder, views, plan = prepare(Request.gather("components", None, assignments(settings), out, False))
+            assert views.stage is not None
+            executor = InProcess(plan.settings.run)
+            missing = Encoding(views.stage, views.inputs, plan.settings.training).missing
+            claim(folder, views.data.info)
+            started = time.perf_counter()
+            views = encode(views, plan.settings.training, folder, executor, sys.stderr)
+            speed = f"{missing / (time.perf_counter() - started):.0f} a second" if missing else "cached"
+            score = fit_references(plan, views, folder, executor, say)[-1]
         print(f"  {section}: accuracy {score.accuracy:.1%}, NLL {score.nll:.3f}; {speed}", flush=True)
 
 

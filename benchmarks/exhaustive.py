@@ -16,16 +16,16 @@ class Exhaustive:
         self._records = folder.records()
         self._saved = SavedPredictions(folder)
         plan = folder.plans()["components"]
-        if not plan.complete:
-            raise SystemExit(f"The components sweep in {folder} is unfinished. Run it to its end first.")
-        stage = plan.stages.get("screen", plan.stages["sweep"])  # whichever names every subset
+        if not plan.complete or plan.is_screened:
+            raise SystemExit(f"The components sweep in {folder} is unfinished. Run it to its end, without --screen.")
+        stage = plan.stages["sweep"]
         self.methods = list(stage.trials)
         self._calibrators = stage.calibrators
-        names = {self._records[keys[0]].spec.recipe.model_dump_json(): name for name, keys in stage.trials.items()}
+        names = {self._records[keys[0]].spec.identity: name for name, keys in stage.trials.items()}
         self._runs: dict[tuple[str, int], Record] = {
-            (names[recipe], r.spec.seed): r
+            (names[r.spec.identity], r.spec.seed): r
             for r in self._records.values()
-            if r.stage == "sweep" and r.status == "finished" and (recipe := r.spec.recipe.model_dump_json()) in names
+            if r.stage == "sweep" and r.status == "finished" and r.spec.identity in names
         }
 
     def seeds(self) -> list[int]:

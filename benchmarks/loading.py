@@ -5,8 +5,8 @@ from collections import deque
 from benchmarks import synthetic
 from benchmarks.timing import compare, in_turns
 from benchmarks.usual_loading import loader
+from trainables.learners.network import Training
 from trainables.learners.training.batches import training_steps
-from trainables.learners.trial import Training
 from trainables.networks.classifier import Normaliser
 from trainables.support.hardware import worker_device
 

@@ -1,11 +1,10 @@
-"""The regret of --screen, beside successive halving, a fractional factorial design and chance, at equal cost.
+"""The regret of --screen, beside a fractional factorial design and chance, at equal cost.
 
 Each subset is trained in a bare loop and scored wherever one of the designs would look. FOLDER keeps those scores,
 so a second run of the same workload trains nothing.
 Run: python -m benchmarks.screening FOLDER SEEDS PRESET [KEY=VALUE ...]
 """
 
-import copy
 import json
 import multiprocessing
 import random
@@ -15,36 +14,35 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 
 from benchmarks.workload import Workload
+from orchestrator.executors.base import Watch
 from orchestrator.executors.capacity import this_machine
+from orchestrator.run.plan import Plan
 from search_spaces.documents import assignments, merged
-from search_spaces.settings import Screen
+from search_spaces.schema import Screen
 from trainables import Calibrator
 from trainables.contest.calibrating import score
 from trainables.contest.objective import Objective
 from trainables.data.base import Data
 from trainables.data.cache import load_data
 from trainables.learners.training.trainer import Trainer
-from trainables.learners.trial import TrialSpec
 from trainables.metrics.names import Scores
 from trainables.parts.part import Part
 from trainables.support.hardware import worker_device
 from trainables.support.hashing import digest
 
 SCREEN = Screen()
-RUNGS = {0.25: 16, 0.5: 8}
-"""For successive halving: after this share of the epochs, so many subsets go on beside the baseline."""
 FACTORS = 6
-BUDGET = 25
-"""In whole trainings. Screening and halving each take 24.75."""
+BUDGET = 24
+"""In whole trainings. Screening takes 23.75."""
 CALIBRATORS = ("none", "temperature", "shift-temperature")
 SPLITS = ("calib", "calib_shift", "val", "val_shift")
 BASELINE = 0
 """Subsets go by their place in the study, which starts with the empty one."""
+END = "end"
 Readings = dict[str, dict[str, Scores]]
 """A subset's scores on one seed, by when they were taken and by calibrator."""
 
@@ -53,38 +51,31 @@ Readings = dict[str, dict[str, Scores]]
 class Seed:
     readings: list[Readings]
     rule: Objective
+    rungs: dict[int, int]
 
-    def ranked(self, subsets: Iterable[int], when: str = "1") -> list[tuple[int, str]]:
-        """With each calibrator, as a sweep ranks them. Every early look has the wider margins of --screen."""
-        rule = self.rule if when == "1" else SCREEN.lenient(self.rule)
-        baseline = self.readings[BASELINE][when]["temperature"]
+    def ranked(self, subsets: Iterable[int]) -> list[tuple[int, str]]:
+        """With each calibrator, as a sweep ranks them."""
+        baseline = self.readings[BASELINE][END]["temperature"]
 
         def order(candidate: tuple[int, str]) -> tuple[bool, tuple[float, ...]]:
-            scores = self.readings[candidate[0]][when][candidate[1]]
-            return bool(rule.objection(scores, baseline)), rule.costs(scores)
+            scores = self.readings[candidate[0]][END][candidate[1]]
+            return bool(self.rule.objection(scores, baseline)), self.rule.costs(scores)
 
         return sorted(((subset, name) for subset in subsets for name in CALIBRATORS), key=order)
 
-    def leaders(self, subsets: Iterable[int], when: str, count: int) -> list[int]:
-        others = dict.fromkeys(subset for subset, _ in self.ranked(subsets, when) if subset != BASELINE)
-        return [BASELINE, *list(others)[:count]]
-
     def cost(self, candidate: tuple[int, str]) -> float:
-        return self.rule.costs(self.readings[candidate[0]]["1"][candidate[1]])[0]
+        return self.rule.costs(self.readings[candidate[0]][END][candidate[1]])[0]
 
     def scores_of(self, subset: int) -> Scores:
-        return min(self.readings[subset]["1"].values(), key=self.rule.costs)
-
-
-def branching(seed: Seed, design: np.ndarray) -> list[int]:
-    return seed.leaders(range(len(design)), "branch", SCREEN.leaders)
+        return min(self.readings[subset][END].values(), key=self.rule.costs)
 
 
 def halving(seed: Seed, design: np.ndarray) -> list[int]:
-    alive = list(range(len(design)))
-    for share, count in RUNGS.items():
-        alive = seed.leaders(alive, str(share), count)
-    return alive
+    alive = list(range(1, len(design)))
+    cost = Watch(objective=seed.rule).cost
+    for epoch, kept in seed.rungs.items():
+        alive = sorted(alive, key=lambda subset: cost(seed.readings[subset][str(epoch)]["temperature"]))[:kept]
+    return [BASELINE, *alive]
 
 
 def factorial(seed: Seed, design: np.ndarray) -> list[int]:
@@ -108,8 +99,7 @@ def compare(seeds: list[Seed], design: np.ndarray) -> None:
     draws = random.Random(0)
     designs: dict[str, Callable[[Seed], list[list[int]]]] = {
         "All subsets": lambda seed: [list(everything)],
-        "--screen": lambda seed: [branching(seed, design)],
-        "Successive halving": lambda seed: [halving(seed, design)],
+        "--screen": lambda seed: [halving(seed, design)],
         "Fractional factorial": lambda seed: [factorial(seed, design)],
         "At random": lambda seed: [[BASELINE, *draws.sample(everything[1:], BUDGET - 1)] for _ in range(200)],
         "The baseline alone": lambda seed: [[BASELINE]],
@@ -128,34 +118,18 @@ def compare(seeds: list[Seed], design: np.ndarray) -> None:
 def take_readings(values: str, folder: Path, seed: int, subset: int) -> Readings:
     path = folder / f"{digest(values)}-{seed}-{subset}.json"
     if not path.exists():
-        trainer = _trainer(values, seed, subset)
-        epochs = trainer.spec.training.epochs
-        readings = {str(share): _scores_after(trainer, round(share * epochs)) for share in (*RUNGS, 1)}
-        branch = _trainer(values, seed, subset, SCREEN.branch(epochs))
-        branch.load_state_dict(copy.deepcopy(_trunk(values, seed)))
-        path.write_text(json.dumps(readings | {"branch": _scores_after(branch, epochs)}))
+        data, plan = _planned(values)
+        trainer = Trainer(list(plan.networks.values())[subset], data, seed, worker_device(cpus=1, gpus=0))
+        readings = {str(epoch): _scores_after(trainer, epoch) for epoch in SCREEN.rungs(trainer.learner.epochs)}
+        path.write_text(json.dumps(readings | {END: _scores_after(trainer, trainer.learner.epochs)}))
     return json.loads(path.read_text())
 
 
-def _trainer(values: str, seed: int, subset: int, branch: int = 0) -> Trainer:
-    data, specs = _planned(values, seed)
-    return Trainer(specs[subset].model_copy(update={"branch": branch}), data, worker_device(cpus=1, gpus=0))
-
-
 @cache
-def _planned(values: str, seed: int) -> tuple[Data, list[TrialSpec]]:
+def _planned(values: str) -> tuple[Data, Plan]:
     workload = Workload(json.loads(values))
     data = load_data(workload.settings.data_part).resident_on(worker_device(cpus=1, gpus=0))
-    return data, workload.specs(data, seed)
-
-
-@cache
-def _trunk(values: str, seed: int) -> dict[str, Any]:
-    branch = SCREEN.branch(Workload(json.loads(values)).settings.training.epochs)
-    trainer = _trainer(values, seed, BASELINE, branch)
-    for _ in range(branch):
-        trainer.run_epoch()
-    return trainer.state_dict()
+    return data, workload.plan(data)
 
 
 def _scores_after(trainer: Trainer, epochs: int) -> dict[str, Scores]:
@@ -173,14 +147,16 @@ def main() -> None:
     names = workload.settings.training_components
     if len(names) != FACTORS:
         raise SystemExit(f"The designs are made for {FACTORS} training components, not {len(names)}.")
-    design = np.array([[name in spec.recipe.components for name in names] for spec in workload.specs(data, 0)], int)
+    design = np.array(
+        [[name in own.recipe.components for name in names] for own in workload.plan(data).networks.values()], int
+    )
     Path(folder).mkdir(exist_ok=True)
     take = partial(take_readings, json.dumps(workload.values), Path(folder))
     with multiprocessing.get_context("spawn").Pool(int(this_machine().cpus)) as pool:
         readings = [pool.map(partial(take, seed), range(len(design)), 1) for seed in range(int(count))]
     for choice in ({}, {"objective": ("ece",), "shift_weight": 1}):
         objective = workload.settings.model_copy(update=choice).objective_on(data.info)
-        compare([Seed(own, objective) for own in readings], design)
+        compare([Seed(own, objective, SCREEN.rungs(workload.settings.training.epochs)) for own in readings], design)
 
 
 if __name__ == "__main__":

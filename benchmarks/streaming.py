@@ -16,7 +16,6 @@ import torch
 from PIL import Image
 
 from benchmarks.timing import compare, peak_gigabytes, show
-from orchestrator.run.preflight import checked_setup
 from search_spaces.methods import Catalogue
 from search_spaces.presets import read_preset
 from search_spaces.settings import Settings
@@ -48,9 +47,7 @@ def one_trial(root: Path) -> tuple[float, float]:
     started = time.perf_counter()
     data = load_data(settings.data_part)
     device = torch.device("cpu")
-    trainer = Trainer(
-        Catalogue(settings).method("peacock").spec(checked_setup([], settings, data), 0), data, device, loaders=2
-    )
+    trainer = Trainer(Catalogue(settings, settings.model_part).method("peacock")[1], data, 0, device, loaders=2)
     trainer.run_epoch()
     splits = [name for name in data.splits if name != "train"]
     score(

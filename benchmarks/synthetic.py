@@ -11,8 +11,8 @@ from trainables.criterion.composition import compose
 from trainables.criterion.recipe import PEACOCK
 from trainables.data.base import Data
 from trainables.data.info import DataInfo
+from trainables.learners.network import NetworkLearner, Training
 from trainables.learners.training.trainer import Trainer
-from trainables.learners.trial import Training, TrialSpec
 from trainables.parts.part import Part
 
 NETWORKS = {"small CNN": "small-cnn", "ResNet-18": "torchvision"}
@@ -37,14 +37,12 @@ def trainer(
     network: str, weighter: str | None, train: Split, device: torch.device, compiled: bool = False, **training: Any
 ) -> Trainer:
     """Peacock under ``weighter``, or cross-entropy under ``None``."""
-    spec = TrialSpec(
-        data="",
+    learner = NetworkLearner(
         model=Part.of(Network.named(NETWORKS[network]), {}),
         training=Training(lr=0.01, **training),
         recipe=compose(PEACOCK if weighter else [], weighter or "equal", {}),
-        seed=0,
     )
-    return Trainer(spec, Data(INFO, {"train": train}), device, compiled=compiled)
+    return Trainer(learner, Data(INFO, {"train": train}), 0, device, compiled=compiled)
 
 
 def stepper(trainer: Trainer) -> Callable[[], None]:

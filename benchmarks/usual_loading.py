@@ -8,7 +8,7 @@ from torchvision import transforms
 
 from trainables import Split
 from trainables.data.info import DataInfo
-from trainables.learners.trial import Training
+from trainables.learners.network import Training
 from trainables.networks.classifier import Normaliser
 
 

@@ -10,19 +10,16 @@ from statistics import fmean
 from typing import Any
 
 from benchmarks.timing import Ran, run_module, timed
-from orchestrator.run.plan import unasked_calibrators
-from orchestrator.run.preflight import checked_setup
+from orchestrator.run.plan import Plan
+from orchestrator.run.preflight import examined
 from search_spaces.documents import overlay
-from search_spaces.methods import Catalogue, Variant
 from search_spaces.presets import read_preset
 from search_spaces.settings import Settings
 from search_spaces.studies import study_named
 from trainables.contest.calibrating import score
 from trainables.data.base import Data
 from trainables.data.cache import load_data
-from trainables.learners.setup import Setup
 from trainables.learners.training.trainer import Trainer
-from trainables.learners.trial import TrialSpec
 from trainables.support.hardware import worker_device
 
 
@@ -42,9 +39,9 @@ class Workload:
     def settings(self) -> Settings:
         return Settings.checked(self.values)
 
-    def specs(self, data: Data, seed: int) -> list[TrialSpec]:
-        setup = self._setup(data)
-        return [variant.spec(setup, seed) for variant in self._variants()]
+    def plan(self, data: Data) -> Plan:
+        settings = self.settings
+        return Plan(study_named("components"), settings, examined(settings.model_part, data), settled={}, started=0)
 
     def sweep(self, out: Path, *flags: str) -> Ran:
         given = (f"--set={name}={json.dumps(value)}" for name, value in self.values.items())
@@ -55,22 +52,17 @@ class Workload:
         with multiprocessing.get_context("spawn").Pool(cores) as pool:
             return fmean(t for times in pool.map(self._loop, [subsets[i::cores] for i in range(cores)]) for t in times)
 
-    def _variants(self) -> list[Variant]:
-        return study_named("components").variants(self.settings, Catalogue(self.settings))
-
-    def _setup(self, data: Data) -> Setup:
-        return checked_setup(self._variants(), self.settings, data)
-
     def _loop(self, subsets: Sequence[int]) -> list[float]:
         settings = self.settings
         device = worker_device(cpus=1, gpus=0)
         data = load_data(settings.data_part).resident_on(device)
-        specs = self.specs(data, 0)
+        plan = self.plan(data)
+        learners = list(plan.networks.values())
         splits = [name for name in data.splits if name != "train"]
-        calibrators = settings.calibrator_parts("sweep", unasked_calibrators(settings, self._setup(data), "sweep"))
+        calibrators = plan.calibrators("sweep")
 
         def trial(index: int, epochs: int) -> None:
-            trainer = Trainer(specs[index], data, device, settings.run.loaders)
+            trainer = Trainer(learners[index], data, 0, device, settings.run.loaders)
             for _ in range(epochs):
                 trainer.run_epoch()
             score(

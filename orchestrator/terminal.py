@@ -4,8 +4,9 @@ import io
 import os
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, TextIO
 
@@ -16,6 +17,13 @@ _BAR = "{desc} {percentage:3.0f}%|{bar:20}| {elapsed}<{remaining}{postfix}"
 def say(message: str) -> None:
     """Messages go to standard error, so that standard output holds results alone."""
     print(message, file=sys.stderr, flush=True)
+
+
+def sayer(terminal: TextIO) -> Callable[[str], None]:
+    """``say``, for the time that the streams are redirected. It keeps clear of any progress bar."""
+    from tqdm import tqdm  # slow to import
+
+    return partial(tqdm.write, file=terminal)
 
 
 @contextmanager

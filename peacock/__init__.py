@@ -9,8 +9,8 @@ from trainables import __version__ as __version__
 from trainables.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from orchestrator.api.calibrating import CalibrationResult as CalibrationResult
     from orchestrator.api.calibrating import calibrate as calibrate
+    from orchestrator.api.calibration_result import CalibrationResult as CalibrationResult
     from orchestrator.api.results import SweepResult as SweepResult
     from orchestrator.api.results import load_sweep as load_sweep
     from orchestrator.api.sweeping import sweep as sweep

@@ -1,19 +1,17 @@
 """The named methods of both papers, and the name under which any recipe is reported."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cached_property
 
 from search_spaces.documents import overlay
-from search_spaces.settings import Finetune, Settings
+from search_spaces.settings import Settings
 from trainables.contest.objective import BASELINE
 from trainables.criterion.composition import OptionsByName, compose
 from trainables.criterion.recipe import PEACOCK, Recipe
-from trainables.errors import unknown
-from trainables.learners.setup import Setup
-from trainables.learners.trial import FINETUNE, Training, TrialSpec
+from trainables.errors import InputError, unknown
+from trainables.learners.base import Learner, Named
+from trainables.learners.network import NetworkLearner
 from trainables.losses.base import Loss
-from trainables.support.hashing import digest
+from trainables.parts.part import Part
 from trainables.weighters.base import Weighter
 
 PUBLISHED: dict[str, OptionsByName] = {
@@ -38,38 +36,18 @@ PUBLISHED: dict[str, OptionsByName] = {
 """Each method's components, with the options in which its own paper differs from Peacock's defaults."""
 
 
-@dataclass(frozen=True)
-class Variant:
-    """One way to train. Each seed of it is a trial."""
-
-    name: str
-    recipe: Recipe
-    training: Training
-    head_training: Training | None = None
-
-    @cached_property
-    def identity(self) -> str:
-        return digest([self.recipe.identity(), self.training.identity(), *([FINETUNE] if self.head_training else [])])
-
-    def spec(self, setup: Setup, seed: int, branch: int = 0) -> TrialSpec:
-        spec = setup.spec(self.recipe, self.training, seed, branch)
-        return spec.model_copy(update={"head_training": self.head_training})
-
-    def with_extra(self, name: str) -> "Variant":
-        return Variant(f"{self.name}+{name}", self.recipe, self.training.with_extra(name))
-
-    def finetuned(self, finetune: Finetune) -> "Variant":
-        """The whole network, trained on from this variant's head."""
-        return Variant(f"{self.name}+{FINETUNE}", self.recipe, finetune.after(self.training), self.training)
+Entry = tuple[str, Learner]
+"""A learner, and the name of its method."""
 
 
 class Catalogue:
-    """Builds variants under the user's options, and gives a recipe the same name in every study."""
+    """Builds learners under the user's options, and gives a recipe the same name in every study."""
 
     published = tuple(PUBLISHED)
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, model: Part) -> None:
         self._settings = settings
+        self._model = model
         self._named = {
             name: compose(parts, settings.weighter, overlay(parts, settings.options))
             for name, parts in PUBLISHED.items()
@@ -77,20 +55,35 @@ class Catalogue:
         self._named["peacock"] = compose(PEACOCK, settings.weighter, settings.options)
         self._named |= {f"peacock-{name}": compose(PEACOCK, name, settings.options) for name in Weighter.registered()}
 
-    def method(self, name: str) -> Variant:
+    def method(self, name: str) -> Entry:
         """A named method, or components joined by ``+``."""
         if name in self._named:
-            return self._variant(self._named[name], name)
+            return self._entry(self._named[name], name)
         components = name.removesuffix("-only").split("+")
         if not set(components) <= set(Loss.registered()):
             raise unknown("method", name, self._named)
         return self.subset(components)
 
-    def subset(self, components: Iterable[str]) -> Variant:
+    def subset(self, components: Iterable[str]) -> Entry:
         recipe = compose(components, self._settings.weighter, self._settings.options)
         label = recipe.label()
-        return self._variant(recipe, f"{label}-only" if label in self._named else label)
+        return self._entry(recipe, f"{label}-only" if label in self._named else label)
 
-    def _variant(self, recipe: Recipe, fallback: str) -> Variant:
+    def others(self) -> list[Entry]:
+        """The learners that the settings name besides the network."""
+        names = [name for name in self._settings.learners if name != NetworkLearner.name]
+        if taken := next((name for name in names if name in self._named), None):
+            raise InputError(f"The learner {taken} has the name of one of Peacock's methods. Give it another.")
+        return [(name, Named(Part.of(Learner.named(name), self._settings.options.get(name, {})))) for name in names]
+
+    def _entry(self, recipe: Recipe, fallback: str) -> Entry:
         name = next((name for name, known in self._named.items() if known == recipe), fallback)
-        return Variant(name, recipe, self._settings.training)
+        return name, NetworkLearner(model=self._model, training=self._settings.training, recipe=recipe)
+
+
+def distinct(entries: Iterable[Entry]) -> dict[str, Learner]:
+    """Each learner once, under its first name."""
+    names: dict[Learner, str] = {}
+    for name, learner in entries:
+        names.setdefault(learner, name)
+    return {name: learner for learner, name in names.items()}

@@ -10,7 +10,7 @@ from search_spaces.presets import DEFAULT_PRESET, preset_names
 from trainables.contest.objective import Objective
 from trainables.criterion.recipe import COMPONENTS, POST_HOC_COMPONENT
 from trainables.errors import InputError
-from trainables.learners.trial import Training
+from trainables.learners.network import Training
 from trainables.parts.options import Strict
 
 FIRST_FINAL_SEED = 1000
@@ -67,17 +67,18 @@ class Screen(Strict):
     slack: float = Field(0.02, ge=0, le=1)
 
     def lenient(self, objective: Objective) -> Objective:
-        """A change of loss costs accuracy that a short branch does not win back, so the margins are wider."""
+        """For choosing finalists: one seed misses a narrow margin by chance, and an extra can win a loss back."""
         clean = None if objective.clean_margin is None else objective.clean_margin + _NLL_PER_ACCURACY * self.slack
         return objective.model_copy(
             update={"accuracy_margin": objective.accuracy_margin + self.slack, "clean_margin": clean}
         )
 
-    def branch(self, epochs: int) -> int:
-        """How many epochs the subsets share."""
+    def rungs(self, epochs: int) -> dict[int, int]:
+        """After each of these epochs, how many subsets go on besides the baseline."""
         if epochs < 2:
-            raise InputError("--screen needs at least 2 epochs: one to share, and one for each subset. Raise --epochs.")
-        return min(max(1, round(self.trunk * epochs)), epochs - 1)
+            raise InputError("--screen needs at least 2 epochs: one before the cut, and one after. Raise --epochs.")
+        first = min(max(1, round(self.trunk * epochs)), epochs - 1)
+        return {first: 2 * self.leaders + 1, 2 * first: self.leaders} if 2 * first < epochs else {first: self.leaders}
 
 
 class Tune(Strict):

@@ -14,7 +14,8 @@ from trainables.criterion.recipe import POST_HOC_COMPONENT
 from trainables.data.base import DataSource
 from trainables.data.info import DataInfo
 from trainables.errors import InputError, unknown
-from trainables.learners.trial import EMA, Training
+from trainables.learners.base import Learner
+from trainables.learners.network import EMA, NetworkLearner, Training
 from trainables.losses.base import Loss
 from trainables.metrics.names import METRICS
 from trainables.networks.base import Network
@@ -36,9 +37,10 @@ class Settings(Schema):
     def checked(cls, values: Mapping[str, Any]) -> "Settings":
         """Parse, then check every name against the registry. Plug-ins must be loaded first."""
         settings = cls.parse(values)
-        tunable = {**Loss.registered(), **Weighter.registered(), **Calibrator.registered()}
+        tunable = {**Loss.registered(), **Weighter.registered(), **Calibrator.registered(), **Learner.registered()}
         calibrators = settings.calibrators + settings.final_calibrators + settings.skip_calibrators
         choices = [
+            ("learner", settings.learners, [NetworkLearner.name, *Learner.registered()]),
             ("component", settings.components, [*Loss.registered(), POST_HOC_COMPONENT]),
             ("weighter", [settings.weighter, *settings.weighters], list(Weighter.registered())),
             ("calibrator", calibrators, list(Calibrator.registered())),
@@ -94,6 +96,11 @@ class Settings(Schema):
         part = _named_part(Network, section, "model")
         weights = Network.named(part.name)(**part.options).local_weights()
         return part.model_copy(update={"source": digest([part.source, *_checksums(weights)])}) if weights else part
+
+    @property
+    def trains_networks(self) -> bool:
+        """Besides the baseline."""
+        return NetworkLearner.name in self.learners
 
     @property
     def training_components(self) -> tuple[str, ...]:

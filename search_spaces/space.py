@@ -1,21 +1,18 @@
 """The conditional space of the ``search`` study: which components are on, and only then their options."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
 from itertools import product
 from typing import Any
 
 from search_spaces.documents import overlay
-from search_spaces.methods import Variant
 from search_spaces.settings import Settings
 from trainables.criterion.composition import compose
-from trainables.criterion.recipe import Recipe
 from trainables.errors import InputError, unknown
-from trainables.learners.setup import Setup
-from trainables.learners.trial import EMA, Training, TrialSpec
+from trainables.learners.base import Learner
+from trainables.learners.network import EMA, NetworkLearner, Training
 from trainables.losses.base import Loss
 from trainables.parts.options import Choice, Range, Strict
-from trainables.support.hashing import digest
+from trainables.parts.part import Part
 from trainables.weighters.base import Weighter
 
 Domain = Range | Choice
@@ -27,9 +24,10 @@ SWITCH = Choice((False, True))
 
 
 class Space:
-    def __init__(self, settings: Settings, extras: Sequence[str] = ()) -> None:
+    def __init__(self, settings: Settings, model: Part, extras: Sequence[str] = ()) -> None:
         """``extras`` are those that suit the data."""
         self._settings = settings
+        self._model = model
         self._extras = extras
         self._fixed = {**settings.options, "training": settings.training.model_dump()}
         models = {name: method.Options for name, method in {**Loss.registered(), **Weighter.registered()}.items()}
@@ -41,7 +39,7 @@ class Space:
         for name in self._models:
             self._check_corners(name)
 
-    def build(self, pick: Pick) -> Variant:
+    def build(self, pick: Pick) -> NetworkLearner:
         settings = self._settings
         active = [name for name in settings.training_components if pick(name, SWITCH)]
         weighter = settings.weighter
@@ -52,14 +50,15 @@ class Space:
             for name in [*compose(active, weighter, {}).options, "training"]
         }
         options = overlay(self._fixed, picked)
-        return searched(compose(active, weighter, options), Training.parse(options["training"]))
+        training = Training.parse(options["training"])
+        return NetworkLearner(model=self._model, training=training, recipe=compose(active, weighter, options))
 
-    def locate(self, variant: Variant) -> Point | None:
-        """The parameters from which ``build`` makes ``variant``, or ``None`` if it lies outside the space."""
-        recipe = variant.recipe
+    def locate(self, learner: Learner) -> Point | None:
+        """The parameters from which ``build`` makes ``learner``, or ``None`` if it lies outside the space."""
+        recipe = learner.recipe
         known: dict[str, Any] = {name: name in recipe.components for name in self._settings.training_components}
         known["weighter"] = recipe.weighter.name if recipe.weighter else None
-        for name, options in {**recipe.options, "training": variant.training.model_dump()}.items():
+        for name, options in learner.settings.items():
             known |= {f"{name}.{option}": value for option, value in options.items()}
         point: Point = {}
 
@@ -71,7 +70,7 @@ class Space:
             return value
 
         try:
-            return point if self.build(recall).identity == variant.identity else None
+            return point if self.build(recall) == learner else None
         except (KeyError, TypeError, InputError):
             return None
 
@@ -107,24 +106,6 @@ class Space:
                 raise InputError(
                     f"The ranges allow an impossible setting. {error} Narrow search.ranges.{name}."
                 ) from None
-
-
-def searched(recipe: Recipe, training: Training) -> Variant:
-    """A variant that is named after its content."""
-    return Variant(f"search-{digest(Variant('', recipe, training).identity)[:6]}", recipe, training)
-
-
-def trained_variants(specs: Iterable[TrialSpec], setup: Setup) -> dict[str, Variant]:
-    """By key, the stored trials that today's data, model and plug-ins would train in the same way."""
-    found = {}
-    for spec in specs:
-        stored = spec.recipe
-        with suppress(InputError):  # it used a plug-in that is gone, or one whose options have changed
-            recipe = compose(stored.components, stored.weighter.name if stored.weighter else "equal", stored.options)
-            variant = searched(recipe, spec.training)
-            if (key := spec.key()) == variant.spec(setup, spec.seed).key():
-                found[key] = variant
-    return found
 
 
 class _Bounds(Strict):

@@ -8,11 +8,12 @@ import torch
 import yaml
 
 from search_spaces.presets import preset_names, read_preset
-from search_spaces.settings import Run, Screen, Search, Settings
+from search_spaces.schema import Screen
+from search_spaces.settings import Run, Search, Settings
 from search_spaces.space import Space
 from tests.helpers import ROOT
 from tests.helpers.commands import QUICK, results
-from trainables.learners.trial import Training
+from trainables.learners.network import Training
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 

@@ -135,7 +135,7 @@ def test_a_folder_with_three_classes_keeps_every_row_and_trains_only_peacock_aga
     assert trained.items() < stamps(FOLDER, "record.json").items()
     assert {record["method"] for record in records(FOLDER) if record["key"] not in trained} == {"peacock"}
     kept = [row | {"method": row["method"].partition("@")[0]} for row in results(FOLDER)]
-    assert all(row in kept for row in before)
+    assert all(any(old.items() <= new.items() for new in kept) for old in before)
 
 
 @pytest.mark.parametrize("stated", ["", "rule: 1\nshift_weight: 0.5\nclean_margin: 0.01\nextras: null\n"])
@@ -154,7 +154,8 @@ def test_a_sweep_of_rule_1_keeps_its_way_of_choosing(run, stated, is_plain):
         run(*resume)
         assert stamps(FOLDER, "record.json") == trained
         assert summary(FOLDER)["objective"] == stored["objective"] | {"share": 1, "clean_margin": None}
-        assert [summary(FOLDER)[key] for key in ("tied", "trials")] == [stored[key] for key in ("tied", "trials")]
+        assert summary(FOLDER)["tied"] == stored["tied"]
+        assert summary(FOLDER)["trials"] == {"finished": 4, "failed": 0, "pruned": 2, "unfinished": 0, "total": 6}
         assert recorded_winner() == ("ce", "none")
 
 

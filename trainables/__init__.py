@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from trainables.data.base import Split as Split
     from trainables.data.info import DataInfo as DataInfo
     from trainables.errors import InputError as InputError
+    from trainables.learners.one_step import OneStepLearner as OneStepLearner
     from trainables.losses.base import BaseLoss as BaseLoss
     from trainables.losses.base import Batch as Batch
     from trainables.losses.base import Term as Term

@@ -17,7 +17,7 @@ from orchestrator.api.priors import Priors, with_priors
 from orchestrator.export import calibrator as export
 from orchestrator.terminal import say
 from search_spaces.documents import assignments, merged
-from search_spaces.settings import split_names
+from search_spaces.schema import split_names
 from trainables.calibrators.base import Calibrator
 from trainables.contest.cross_validation import Entry, Evidence, assess, assess_current, calibrator_parts, winner_of
 from trainables.contest.warnings import caveats, harm
@@ -31,7 +31,8 @@ from trainables.shipping.bundle import Bundle
 from trainables.shipping.labelled_scores import LabelledScores, from_arrays, from_file, from_table
 from trainables.shipping.loading import Contents, load_contents
 from trainables.shipping.new_site import NewSite, read_site
-from trainables.shipping.score_table import ScoreOptions, read_score_table
+from trainables.shipping.score_columns import ScoreOptions
+from trainables.shipping.score_table import read_score_table
 
 _FEW_ROWS = 200
 """With fewer, a bundle's own calibrator is worth more than a new one with a parameter for each class."""

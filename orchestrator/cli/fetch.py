@@ -20,7 +20,7 @@ from orchestrator.store.outputs import Change, replace_files
 from orchestrator.store.records import Identity
 from orchestrator.store.transfer import TABLE_LIST, own_tables
 from trainables.errors import InputError
-from trainables.shipping.manifest import MANIFEST
+from trainables.shipping.files import MANIFEST
 from trainables.upgrade import upgraded_identity
 
 Files = Iterator[tuple[str, bytes]]

@@ -1,4 +1,4 @@
-"""All that a worker needs to complete one trial, as values that can be sent to any node."""
+"""The interface between what decides on trials and what runs them. Its values can be sent to any node."""
 
 import socket
 from abc import ABC, abstractmethod
@@ -11,7 +11,9 @@ from pydantic import Field
 
 from orchestrator.executors.capacity import Allocation, this_machine
 from orchestrator.store.records import Failure, Record
+from search_spaces.settings import Run
 from trainables.contest.objective import Objective
+from trainables.metrics.names import CALIBRATION_ERRORS, Scores
 from trainables.parts.options import Strict
 from trainables.parts.part import Part
 from trainables.parts.plugins import Builder, Plugin
@@ -43,16 +45,27 @@ class Context(Strict):
 
 
 class Watch(Strict):
-    """The epochs after which the driver may prune a trial, and what it judges them by."""
+    """Where the driver may cut a trial short, and what it judges the trial by."""
 
-    epochs: tuple[int, ...]
     objective: Objective
+    epochs: tuple[int, ...] = ()
+    """After each, the trial reports its cost, and goes on unless it is told that it was pruned."""
+    pause_at: int | None = None
+    """After this epoch it saves its scores and its state, and ends for now."""
+
+    def cost(self, scores: Scores) -> float:
+        """The first objective. NLL stands in for a calibration error, which cannot see a model failing to learn."""
+        metric = self.objective.metrics[0]
+        metrics = ("nll",) if metric in CALIBRATION_ERRORS else (metric,)
+        return self.objective.model_copy(update={"metrics": metrics}).costs(scores)[0]
 
 
 class Job(Strict):
     record: Record
     calibrators: tuple[Part, ...]
     watch: Watch | None = None
+    head: str | None = None
+    """The key of the trial that a fine-tuning starts from."""
 
 
 Item = TypeVar("Item")
@@ -71,6 +84,14 @@ class Queue(Protocol):
 class Executor(ExitStack, ABC):
     """It starts nothing until there is work, and leaving its ``with`` block ends all that it started."""
 
+    def __init__(self, run: Run) -> None:
+        super().__init__()
+        self._run = run
+
+    def reallocate(self, run: Run) -> None:
+        """From now on, place trials as ``run`` says."""
+        self._run = run
+
     @abstractmethod
     def allocation(self) -> Allocation:
         """Raises ``InputError`` if a trial can never fit."""
@@ -82,6 +103,10 @@ class Executor(ExitStack, ABC):
     @abstractmethod
     def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
         """Run a function on hardware like a worker's."""
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """The results in order, each computed on one CPU. Few items are drawn before their results are taken."""
+        return map(function, items)
 
     def on_every_node(self, function: Callable[..., Result], *arguments: Any) -> dict[str, Result | BaseException]:
         """By the name of each node that can train, its result or its error. ``function`` is also told its GPUs."""

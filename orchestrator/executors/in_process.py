@@ -8,18 +8,13 @@ from orchestrator.errors import SweepStopped
 from orchestrator.executors.base import Context, Executor, Queue, Result
 from orchestrator.executors.capacity import Allocation, allocate, this_machine
 from orchestrator.executors.failures import classify
-from orchestrator.executors.worker import Trial
-from search_spaces.settings import Run
+from orchestrator.executors.worker import Worker
 from trainables.support.hardware import is_gpu_fault, worker_device
 
 
 class InProcess(Executor):
-    def __init__(self, run: Run) -> None:
-        super().__init__()
-        self._run = run.model_copy(update={"max_concurrent": 1, "trials_per_gpu": 1})
-
     def allocation(self) -> Allocation:
-        return allocate(self._run, [this_machine()])
+        return allocate(self._run.model_copy(update={"max_concurrent": 1, "trials_per_gpu": 1}), [this_machine()])
 
     def drain(self, queue: Queue, context: Context) -> None:
         allocation = self.allocation()
@@ -28,7 +23,7 @@ class InProcess(Executor):
             key = job.record.key
             failure = None
             try:
-                Trial(job, context, device, partial(queue.advanced, key)).run()
+                Worker(job, context, device, partial(queue.advanced, key)).run()
             except Exception as error:
                 failure = classify(error)
                 if is_gpu_fault(error) and failure.cause != "memory":

@@ -1,5 +1,7 @@
 """A worker's view of the storage and the data."""
 
+from collections.abc import Sequence
+
 import torch
 from cachetools import LRUCache, cached
 from torch import Tensor
@@ -10,9 +12,9 @@ from trainables.data.base import Data
 from trainables.data.cache import load_data
 from trainables.data.info import DataInfo
 from trainables.errors import InputError
-from trainables.learners.trial import TrialSpec
 from trainables.networks.base import build_network
 from trainables.networks.ensemble import joined
+from trainables.parts.part import Part
 from trainables.support.hardware import check_compiler
 from trainables.support.tensor_files import from_bytes
 from trainables.views.features import EndToEnd, Features, FeatureStage
@@ -49,22 +51,24 @@ def read_features(folder: SweepFolder, stage: FeatureStage) -> Features:
     return Features(tensors)
 
 
-def trained_weights(folder: SweepFolder, spec: TrialSpec) -> dict[str, Tensor]:
+def trained_weights(folder: SweepFolder, keys: Sequence[str]) -> dict[str, Tensor]:
     """An ensemble's are its members', by number. Empty if any are gone."""
-    each = [from_bytes(folder.store.read(trial_file(own.key(), WEIGHTS))) for own in spec.trainings]
-    if not spec.members:
+    each = [from_bytes(folder.store.read(trial_file(key, WEIGHTS))) for key in keys]
+    if len(keys) == 1:
         return each[0]
     numbered = {f"{number}.{name}": value for number, weights in enumerate(each) for name, value in weights.items()}
     return numbered if all(each) else {}
 
 
-def with_backbone(folder: SweepFolder, stage: FeatureStage, inputs: DataInfo, spec: TrialSpec) -> EndToEnd:
-    """The trained head of the trial ``spec``, behind the pretrained backbone."""
+def with_backbone(
+    folder: SweepFolder, stage: FeatureStage, inputs: DataInfo, model: Part, keys: Sequence[str]
+) -> EndToEnd:
+    """The heads that the trials ``keys`` trained, behind the pretrained backbone."""
     with torch.random.fork_rng(devices=[]):
-        network = EndToEnd(stage, inputs, joined([build_network(own.model, stage.features) for own in spec.trainings]))
+        network = EndToEnd(stage, inputs, joined([build_network(model, stage.features) for _ in keys]))
     network.adapter.load_state_dict(read_features(folder, stage).section("adapter"))
-    if not (weights := trained_weights(folder, spec)):
-        raise InputError(f"The weights of trial {spec.key()} are gone. Delete its folder, and run the sweep again.")
+    if not (weights := trained_weights(folder, keys)):
+        raise InputError(f"The weights of trial {keys[0]} are gone. Delete its folder, and run the sweep again.")
     network.head.load_state_dict(weights)
     return network
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from orchestrator.store.folder import LOGITS, SweepFolder, calibrator_file, trial_file
 from orchestrator.store.records import Calibration, Record
 from trainables.contest.calibrating import Fitted
+from trainables.learners.trial import Trial
 from trainables.support.tensor_files import to_bytes
 
 
@@ -29,7 +30,7 @@ def store_scores(
     caught: Sequence[warnings.WarningMessage],
 ) -> Record:
     brief = {split for result in results for split in result.outcomes}
-    may_join_ensemble = record.stage == "final" and not record.spec.members
+    may_join_ensemble = record.stage == "final" and isinstance(record.spec, Trial)
     kept = {split: values for split, values in logits.items() if may_join_ensemble or split not in brief}
     folder.store.write(trial_file(record.key, LOGITS), to_bytes(kept))
     calibrations = dict(record.calibrations)

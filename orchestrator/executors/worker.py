@@ -19,31 +19,31 @@ from orchestrator.store.folder import (
     LOGITS,
     WEIGHTS,
     trial_file,
-    trunk_file,
 )
+from orchestrator.store.records import Calibration
 from orchestrator.store.retention import brief_splits
 from trainables.calibrators.base import Calibrator
 from trainables.calibrators.fitting import needs_features
 from trainables.calibrators.predictions import Predictions
 from trainables.calibrators.temperature import TemperatureScaling
-from trainables.contest.calibrating import Fitted, is_for_fitting, score
-from trainables.learners.training.cross_fitting import trainer_for
+from trainables.contest.calibrating import Fitted, score
+from trainables.learners.base import Fitting
+from trainables.learners.network import FineTuning
 from trainables.learners.training.trainer import Trainer
 from trainables.metrics.evaluation import score_logits
-from trainables.metrics.names import CALIBRATION_ERRORS
+from trainables.metrics.names import Scores
+from trainables.parts.part import Part
 from trainables.support import distributed
 from trainables.support.hardware import device_name
 from trainables.support.tensor_files import from_bytes, to_bytes
 
 WATCHED = "pruning_cost"
-_SCREENED = ("val", "val_shift")
-"""A screened trial is scored only where choices are made, so it has no test result that could be quoted."""
 _WORK_PER_CHECKPOINT = 50
 """Unless an interval is set, train this many times as long as the last checkpoint took: under 2% overhead."""
 _FIRST_CHECKPOINT_SECONDS = 1
 
 
-class Trial:
+class Worker:
     """Under DDP every worker runs this in step, and the first one writes."""
 
     def __init__(self, job: Job, context: Context, device: torch.device, report: Callable[[int], None]) -> None:
@@ -65,8 +65,6 @@ class Trial:
         """Do the least that gives the missing scores: use saved logits, else saved weights, else train."""
         spec = self._record.spec
         names = [name for name in self._data.splits if name != "train"]
-        if spec.branch:
-            names = [name for name in names if is_for_fitting(name) or name in _SCREENED]
         missing = self._record.lacking(self._job.calibrators)
         saved = self._read_tensors(LOGITS) if self._record.status == "finished" and not needs_features(missing) else {}
         brief = brief_splits(self._data.info)
@@ -83,75 +81,94 @@ class Trial:
                 self._data.sources,
             )
 
-        trainer = self._trainer()
+        fitting = self._start()
         weights = {} if self._data.info.folds else self._read_tensors(WEIGHTS)  # the folds' weights are not kept
-        if weights and len(self._folder.history(self._record.key)) == spec.training.epochs:
-            trainer.model.load_state_dict(weights)
-        elif self._train(trainer):
-            if not spec.branch:  # a screened model never ships
-                self._write_tensors(WEIGHTS, trainer.model.state_dict())
-            self._write_history(trainer)
+        if weights and len(self._folder.history(self._record.key)) == spec.learner.epochs:
+            fitting.restore(weights)
+        elif self._train(fitting):
+            self._write_tensors(WEIGHTS, fitting.model.state_dict())
+            self._write_history(fitting)
             # Scores of earlier weights must not stand beside these: training on a GPU is not repeatable.
             place = f"{distributed.world_size()} x {device_name(self._device)} on {socket.gethostname()}"
             self._record = self._record.model_copy(update={"calibrations": {}, "ran_on": place})
             missing = list(self._job.calibrators)
         else:
             return None
-        predict = partial(trainer.predict_in_chunks, with_features=needs_features(missing))
+        predict = partial(fitting.predict_in_chunks, with_features=needs_features(missing))
         logits, results = score(
             predict, names, missing, self._data.info.classes, spec.seed, self._device, brief, self._data.sources
         )
         for result in results:
             if needs_features([result.part]):
-                result.doubt = result.doubt or trainer.doubt_of_features
+                result.doubt = result.doubt or fitting.doubt_of_features
         return logits, results
 
-    def _trainer(self) -> Trainer:
-        spec = self._record.spec
+    def _start(self) -> Fitting:
+        learner, seed = self._record.spec.learner, self._record.spec.seed
         context = self._context
-        if not (spec.head_training and context.stage):
-            return trainer_for(spec, self._data, self._device, context.loaders, context.compiled)
+        if not isinstance(learner, FineTuning):
+            return learner.start(self._data, seed, self._device, context.loaders, context.compiled)
+        assert context.stage and self._job.head
         inputs = load_inputs(context).resident_on(self._device)
-        network = with_backbone(self._folder, context.stage, inputs.info, spec.head())
-        return Trainer(spec, inputs, self._device, context.loaders, context.compiled, network)
+        network = with_backbone(self._folder, context.stage, inputs.info, learner.model, [self._job.head])
+        return Trainer(learner, inputs, seed, self._device, context.loaders, context.compiled, network)
 
-    def _train(self, trainer: Trainer) -> bool:
-        """False if the driver pruned the trial."""
-        self._restore(trainer)
+    def _train(self, fitting: Fitting) -> bool:
+        """False if it stops short: at a pause, or because the driver pruned it."""
+        self._restore(fitting)
         watch = self._job.watch
         interval = self._context.checkpoint_seconds
         reported = time.monotonic()
         due = reported + (_FIRST_CHECKPOINT_SECONDS if interval is None else 0)
-        while not trainer.finished:
-            row = trainer.run_epoch()
-            epoch = len(trainer.history)
+        while not fitting.finished:
+            if watch and watch.pause_at and len(fitting.history) >= watch.pause_at:
+                self._pause(fitting, watch)
+                return False
+            row = fitting.run_epoch()
+            epoch = len(fitting.history)
             judged = watch is not None and epoch in watch.epochs
             if watch and judged:
-                row[WATCHED] = _pruning_cost(trainer, watch)
+                row[WATCHED] = watch.cost(self._interim_scores(fitting, watch))
             now = time.monotonic()
             # The first worker's clock decides for all of them.
             checkpoint, report = distributed.collect((now >= due, now >= reported + 1))[0]
-            if at_branch := epoch == trainer.spec.branch:
-                self._save_state(trainer, trunk_file(trainer.spec))
-            if (checkpoint or judged) and not trainer.finished:
-                self._checkpoint(trainer)
+            if (checkpoint or judged) and not fitting.finished:
+                self._checkpoint(fitting)
                 spent = time.monotonic() - now
                 due = now + spent + (spent * _WORK_PER_CHECKPOINT if interval is None else interval)
-            if report or judged or at_branch:
+            if report or judged:
                 self._report(epoch)
                 reported = now
-            if watch and not trainer.finished and distributed.collect(self._is_pruned())[0]:
+            if watch and watch.epochs and not fitting.finished and distributed.collect(self._is_pruned())[0]:
                 return False
         return True
+
+    def _pause(self, fitting: Fitting, watch: Watch) -> None:
+        scores = self._interim_scores(fitting, watch)
+        self._checkpoint(fitting)
+        if distributed.rank() == 0:
+            calibration = Calibration(part=Part.of(TemperatureScaling, {}), scores=scores)
+            self._folder.save_record(self._record.model_copy(update={"calibrations": {"temperature": calibration}}))
+
+    def _interim_scores(self, fitting: Fitting, watch: Watch) -> Scores:
+        """After temperature scaling, which a half-trained focal model needs to be judged fairly.
+
+        Only the splits that choices are made on are scored, so there is no test result that could be quoted.
+        """
+        calibrator = TemperatureScaling()
+        calibrator.fit_splits([fitting.predict("calib")])
+        held_out = {split: fitting.predict(split) for split in watch.objective.weights}
+        return {
+            split: score_logits(calibrator(own.logits), own.labels, self._data.sources(split))
+            for split, own in held_out.items()
+        }
 
     def _is_pruned(self) -> bool:
         record = self._folder.record(self._record.key)
         return record is not None and record.status == "pruned"
 
-    def _restore(self, trainer: Trainer) -> None:
+    def _restore(self, fitting: Fitting) -> None:
         content = self._folder.store.read(trial_file(self._record.key, CHECKPOINT))
-        if content is None and trainer.spec.branch:
-            content = self._folder.store.read(trunk_file(trainer.spec))
         if content is None:
             return
         try:
@@ -160,20 +177,17 @@ class Trial:
             note = "A damaged checkpoint was ignored, and its trial started again."
             self._record = self._record.model_copy(update={"warnings": (*self._record.warnings, note)})
             return
-        trainer.load_state_dict(state)
-        self._write_history(trainer)
+        fitting.load_state_dict(state)
+        self._write_history(fitting)
 
-    def _checkpoint(self, trainer: Trainer) -> None:
-        self._save_state(trainer, trial_file(self._record.key, CHECKPOINT))
-        self._write_history(trainer)
-
-    def _save_state(self, trainer: Trainer, name: str) -> None:
+    def _checkpoint(self, fitting: Fitting) -> None:
         if distributed.rank() == 0:
-            torch.save(trainer.state_dict(), buffer := io.BytesIO())
-            self._folder.store.write(name, buffer.getvalue())
+            torch.save(fitting.state_dict(), buffer := io.BytesIO())
+            self._write(CHECKPOINT, buffer.getvalue())
+        self._write_history(fitting)
 
-    def _write_history(self, trainer: Trainer) -> None:
-        self._write(HISTORY, json.dumps(trainer.history).encode())
+    def _write_history(self, fitting: Fitting) -> None:
+        self._write(HISTORY, json.dumps(fitting.history).encode())
 
     def _write(self, name: str, content: bytes) -> None:
         if distributed.rank() == 0:
@@ -185,19 +199,3 @@ class Trial:
 
     def _read_tensors(self, name: str) -> dict[str, Tensor]:
         return from_bytes(self._folder.store.read(trial_file(self._record.key, name)))
-
-
-def _pruning_cost(trainer: Trainer, watch: Watch) -> float:
-    """The first objective after temperature scaling, which a half-trained focal model needs to be judged fairly.
-
-    NLL stands in for a calibration error, which cannot see that a model is failing to learn.
-    """
-    objective = watch.objective
-    if objective.metrics[0] in CALIBRATION_ERRORS:
-        objective = objective.model_copy(update={"metrics": ("nll",)})
-    held_out = {split: trainer.predict(split) for split in objective.weights}
-    calibrator = TemperatureScaling()
-    calibrator.fit_splits([trainer.predict("calib")])
-    return objective.costs(
-        {split: score_logits(calibrator(own.logits), own.labels) for split, own in held_out.items()}
-    )[0]

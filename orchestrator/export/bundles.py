@@ -13,7 +13,8 @@ from trainables.parts.plugins import Plugin
 from trainables.parts.registry import Method, is_built_in
 from trainables.shipping.card import model_card
 from trainables.shipping.decisions.guarantees import Guarantees
-from trainables.shipping.manifest import CARD, ENTRIES, GUARANTEES, MANIFEST, PLUGINS, Manifest
+from trainables.shipping.files import MANIFEST
+from trainables.shipping.manifest import CARD, ENTRIES, GUARANTEES, PLUGINS, Manifest
 from trainables.support.tensor_files import to_bytes
 
 

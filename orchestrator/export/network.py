@@ -8,7 +8,7 @@ from torch import Tensor
 
 from orchestrator.export.bundles import files_in
 from trainables.learners.setup import Setup
-from trainables.learners.trial import TrialSpec
+from trainables.learners.trial import Ensemble, Trial
 from trainables.networks.base import Network, build_network
 from trainables.parts.part import Part
 from trainables.shipping.manifest import ARCHITECTURE
@@ -22,15 +22,17 @@ def architecture_of(setup: Setup) -> dict[str, bytes]:
     return files | {f"{ARCHITECTURE}/{name}": content for name, content in setup.architecture.items()}
 
 
-def whole_network(setup: Setup, spec: TrialSpec, weights: dict[str, Tensor]) -> tuple[Part, dict[str, Tensor]]:
+def whole_network(setup: Setup, spec: Trial | Ensemble, weights: dict[str, Tensor]) -> tuple[Part, dict[str, Tensor]]:
     """The model as the trial scored it. An attribute that the trial did not save is drawn again from its seed."""
     remembered = setup.model.habits.remembered
-    model = spec.model.model_copy(update={"habits": spec.model.habits.model_copy(update={"remembered": remembered})})
-    for number, member in enumerate(spec.trainings if remembered else ()):
+    model = spec.learner.model.model_copy(
+        update={"habits": spec.learner.model.habits.model_copy(update={"remembered": remembered})}
+    )
+    for number, member in enumerate(spec.trials if remembered else ()):
         with seeded(member.seed, "model"):
             first = build_network(model, setup.data).state_dict()
-        place = [str(number)] * bool(spec.members)
+        place = [str(number)] * isinstance(spec, Ensemble)
         if setup.data.encoded:
-            place.insert(len(place) if spec.head_training else 0, "head")
+            place.insert(len(place) if spec.learner.view == "inputs" else 0, "head")
         weights = {".".join([*place, path]): first[path] for path in remembered if path in first} | weights
     return model, weights

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from orchestrator.executors.placement import executor_for
 from orchestrator.run.estimate import duration, stage_seconds, trial_cost
-from orchestrator.run.plan import prepare
+from orchestrator.run.prepare import prepare, worker_context
 from orchestrator.store.folder import SweepFolder, locate
 from orchestrator.terminal import format_table, say
-from search_spaces.methods import Catalogue
 from search_spaces.papers import Experiment, Reproduction
 from search_spaces.request import Request, default_preset
 from search_spaces.settings import Settings
 from search_spaces.studies import study_named
 from trainables.errors import InputError
+from trainables.learners.base import Learner
 from trainables.upgrade import load_plugin
 
 
@@ -36,7 +36,7 @@ class PlannedSweep:
     @property
     def done(self) -> int:
         finished = (r.spec for r in self.folder.records().values() if (r.stage, r.status) == ("sweep", "finished"))
-        return len(self.trainings & {(str(spec.recipe.identity()), spec.seed) for spec in finished})
+        return len(self.trainings & {(_method(spec.learner), spec.seed) for spec in finished})
 
 
 def destination(reproduction: Reproduction) -> str:
@@ -55,8 +55,10 @@ def plan_sweeps(reproduction: Reproduction) -> list[PlannedSweep]:
         for plugin in first.plugins:
             load_plugin(plugin)
         settings = Settings.checked(first.values(first.overrides.get("preset") or default_preset()))
-        variants = (v for r in requests for v in study_named(r.study).variants(settings, Catalogue(settings)))
-        trainings = frozenset((str(v.recipe.identity()), seed) for v in variants for seed in range(settings.seeds))
+        learners = (
+            own for r in requests for own in study_named(r.study).learners(settings, settings.model_part).values()
+        )
+        trainings = frozenset((_method(learner), seed) for learner in learners for seed in range(settings.seeds))
         has_data = reproduction.data_path(name) is not None
         planned.append(PlannedSweep(name, experiment, requests, settings, trainings, has_data))
     return planned
@@ -106,6 +108,11 @@ def describe_cost(planned: Sequence[PlannedSweep]) -> str:
     return "\n".join(lines)
 
 
+def _method(learner: Learner) -> str:
+    """What tells a paper's learners apart before the data is read, and the network examined."""
+    return str([learner.labels, learner.recipe.options])
+
+
 def _wanted(sweeps: Sequence[PlannedSweep]) -> list[str]:
     return list(dict.fromkeys(f"  {sweep.experiment.folder}/: {sweep.experiment.source}" for sweep in sweeps))
 
@@ -113,10 +120,10 @@ def _wanted(sweeps: Sequence[PlannedSweep]) -> list[str]:
 def _seconds(sweep: PlannedSweep, trials: int) -> float:
     if not trials:
         return 0
-    launch = prepare(sweep.requests[0])
+    folder, views, plan = prepare(sweep.requests[0])
     with (
         tempfile.TemporaryDirectory() as scratch,
         executor_for(sweep.settings.run, Path(scratch, "log"), say) as executor,
     ):
-        cost = trial_cost(launch, executor)
-        return stage_seconds(launch, {"screen": 0, "sweep": trials}, cost, executor.allocation())["sweep"]
+        cost = trial_cost(plan, executor, worker_context(sweep.requests[0], folder, plan.settings, views))
+        return stage_seconds(plan, {"screen": 0, "sweep": trials}, cost, executor.allocation())["sweep"]

@@ -198,6 +198,6 @@ def _caveats(sweeps: Mapping[str, _Sweep]) -> Iterator[str]:
             yield f"{name} has one seed, so its figures have no deviation."
         for method in sweep.lineup.methods:
             if method.recipe:
-                recipes.setdefault(method.name, set()).add(str(method.recipe.identity()))
+                recipes.setdefault(method.name, set()).add(str(method.recipe.options))
     if mixed := [name for name, identities in recipes.items() if len(identities) > 1]:
         yield f"The options of {listed(mixed)} differ between the sweeps, though each has one row."

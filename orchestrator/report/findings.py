@@ -9,7 +9,8 @@ from orchestrator.results.predictions import SavedPredictions
 from orchestrator.results.ranking import Ranking
 from orchestrator.results.ties import with_ties
 from orchestrator.store.records import StagePlan
-from search_spaces.studies import Study, study_named
+from search_spaces.studies import study_named
+from search_spaces.studies.base import Study
 from trainables.contest.calibrating import is_for_fitting
 from trainables.errors import unknown
 from trainables.metrics.names import METRICS
@@ -39,8 +40,7 @@ class Findings:
         self.plan = self.outcome.plan
         self.verdict = self.outcome.verdict
         self.contenders = self.outcome.contenders
-        plans = self.folder.plans() | {self.plan.study: self.plan}
-        unscreened = (plan for plan in plans.values() if "screen" not in plan.stages)
+        unscreened = (plan for plan in outcome.plans.values() if not plan.is_screened)
         self._stages = {study_named(plan.study): plan.stages["sweep"] for plan in unscreened}
         self._rankings = {outcome.study: self.verdict.rankings["sweep"]}
 

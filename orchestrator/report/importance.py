@@ -17,7 +17,7 @@ _MIN_TRIALS = 8
 
 def importances(methods: Sequence[Candidate], objective: Objective) -> dict[str, float]:
     """Shares that sum to 1, largest first. The ranges are those that the records show, so no plug-in is needed."""
-    switches = {name for method in methods for name in method.records[0].spec.recipe.components}
+    switches = {name for method in methods for name in method.records[0].spec.learner.recipe.components}
     points = [_settings(method, switches) for method in methods]
     seen: dict[str, list[Any]] = {}
     for name, value in (item for point in points for item in point.items()):
@@ -37,9 +37,9 @@ def importances(methods: Sequence[Candidate], objective: Objective) -> dict[str,
 
 def _settings(method: Candidate, switches: set[str]) -> dict[str, Any]:
     spec = method.records[0].spec
-    point: dict[str, Any] = {name: name in spec.recipe.components for name in switches}
-    point |= {"weighter": spec.recipe.weighter.name} if spec.recipe.weighter else {}
-    for section, options in {**spec.recipe.options, "training": spec.training.model_dump(mode="json")}.items():
+    point: dict[str, Any] = {name: name in spec.learner.recipe.components for name in switches}
+    point |= {"weighter": spec.learner.recipe.weighter.name} if spec.learner.recipe.weighter else {}
+    for section, options in spec.learner.settings.items():
         point |= {f"{section}.{name}": v if type(v) is float else str(v) for name, v in options.items()}
     return point
 

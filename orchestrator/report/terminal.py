@@ -106,7 +106,7 @@ def _weighters(folder: SweepFolder, ranking: Ranking) -> str:
             weights = (
                 f"{name.removeprefix('weight/')} {fmean(values):.2f}" for name, values in learned.by_term.items()
             )
-            weighter = candidate.records[0].spec.recipe.weighter
+            weighter = candidate.records[0].spec.learner.recipe.weighter
             seconds = f"{fmean(learned.seconds_an_epoch):.2f}"
             rows.append([weighter.name if weighter else candidate.method, ", ".join(weights), seconds])
     return format_table(["weighter", "mean weights in the last epoch", "seconds an epoch"], rows, left=2)

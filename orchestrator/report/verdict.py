@@ -6,7 +6,7 @@ from itertools import pairwise
 from orchestrator.results.outcome import Outcome
 from orchestrator.results.ranking import FAIR_CALIBRATOR, Candidate
 from orchestrator.store.folder import BEST
-from trainables.learners.trial import EMA
+from trainables.learners.network import EMA, NetworkLearner
 from trainables.metrics.names import FLOOR, GENERATED_SPLITS, shift_groups
 from trainables.support.wording import counted, listed
 
@@ -33,9 +33,8 @@ def advice(outcome: Outcome) -> str:
     if winner is outcome.verdict.baseline:
         text = "keep cross-entropy with a temperature: nothing is clearly better on validation data."
     else:
-        networks = f"an ensemble of {len(winner.members)} networks" if winner.members else "one network"
         calibrator = _CALIBRATORS.get(winner.calibrator, f"the calibrator {winner.calibrator}")
-        text = f"ship {networks} trained with {_training(winner)}, with {calibrator}."
+        text = f"ship {_model(winner)}, with {calibrator}."
     return text[0].upper() + text[1:] if outcome.plan.complete else f"So far, {text}"
 
 
@@ -87,11 +86,19 @@ def _shipped(outcome: Outcome, winner: Candidate) -> Iterator[str]:
             yield from _sites(outcome, own)
 
 
+def _model(candidate: Candidate) -> str:
+    count = len(candidate.members)
+    if all(isinstance(trial.learner, NetworkLearner) for trial in candidate.spec.trials):
+        return f"{f'an ensemble of {count} networks' if count else 'one network'} trained with {_training(candidate)}"
+    methods = listed(list(dict.fromkeys(member.method for member in candidate.members)))
+    return f"an ensemble of {count} models ({methods})" if count else f"the learner {candidate.method}"
+
+
 def _training(candidate: Candidate) -> str:
     spec = candidate.spec
     if len(methods := dict.fromkeys(member.method for member in candidate.members)) > 1:
         return f"a mix of methods ({listed(list(methods))})"
-    parts = [spec.recipe.label() if spec.recipe.losses else "cross-entropy"]
+    parts = [spec.learner.recipe.label() if spec.learner.recipe.losses else "cross-entropy"]
     parts += ["weight averaging" if name == EMA else name for name in spec.extras]
     parts += ["the settings that the search found"] * ("search-" in candidate.method)
     return " and ".join([*parts, *["fine-tuning"] * candidate.is_finetuned])

@@ -4,6 +4,9 @@ from collections import Counter
 from dataclasses import dataclass
 
 from orchestrator.results.ranking import Candidate, Ranking
+from trainables.criterion.recipe import NO_LOSSES
+from trainables.learners.base import Learner
+from trainables.learners.network import NetworkLearner
 
 
 @dataclass(frozen=True)
@@ -16,19 +19,22 @@ def steps_to(winner: Candidate, ranking: Ranking) -> list[Step]:
     """The loss comes last, so it is credited only with what cross-entropy cannot get in the same way."""
     if ranking.baseline is None:
         return []
-    plain = ranking.baseline.spec.training
-    ((training, _),) = Counter(spec.training for spec in winner.spec.trainings).most_common(1)
+    plain = ranking.baseline.learner
+    twins = (_with_cross_entropy(trial.learner, plain) for trial in winner.spec.trials)
+    ((twin, _),) = Counter(twins).most_common(1)
     forms = {
-        (c.spec.training, bool(c.members)): c
+        (c.learner, bool(c.members)): c
         for c in ranking.candidates
         if c.is_cross_entropy and c.calibrator == winner.calibrator and len({m.method for m in c.members}) < 2
     }
-    added = [name for name in training.extras if name not in plain.extras]
+    added = [name for name in twin.extras if name not in plain.extras]
+    are_networks = all(isinstance(trial.learner, NetworkLearner) for trial in winner.spec.trials)
+    own_cause = "mixing the members" if winner.is_cross_entropy else "the losses" if are_networks else "the learner"
     wanted = {
         "the calibrator": forms.get((plain, False)),
-        "fine-tuning" if winner.is_finetuned else " and ".join(added) or "the training": forms.get((training, False)),
-        "the ensemble": forms.get((training, bool(winner.members))),
-        "mixing the members" if winner.is_cross_entropy else "the losses": winner,
+        "fine-tuning" if winner.is_finetuned else " and ".join(added) or "the training": forms.get((twin, False)),
+        "the ensemble": forms.get((twin, bool(winner.members))),
+        own_cause: winner,
     }
     steps = [Step("the baseline", ranking.baseline)]
     skipped = []
@@ -39,3 +45,7 @@ def steps_to(winner: Candidate, ranking: Ranking) -> list[Step]:
             steps.append(Step(" with ".join([*skipped, cause]), candidate))
             skipped = []
     return steps
+
+
+def _with_cross_entropy(learner: Learner, otherwise: Learner) -> Learner:
+    return learner.changed(recipe=NO_LOSSES) if isinstance(learner, NetworkLearner) else otherwise

@@ -13,24 +13,26 @@ from orchestrator.results.credit import Step, steps_to
 from orchestrator.results.ranking import LEADERS, Candidate, Verdict
 from orchestrator.results.warnings import Stale, find_stale
 from orchestrator.store.folder import BEST, SweepFolder
-from orchestrator.store.records import Identity, Plan, Record
-from search_spaces.studies import Study, study_named
+from orchestrator.store.records import Identity, PlanRecord, Record
+from search_spaces.studies import study_named
+from search_spaces.studies.base import Study
+from trainables.contest.objective import BASELINE
 from trainables.learners.corrections import Use
 from trainables.metrics.names import shift_groups
-from trainables.parts.part import Part
+from trainables.parts.part import Habits, Part
 
 
 @dataclass(frozen=True)
 class Outcome:
     folder: SweepFolder
     identity: Identity
-    plan: Plan
+    plan: PlanRecord
     records: Mapping[str, Record]
     """Of every study in the folder."""
     verdict: Verdict
 
     @classmethod
-    def of(cls, folder: SweepFolder, plan: Plan, records: Mapping[str, Record]) -> "Outcome":
+    def of(cls, folder: SweepFolder, plan: PlanRecord, records: Mapping[str, Record]) -> "Outcome":
         return cls(folder, folder.identity(), plan, records, Verdict.of(plan, records))
 
     @classmethod
@@ -40,6 +42,18 @@ class Outcome:
     @property
     def study(self) -> Study:
         return study_named(self.plan.study)
+
+    @cached_property
+    def plans(self) -> dict[str, PlanRecord]:
+        """The latest plan of each study that has run here with the same model, this one's included."""
+        own = self._baseline_model(self.plan)
+        others = (plan for plan in self.folder.plans().values() if self._baseline_model(plan) == own)
+        return {plan.study: plan for plan in (*others, self.plan)}
+
+    def _baseline_model(self, plan: PlanRecord) -> str | None:
+        keys = plan.stages["sweep"].trials.get(BASELINE, ())
+        models = (self.records[key].spec.learner.model for key in keys if key in self.records)
+        return next((model.model_copy(update={"habits": Habits()}).identity for model in models), None)
 
     @cached_property
     def planned(self) -> list[Record]:
@@ -145,11 +159,9 @@ class Outcome:
 
     @property
     def screening_note(self) -> str | None:
-        spec = next((record.spec for record in self.planned if record.stage == "screen"), None)
-        if spec is None:
+        if not self.plan.is_screened:
             return None
         return (
-            f"Screening: {len(self.plan.stages['screen'].trials)} ways of training share the first {spec.branch} of "
-            f"{spec.training.epochs} epochs. Only their leaders and the baseline are trained in full, and only those "
-            "are shown."
+            "Screening: subsets that lag after the first epochs are cut. Only the leaders and the baseline are trained "
+            "in full, and only those are shown."
         )

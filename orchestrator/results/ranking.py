@@ -5,9 +5,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean
 
-from orchestrator.store.records import Plan, Record, StagePlan
+from orchestrator.store.records import PlanRecord, Record, StagePlan
 from trainables.contest.objective import BASELINE, Objective
-from trainables.learners.trial import TrialSpec
+from trainables.learners.base import Learner
+from trainables.learners.network import FineTuning, NetworkLearner
+from trainables.learners.trial import Ensemble, Trial
 from trainables.metrics.names import Scores, shift_groups
 
 LEADERS = 5
@@ -37,7 +39,7 @@ def lower_front(points: Sequence[tuple[float, ...]]) -> list[int]:
 
 @dataclass(frozen=True)
 class Candidate:
-    """A way of training and a calibrator, with one finished record for each seed. An ensemble has one in all."""
+    """A learner and a calibrator, with one finished record for each seed. An ensemble has one in all."""
 
     method: str
     calibrator: str
@@ -50,9 +52,14 @@ class Candidate:
         return self.method, self.calibrator
 
     @property
-    def spec(self) -> TrialSpec:
+    def spec(self) -> Trial | Ensemble:
         """Of its first seed."""
         return self.records[0].spec
+
+    @property
+    def learner(self) -> Learner:
+        """Of an ensemble, its first member's."""
+        return self.spec.learner
 
     @property
     def active(self) -> tuple[str, ...]:
@@ -65,11 +72,11 @@ class Candidate:
 
     @property
     def is_cross_entropy(self) -> bool:
-        return not any(spec.recipe.losses for spec in self.spec.trainings)
+        return all(trial.learner.is_cross_entropy for trial in self.spec.trials)
 
     @property
     def is_finetuned(self) -> bool:
-        return self.spec.head_training is not None
+        return isinstance(self.learner, FineTuning)
 
     @property
     def doubt(self) -> str | None:
@@ -93,7 +100,8 @@ class Candidate:
 
 def by_subset(candidates: Iterable[Candidate], otherwise: str) -> dict[frozenset[str], Candidate]:
     """Those whose calibrator is a component, and those that have the calibrator ``otherwise`` in its place."""
-    chosen = (candidate for candidate in candidates if candidate.calibrator in (*candidate.active, otherwise))
+    networks = (candidate for candidate in candidates if isinstance(candidate.learner, NetworkLearner))
+    chosen = (candidate for candidate in networks if candidate.calibrator in (*candidate.active, otherwise))
     return {frozenset(candidate.active): candidate for candidate in chosen}
 
 
@@ -108,12 +116,11 @@ class Ranking:
             for calibrator in stage.calibrators
             if all(key in records and records[key].scores(calibrator) for key in keys)
         ]
-        # By their specs, since working out a key needs PyTorch and the plug-ins.
-        holders = {(record.spec.model_dump_json(), c.calibrator): c for c in planned for record in c.records}
+        holders = {(record.spec, c.calibrator): c for c in planned for record in c.records}
         planned = [
-            replace(c, members=tuple(holders[key] for key in keys))
+            replace(c, members=tuple(holders[key] for key in keys)) if isinstance(c.spec, Ensemble) else c
             for c in planned
-            if set(keys := [(member.model_dump_json(), c.calibrator) for member in c.spec.members]) <= holders.keys()
+            if set(keys := [(trial, c.calibrator) for trial in c.spec.trials]) <= holders.keys()
         ]
         self.baseline = next((c for c in planned if c.name == (BASELINE, "temperature")), None)
         self.fair_baseline = next((c for c in planned if c.name == (BASELINE, FAIR_CALIBRATOR)), None)
@@ -173,7 +180,7 @@ class Ranking:
         calibrator = order.index(candidate.calibrator) if candidate.calibrator in order else len(order)
         methods = len({member.method for member in candidate.members})
         is_other = candidate.method != BASELINE
-        return candidate.is_finetuned, methods, len(candidate.active), len(spec.extras), is_other, calibrator
+        return candidate.learner.cost, methods, len(candidate.active), len(spec.extras), is_other, calibrator
 
 
 @dataclass(frozen=True)
@@ -190,7 +197,7 @@ class Verdict:
     """The winner's name, if the plan has settled it."""
 
     @classmethod
-    def of(cls, plan: Plan, records: Mapping[str, Record]) -> "Verdict":
+    def of(cls, plan: PlanRecord, records: Mapping[str, Record]) -> "Verdict":
         full = {name: stage for name, stage in plan.stages.items() if name != "screen"}
         if extras := full.get("extras"):  # they are ranked among the methods that they add to
             full["extras"] = extras.model_copy(update={"trials": full["sweep"].trials | extras.trials})

@@ -10,7 +10,7 @@ from safetensors.numpy import load
 
 from orchestrator.results.ranking import Candidate, Ranking
 from orchestrator.store.folder import LABELS, SOURCES, SweepFolder
-from orchestrator.store.records import Identity, Plan, Record
+from orchestrator.store.records import Identity, PlanRecord, Record
 from trainables.data.info import DataInfo, cut_note_in
 from trainables.learners.corrections import Correction, Use, missed_corrections
 from trainables.metrics.groups import effective_groups
@@ -170,7 +170,9 @@ class Stale:
         return f"A correction changes {trials}, in which {self.correction.reason}: {listed(names)}."
 
 
-def find_stale(plans: Mapping[str, Plan], records: Mapping[str, Record], use: Callable[[Part], Use]) -> list[Stale]:
+def find_stale(
+    plans: Mapping[str, PlanRecord], records: Mapping[str, Record], use: Callable[[Part], Use]
+) -> list[Stale]:
     """Among those that a study still quotes."""
     quoted = {key for plan in plans.values() for stage in plan.stages.values() for key in stage.trial_keys()}
     found: dict[Correction, list[Record]] = {}

@@ -1,1 +1,1 @@
-"""One launch of a sweep, from the request to the result."""
+"""One run of a sweep: an immutable plan, and the stages that ``flow.py`` calls in order."""

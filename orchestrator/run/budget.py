@@ -2,15 +2,16 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from orchestrator.executors.base import Executor
+from orchestrator.executors.base import Context, Executor
 from orchestrator.run.configure import UNCUT_EPOCHS
+from orchestrator.run.encode import Encoding, Views
 from orchestrator.run.estimate import stage_seconds, trial_cost
-from orchestrator.run.plan import Launch
-from orchestrator.run.preflight import checked_stage
+from orchestrator.run.plan import Plan
+from orchestrator.run.preflight import checked_views
 from orchestrator.store.records import Stage
 from search_spaces.documents import flattened
 
@@ -23,60 +24,59 @@ _START_AND_REPORT_SECONDS = 40
 _LEAST_TRAINING_SHARE = 0.15
 
 
-def seconds_left(launch: Launch) -> float:
-    return launch.started + 60 * (launch.settings.minutes or math.inf) - time.monotonic()
-
-
-def with_smaller_inputs(launch: Launch, encoding_seconds: float, say: Callable[[str], None]) -> Launch:
-    """The time of encoding goes with an image's area, and with the tokens read."""
-    backbone = launch.settings.backbone
-    share = _ENCODING_SHARE * max(seconds_left(launch), 1) / max(encoding_seconds, 1e-9)
-    if backbone is None or share >= 1:
-        return launch
-    if launch.inputs.info.kind == "texts":
+def fit_encoding(
+    plan: Plan, views: Views, given: Mapping[str, Any], executor: Executor, say: Callable[[str], None]
+) -> tuple[Plan, Views]:
+    """The time of encoding goes with an image's area, and with the tokens read. A size that was ``given`` stays."""
+    backbone = plan.settings.backbone
+    if not (plan.settings.minutes and backbone and views.stage):
+        return plan, views
+    seconds = Encoding(views.stage, views.inputs, plan.settings.training).seconds(executor)
+    if (share := _ENCODING_SHARE * max(plan.seconds_left, 1) / max(seconds, 1e-9)) >= 1:
+        return plan, views
+    if views.inputs.info.kind == "texts":
         key, own = "max_tokens", backbone.max_tokens
         smaller = max(_FEWEST_TOKENS, int(own * share))
     else:
         key, own = "image_size", backbone.image_size or 0  # one that is unset may be the only size that works
         smaller = max(_SMALLEST_IMAGE, int(own * math.sqrt(share) / _IMAGE_STEP + 0.25) * _IMAGE_STEP)
-    if smaller >= own or f"backbone.{key}" in flattened(launch.request.overrides):
-        return launch
+    if smaller >= own or f"backbone.{key}" in flattened(given):
+        return plan, views
     say(f"To fit --minutes, backbone.{key} is {smaller} instead of {own}. That costs some accuracy.")
-    launch = launch.changed({"backbone": {key: smaller}}, for_good=True)
-    stage = checked_stage(launch.settings, launch.inputs)
-    assert stage is not None
-    data = stage.stand_in(launch.inputs)
-    return replace(launch, stage=stage, data=data, setup=replace(launch.setup, data=data.info))
+    plan = plan.changed({"backbone": {key: smaller}}, for_good=True)
+    views = checked_views(plan.settings, views.inputs)
+    return replace(plan, setup=replace(plan.setup, data=views.data.info)), views
 
 
-def with_fewer_trials(launch: Launch, executor: Executor, may_shorten: bool, say: Callable[[str], None]) -> Launch:
-    """``may_shorten`` allows fewer epochs, which a folder that has results does not."""
-    assert launch.settings.minutes is not None
+def fit_training(
+    plan: Plan, may_shorten: bool, executor: Executor, context: Context, say: Callable[[str], None]
+) -> Plan:
+    """``may_shorten`` allows fewer epochs, which a model that has results in the folder does not."""
+    if not plan.settings.minutes or plan.study.samples:
+        return plan
     allocation = executor.allocation()
-    cost = trial_cost(launch, executor)
-    available = max(
-        seconds_left(launch) - _START_AND_REPORT_SECONDS, _LEAST_TRAINING_SHARE * 60 * launch.settings.minutes
-    )
+    cost = trial_cost(plan, executor, context)
+    available = max(plan.seconds_left - _START_AND_REPORT_SECONDS, _LEAST_TRAINING_SHARE * 60 * plan.settings.minutes)
 
     def seconds() -> dict[Stage, float]:
-        return stage_seconds(launch, launch.sizes, cost, allocation)
+        return stage_seconds(plan, plan.sizes, cost, allocation)
 
     chosen = []
-    for description, changes in _economies(launch):
+    for description, changes in _economies(plan):
         if sum(seconds().values()) > available:
-            smaller = launch.changed(changes, for_good=False)
+            smaller = plan.changed(changes, for_good=False)
             if sum(stage_seconds(smaller, smaller.sizes, cost, allocation).values()) < 0.95 * sum(seconds().values()):
-                launch = smaller
+                plan = smaller
                 chosen.append(description)
     if seconds()["final"] > available / 2:
-        launch = launch.changed({"finalists": 0, "finetune": {"enabled": False}}, for_good=False)
+        plan = plan.changed({"finalists": 0, "finetune": {"enabled": False}}, for_good=False)
         chosen.append("no final stage")
-    epochs = launch.settings.training.epochs
+    epochs = plan.settings.training.epochs
     if may_shorten and (share := available / 2 / cost.training_seconds) < 1 and epochs > 1:
         fewer = max(1, int(epochs * share))
-        launch = launch.changed({"screen": {"enabled": False}}, for_good=False)
-        launch = launch.changed({"training": {"epochs": fewer}}, for_good=True)
-        launch = replace(launch, settled={**launch.settled, UNCUT_EPOCHS: epochs})
+        plan = plan.changed({"screen": {"enabled": False}}, for_good=False)
+        plan = plan.changed({"training": {"epochs": fewer}}, for_good=True)
+        plan = replace(plan, settled={**plan.settled, UNCUT_EPOCHS: epochs})
         cost = replace(cost, training_seconds=cost.training_seconds * fewer / epochs)
         chosen.append(f"{fewer} of {epochs} epochs")
     planned = seconds()
@@ -86,17 +86,17 @@ def with_fewer_trials(launch: Launch, executor: Executor, may_shorten: bool, say
 
     # Where the plan is too long, every stage gives up the same share of it.
     scale = available / sum(planned.values())
-    end = time.monotonic() + max(available, seconds_left(launch) - _START_AND_REPORT_SECONDS / 2)
+    end = time.monotonic() + max(available, plan.seconds_left - _START_AND_REPORT_SECONDS / 2)
     later = {stage: sum(list(planned.values())[position:]) for position, stage in enumerate(planned, 1)}
-    return replace(launch, deadlines={stage: end - min(scale, 1) * later[stage] for stage in planned})
+    return replace(plan, deadlines={stage: end - min(scale, 1) * later[stage] for stage in planned})
 
 
-def _economies(launch: Launch) -> Iterator[tuple[str, dict[str, Any]]]:
+def _economies(plan: Plan) -> Iterator[tuple[str, dict[str, Any]]]:
     """The least harmful first."""
-    settings = launch.settings
+    settings = plan.settings
     yield "one seed for each method", {"seeds": 1}
     finalists, seeds = min(settings.finalists, 2), min(settings.final_seeds, 2)
     yield f"{finalists} finalists on {seeds} seeds", {"finalists": finalists, "final_seeds": seeds}
-    if launch.study.can_screen and settings.training.epochs > 1 and UNCUT_EPOCHS not in launch.settled:
+    if plan.study.can_screen and settings.training.epochs > 1 and UNCUT_EPOCHS not in plan.settled:
         yield "screening", {"screen": {"enabled": True}}
     yield "no augmentation or weight averaging", {"extras": []}

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from orchestrator.executors.base import Executor
+from orchestrator.executors.base import Context, Executor
 from orchestrator.executors.node_checks import Finding, attempt, check_all_reduce, check_this_node
 from orchestrator.executors.placement import executor_for
-from orchestrator.run.plan import Launch, prepare
+from orchestrator.run.prepare import prepare, worker_context
 from orchestrator.store.files import Store
 from orchestrator.terminal import redirected
 from orchestrator.tracking.mlflow_store import MlflowStore
@@ -18,29 +18,30 @@ from search_spaces.request import Request
 
 def check(request: Request) -> list[tuple[str, Finding]]:
     """Each finding, with where it was made."""
-    launch = prepare(request, will_train=False)
-    store = launch.folder.store
+    folder, views, plan = prepare(request, will_train=False)
+    context = worker_context(request, folder, plan.settings, views)
+    store = folder.store
     token = f".check-{uuid.uuid4().hex}"
     with tempfile.TemporaryDirectory() as scratch, redirected(log := Path(scratch, "log")) as terminal:
         store.write(f"{token}/driver", b"")
         try:
-            with executor_for(launch.settings.run, log, partial(print, file=terminal)) as executor:
-                findings = list(_on_nodes(launch, executor, token))
+            with executor_for(plan.settings.run, log, partial(print, file=terminal)) as executor:
+                findings = list(_on_nodes(context, executor, token))
         finally:
             store.delete(token)
         return [*findings, ("driver", attempt("MLflow", partial(_mlflow, Path(scratch), store)))]
 
 
-def _on_nodes(launch: Launch, executor: Executor, token: str) -> Iterator[tuple[str, Finding]]:
+def _on_nodes(context: Context, executor: Executor, token: str) -> Iterator[tuple[str, Finding]]:
     wants_gpu = bool(executor.allocation().gpus)
     executor.call(int)  # so that a cluster which scales from zero brings up a worker
-    answers = executor.on_every_node(check_this_node, launch.context(""), f"{token}/driver", wants_gpu)
+    answers = executor.on_every_node(check_this_node, context, f"{token}/driver", wants_gpu)
     for node, answer in answers.items():
         findings = [Finding("start", False, str(answer))] if isinstance(answer, BaseException) else answer
         yield from ((node, finding) for finding in findings)
 
     def all_reduce() -> str:
-        workers = executor.together(check_all_reduce, f"{launch.folder.store.url}/{token}")
+        workers = executor.together(check_all_reduce, f"{context.url}/{token}")
         return f"{workers} workers agree" if workers > 1 else "not needed: there is one worker"
 
     yield "all", attempt("all-reduce", all_reduce)

@@ -6,25 +6,36 @@ from typing import Any
 
 from orchestrator.results.warnings import NO_BACKBONE
 from orchestrator.store.folder import IDENTITY, SweepFolder, locate
+from orchestrator.store.opening import model_changes
 from orchestrator.terminal import say
 from search_spaces.documents import flattened, overlay
 from search_spaces.guessing import OWN_DATA_PRESETS, guess_preset
 from search_spaces.request import Request, default_preset
+from search_spaces.settings import Settings
 from trainables.errors import Unavailable
 from trainables.support.hub import Incomplete
+from trainables.upgrade import load_plugin
 from trainables.views.backbone import Backbone, full_name
+
+UNCUT_EPOCHS = "uncut_epochs"
+"""Stands beside the settled settings, with the number of epochs that ``--minutes`` cut down."""
+_FOR_ONE_MODEL = ("training", "tune", "finetune", "run", UNCUT_EPOCHS)
 
 
 @dataclass(frozen=True)
-class Choice:
+class Configuration:
     folder: SweepFolder
-    values: dict[str, Any]
+    settings: Settings
     settled: dict[str, Any]
     notes: tuple[str, ...] = ()
 
 
-def choose(request: Request) -> Choice:
-    """It downloads the backbone, if the settings have one."""
+def configure(request: Request) -> Configuration:
+    """It runs the plug-ins, and downloads the backbone if the settings have one."""
+    for plugin in request.plugins:
+        load_plugin(plugin)
+    if request.builder:
+        request.builder.load()
     request = _with_full_backbone_name(request)
     if not request.leaves_preset_to_data:
         preset = str(request.overrides.get("preset") or default_preset())
@@ -66,16 +77,24 @@ def _recorded_preset(folder: SweepFolder) -> str | None:
     return folder.config().get("preset") if _has_results(folder) else None
 
 
-def _with_preset(request: Request, folder: SweepFolder, preset: str) -> Choice:
+def _with_preset(request: Request, folder: SweepFolder, preset: str) -> Configuration:
     settled = folder.identity().settled if folder.store.exists(IDENTITY) else {}
     if settled and _recorded_preset(folder) != preset:
         settled = {}
-    values = settled_values(request, preset, settled)
+    configuration = _with_settled(request, folder, preset, settled)
+    if settled and model_changes(folder.config(), configuration.settings):
+        shared = {name: value for name, value in settled.items() if name not in _FOR_ONE_MODEL}
+        return _with_settled(request, folder, preset, shared)
+    return configuration
+
+
+def _with_settled(request: Request, folder: SweepFolder, preset: str, settled: dict[str, Any]) -> Configuration:
+    values = _values(request, preset, settled)
     if values.get("backbone"):
         backbone = Backbone.parse(values["backbone"], "backbone").fetched(say)
         chosen = {"backbone": backbone.model_dump(mode="json"), **_stored_size(request, values["data"], backbone)}
         values, settled = overlay(values, chosen), overlay(settled, chosen)
-    return Choice(folder, values, settled)
+    return Configuration(folder, Settings.checked(values), settled)
 
 
 def _stored_size(request: Request, data: dict[str, Any], backbone: Backbone) -> dict[str, Any]:
@@ -86,11 +105,7 @@ def _stored_size(request: Request, data: dict[str, Any], backbone: Backbone) -> 
     return {"data": {"name": "files", "min_image_size": backbone.side}}
 
 
-UNCUT_EPOCHS = "uncut_epochs"
-"""Stands beside the settled settings, with the number of epochs that ``--minutes`` cut down."""
-
-
-def settled_values(request: Request, preset: str, settled: Mapping[str, Any]) -> dict[str, Any]:
+def _values(request: Request, preset: str, settled: Mapping[str, Any]) -> dict[str, Any]:
     """The user's settings win, except that asking again for epochs that were cut resumes the shorter training."""
     values = request.values(preset, {name: value for name, value in settled.items() if name != UNCUT_EPOCHS})
     kept = settled.get("training", {}).get("epochs")

@@ -1,8 +1,8 @@
-"""The feature stage: encodes whatever inputs this machine has no features of."""
+"""The view that trials train on. With a backbone, it encodes whatever inputs this machine has no features of."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TextIO
 
@@ -13,12 +13,14 @@ from tqdm import tqdm
 from orchestrator.errors import SweepStopped
 from orchestrator.executors.base import Executor, Result
 from orchestrator.executors.failures import classify
+from orchestrator.store.folder import SweepFolder, features_file
 from trainables.data.base import Data
 from trainables.data.info import DataInfo
+from trainables.learners.network import Training
 from trainables.learners.training.batches import crop, flip
-from trainables.learners.trial import Training
 from trainables.support.hardware import is_gpu_fault, worker_device
 from trainables.support.seeding import generator
+from trainables.support.tensor_files import from_bytes, to_bytes
 from trainables.views.backbone import Backbone
 from trainables.views.encoders import text_lengths
 from trainables.views.extraction import FeatureCache, content_keys, encoder_for
@@ -29,6 +31,26 @@ _TIMED_ROWS = 16
 _LOG_LINE_SECONDS = 10
 
 Reader = Callable[[Tensor], Tensor]
+
+
+@dataclass(frozen=True)
+class Views:
+    inputs: Data
+    stage: FeatureStage | None
+    data: Data
+    """What trials train on: the inputs or, with a ``stage``, a stand-in for their features until ``encode`` has run."""
+
+
+def encode(views: Views, training: Training, folder: SweepFolder, executor: Executor, terminal: TextIO) -> Views:
+    """The folder keeps the features, so that workers can read them and a later study encodes nothing."""
+    if views.stage is None:
+        return views
+    name = features_file(views.stage.features.fingerprint)
+    features = Features(from_bytes(folder.store.read(name)))
+    if not features.section("features").keys() >= views.inputs.splits.keys():
+        features = Encoding(views.stage, views.inputs, training).run(executor, terminal)
+        folder.store.write(name, to_bytes(features.tensors))
+    return replace(views, data=features.data(views.stage.features))
 
 
 @dataclass(frozen=True)

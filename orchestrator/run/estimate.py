@@ -17,21 +17,21 @@ import torch
 from orchestrator.executors.base import Context, Executor
 from orchestrator.executors.capacity import Allocation
 from orchestrator.executors.placement import executor_for
-from orchestrator.run.encode import Encoding
-from orchestrator.run.plan import Launch
-from orchestrator.store.folder import features_file
+from orchestrator.run.encode import Encoding, Views
+from orchestrator.run.plan import Plan
+from orchestrator.run.training.search import trained_networks
+from orchestrator.store.folder import SweepFolder, features_file
 from orchestrator.store.opening import check_compatible
-from orchestrator.store.records import Stage
+from orchestrator.store.records import Stage, by_content
 from orchestrator.store.retention import brief_splits
 from orchestrator.terminal import format_table, say
-from search_spaces.space import trained_variants
 from trainables.calibrators.base import Calibrator
 from trainables.calibrators.fitting import fit_calibrator, needs_features
 from trainables.calibrators.predictions import Predictions
 from trainables.data.base import Split
 from trainables.data.cache import load_data
+from trainables.learners.network import NetworkLearner
 from trainables.learners.training.trainer import Trainer
-from trainables.learners.trial import TrialSpec
 from trainables.metrics.evaluation import Outcomes, evaluate
 from trainables.parts.part import Part
 from trainables.support.hardware import worker_device
@@ -52,37 +52,42 @@ class Cost:
     weight_bytes: int
 
 
-def dry_run(launch: Launch) -> str:
-    settings = launch.settings
-    info = launch.data.info
-    records = launch.folder.records()
-    check_compatible(launch.folder, records, settings, launch.setup)
+def dry_run(plan: Plan, folder: SweepFolder, views: Views, context: Context) -> str:
+    settings = plan.settings
+    info = plan.setup.data
+    records = folder.records()
+    check_compatible(folder, records, settings, info)
+    stored = by_content(records)
     rows = []
-    for variant in launch.variants:
+    for method, learner in plan.learners.items():
         for seed in settings.seeds_of("sweep"):
-            key = variant.spec(launch.setup, seed, launch.branch).key()
-            rows.append([key, variant.name, str(seed), records[key].status if key in records else "new"])
-    if launch.study.samples:
-        own = (r.spec for r in records.values() if (r.study, r.stage) == (launch.study.name, "sweep"))
-        found = [records[key] for key in trained_variants(own, launch.setup) if key not in {row[0] for row in rows}]
+            key = plan.setup.trial(learner, seed).key()
+            rows.append(
+                [stored[key].key, method, str(seed), stored[key].status]
+                if key in stored
+                else [key, method, str(seed), "new"]
+            )
+    if plan.study.samples:
+        own = (record for record in records.values() if record.study == plan.study.name)
+        found = [records[key] for key in trained_networks(own, plan.setup) if key not in {row[0] for row in rows}]
         rows += [[record.key, record.method, str(record.spec.seed), record.status] for record in found]
-    total = max(len(rows), settings.search.trials) if launch.study.samples else len(rows)
-    done = sum(row[3] == "finished" or (row[3] == "pruned" and launch.study.samples) for row in rows)
+    total = max(len(rows), settings.search.trials) if plan.study.samples else len(rows)
+    done = sum(row[3] == "finished" or (row[3] == "pruned" and bool(plan.study.samples or plan.rungs)) for row in rows)
     finished = Counter(r.stage for r in records.values() if r.status == "finished" and done == total)
-    final = max(0, launch.sizes["final"] - finished["final"])
-    extras = max(0, launch.sizes["extras"] - finished["extras"])
-    screened = total - done if launch.branch else 0
-    full = max(0, launch.sizes["sweep"] - finished["sweep"]) if launch.branch else total - done
+    final = max(0, plan.sizes["final"] - finished["final"])
+    extras = max(0, plan.sizes["extras"] - finished["extras"])
+    full = min(total - done, plan.sizes["sweep"]) if plan.rungs else total - done
+    screened = total - done - full
 
-    calibrators = launch.calibrators("sweep")
+    calibrators = plan.calibrators("sweep")
     with tempfile.TemporaryDirectory() as scratch, executor_for(settings.run, Path(scratch, "log"), say) as executor:
         allocation = executor.allocation()
-        cost = trial_cost(launch, executor)
-        encoding = _encoding_estimate(launch, executor)
+        cost = trial_cost(plan, executor, context)
+        encoding = _encoding_estimate(plan, folder, views, executor)
 
     each = cost.training_seconds / allocation.workers + cost.scoring_seconds
     trials: dict[Stage, int] = {"screen": screened, "sweep": full, "extras": extras, "final": final}
-    seconds = sum(stage_seconds(launch, trials, cost, allocation).values())
+    seconds = sum(stage_seconds(plan, trials, cost, allocation).values())
     brief = brief_splits(info)
     brief_rows = sum(map(info.rows, brief))
     logit_bytes = 4 * len(info.classes) * sum(info.rows(name) for name in info.sizes if name not in ("train", *brief))
@@ -90,9 +95,10 @@ def dry_run(launch: Launch) -> str:
     trial_bytes += 4 * len(Outcomes._fields) * brief_rows * len(calibrators)
     trial_bytes += settings.training.epochs * _LOGGED_VALUES_PER_EPOCH * _BYTES_PER_LOGGED_VALUE
     weights = min((full + extras) * cost.weight_bytes, settings.run.keep_weights_mb * 1e6)
+    weights += screened * 3 * cost.weight_bytes  # until they are cut, with their optimisers' state
     for_final = final * (cost.weight_bytes + 4 * len(info.classes) * brief_rows)
-    work = f"screen; then up to {full} in full" if launch.branch else "train"
-    work += f"; then {extras} with {', '.join(launch.extras)}" if extras else ""
+    work = f"screen; then up to {full} in full" if plan.rungs else "train"
+    work += f"; then {extras} with {', '.join(plan.extras)}" if extras else ""
     return "\n".join(
         [
             format_table(["trial", "method", "seed", "status"], rows, left=4),
@@ -105,47 +111,53 @@ def dry_run(launch: Launch) -> str:
     )
 
 
-def trial_cost(launch: Launch, executor: Executor) -> Cost:
-    by_size = sorted(launch.variants, key=lambda variant: len(variant.recipe.parts))
-    specs = [variant.spec(launch.setup, 0) for variant in (by_size[0], by_size[-1])]
+def trial_cost(plan: Plan, executor: Executor, context: Context) -> Cost:
+    by_size = sorted(plan.networks.values(), key=lambda learner: len(learner.recipe.parts))
     allocation = executor.allocation()
-    calibrators = launch.calibrators("sweep")
-    return executor.call(measure, launch.context(""), specs, calibrators, allocation.cpus, allocation.gpus)
+    calibrators = plan.calibrators("sweep")
+    return executor.call(measure, context, [by_size[0], by_size[-1]], calibrators, allocation.cpus, allocation.gpus)
 
 
-def stage_seconds(
-    launch: Launch, trials: Mapping[Stage, int], cost: Cost, allocation: Allocation
-) -> dict[Stage, float]:
-    settings = launch.settings
+def stage_seconds(plan: Plan, trials: Mapping[Stage, int], cost: Cost, allocation: Allocation) -> dict[Stage, float]:
     training = cost.training_seconds / allocation.workers
     rounds = {stage: math.ceil(count / allocation.concurrency) for stage, count in trials.items()}
     seconds = {stage: count * (training + cost.scoring_seconds) for stage, count in rounds.items()}
     if trials["screen"]:
-        trunks = math.ceil(settings.seeds / allocation.concurrency)
-        seconds["screen"] -= (rounds["screen"] - trunks) * training * launch.branch / settings.training.epochs
+        seconds["screen"] = rounds["screen"] * training * _screened_share(plan)
     return seconds
 
 
-def _encoding_estimate(launch: Launch, executor: Executor) -> list[str]:
-    if launch.stage is None or launch.folder.store.exists(features_file(launch.stage.features.fingerprint)):
+def _screened_share(plan: Plan) -> float:
+    """Of its epochs, the share that a subset trains before it is cut, on average."""
+    left, epochs = len(plan.networks) - 1, []
+    for epoch, kept in plan.rungs.items():
+        epochs += [epoch] * (left - kept)
+        left = min(left, kept)
+    return fmean(epochs) / plan.settings.training.epochs
+
+
+def _encoding_estimate(plan: Plan, folder: SweepFolder, views: Views, executor: Executor) -> list[str]:
+    if views.stage is None or folder.store.exists(features_file(views.stage.features.fingerprint)):
         return []
-    encoding = Encoding(launch.stage, launch.inputs, launch.settings.training)
+    encoding = Encoding(views.stage, views.inputs, plan.settings.training)
     lines = [
         f"Before that, encoding {counted(encoding.missing, 'input')} takes {duration(encoding.seconds(executor))}."
     ]
-    if launch.settings.tune.weight_decays:
+    if plan.settings.tune.weight_decays:
         lines.append("The weight decay is tuned then too, which changes the trials' keys.")
-    return lines + (["Fine-tuning is not counted."] if launch.settings.finetune.enabled else [])
+    return lines + (["Fine-tuning is not counted."] if plan.settings.finetune.enabled else [])
 
 
-def measure(context: Context, specs: Sequence[TrialSpec], calibrators: Sequence[Part], cpus: int, gpus: float) -> Cost:
-    """Time a few real steps of each spec, a few batches of prediction, and the calibrators on noise."""
+def measure(
+    context: Context, learners: Sequence[NetworkLearner], calibrators: Sequence[Part], cpus: int, gpus: float
+) -> Cost:
+    """Time a few real steps of each learner, a few batches of prediction, and the calibrators on noise."""
     context.load_code()
     device = worker_device(cpus, gpus)
     inputs = load_data(context.data)
     data = (context.stage.stand_in(inputs) if context.stage else inputs).resident_on(device)
     sizes = data.info.sizes
-    training = specs[0].training
+    training = learners[0].training
     val = data.splits["val"]
     sample = Split(val.inputs, val.labels[: 4 * training.batch_size])
     data = replace(data, splits={**data.splits, "val": sample})
@@ -162,7 +174,7 @@ def measure(context: Context, specs: Sequence[TrialSpec], calibrators: Sequence[
         return median([timed(lambda: trainer.step(next(steps))) for _ in range(_WARM_UP + _TIMED)][_WARM_UP:])
 
     with warnings.catch_warnings(action="ignore"):
-        trainers = [Trainer(spec, data, device, context.loaders) for spec in specs]
+        trainers = [Trainer(learner, data, 0, device, context.loaders) for learner in learners]
         features = trainers[0].predict("val", needs_features(calibrators)).features
         per_example = timed(lambda: trainers[0].predict("val")) / len(sample)
         labels = data.targets("calib")

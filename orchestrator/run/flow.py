@@ -1,122 +1,129 @@
-"""Where every sweep begins, whether a shell, Python or a cluster's job asked for it."""
+"""The stages of a sweep, in the order in which they happen: read, view, settle, train, choose, ship and report."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from typing import TextIO
 
-from orchestrator.executors.base import Executor
 from orchestrator.executors.placement import executor_for
-from orchestrator.export.bundles import remove_bundle
 from orchestrator.report.summary import write_results, write_summary
 from orchestrator.results.outcome import Outcome
 from orchestrator.results.predictions import SavedPredictions
 from orchestrator.results.ties import with_ties
 from orchestrator.results.warnings import find_stale
+from orchestrator.run import budget
+from orchestrator.run.encode import Views, encode
 from orchestrator.run.estimate import dry_run
-from orchestrator.run.groundwork import lay_groundwork
-from orchestrator.run.plan import Launch, prepare
-from orchestrator.run.ship import export_winner
-from orchestrator.run.training.queue import TrialQueue
-from orchestrator.run.training.roster import Roster
-from orchestrator.run.training.screening import ScreenQueue
-from orchestrator.run.training.search import SearchQueue
-from orchestrator.run.training.session import Workspace
-from orchestrator.run.training.stages import run_final_stage
-from orchestrator.run.tune import with_batch_size
-from orchestrator.store.folder import BEST, PLAN, RAY_LOG, REPORT, TABLES
+from orchestrator.run.memory import fit_memory
+from orchestrator.run.plan import Plan
+from orchestrator.run.prepare import prepare, worker_context
+from orchestrator.run.references import fit_references
+from orchestrator.run.ship import ship
+from orchestrator.run.training.session import Session
+from orchestrator.run.training.stages import train
+from orchestrator.run.tune import tune_weight_decay
+from orchestrator.store.folder import PLAN, RAY_LOG, REPORT, TABLES, SweepFolder
 from orchestrator.store.lock import exclusive
-from orchestrator.store.opening import check_compatible
-from orchestrator.store.records import Plan, Record
+from orchestrator.store.opening import check_compatible, claim, write_data, write_settings
+from orchestrator.store.records import PlanRecord, Record
 from orchestrator.store.retention import remove_leftovers
-from orchestrator.terminal import Progress, redirected, say
+from orchestrator.terminal import Progress, redirected, say, sayer
 from orchestrator.tracking.tracker import Tracker
 from search_spaces.request import Request
 
 
 def start(request: Request) -> Outcome | str:
-    """The outcome, or for a dry run the estimate."""
-    launch = with_batch_size(prepare(request))
-    return dry_run(launch) if request.dry_run else run_sweep(launch)
+    """The outcome, or for a dry run the estimate.
 
-
-def run_sweep(launch: Launch) -> Outcome:
-    """It redirects the process's standard streams while it runs, so call it in a process of Peacock's own."""
-    folder = launch.folder
+    It redirects the process's standard streams while it runs, so call it in a process of Peacock's own.
+    """
+    folder, views, plan = prepare(request)
+    if request.dry_run:
+        return dry_run(plan, folder, views, worker_context(request, folder, plan.settings, views))
     with exclusive(folder.store):
-        earlier = folder.plan(), folder.records()
-        records = dict(earlier[1])
-        check_compatible(folder, records, launch.settings, launch.setup)
-        for stale in find_stale(folder.plans(), records, launch.setup.use):
-            say(f"Note: {stale} Of this study, only what it changes is done again.")
-        launch = lay_groundwork(launch, is_bound=any(record.status == "finished" for record in records.values()))
-        log = folder.local_files() / RAY_LOG
-        with redirected(log) as terminal, Progress(terminal, launch.sizes) as progress:
-            plan = Plan(study=launch.study.name, objective=launch.objective, stages={})
-            work = Workspace(launch, plan, records, Tracker(folder, records.values(), progress.say), progress)
-            try:
-                with executor_for(launch.settings.run, log, progress.say) as executor:
-                    _run_stages(work, executor)
-                outcome = _decide(work, *earlier)
-                _deliver(work, outcome, is_new=(outcome.plan, records) != earlier)
-            except BaseException:
-                _wind_down(work)
-                raise
-            winner = outcome.verdict.winner
-            work.tracker.close("FINISHED", {"winner": f"{winner.method} with {winner.calibrator}"} if winner else {})
+        return _run(request, folder, views, plan)
+
+
+def _run(request: Request, folder: SweepFolder, views: Views, plan: Plan) -> Outcome:
+    earlier, records = _open(folder, plan)
+    finished = [record.spec.learner for record in records.values() if record.status == "finished"]
+    trained = [learner for learner in finished if learner.model.has_settings_of(plan.setup.model)]
+    log = folder.local_files() / RAY_LOG
+    with redirected(log) as terminal, executor_for(plan.settings.run, log, say := sayer(terminal)) as executor:
+        if not finished:
+            plan, views = budget.fit_encoding(plan, views, request.overrides, executor, say)
+        views = encode(views, plan.settings.training, folder, executor, terminal)
+        context = worker_context(request, folder, plan.settings, views)
+        plan = fit_memory(plan, trained, executor, context, say)
+        executor.reallocate(plan.settings.run)
+        plan = tune_weight_decay(plan, executor, context, say)
+        references = fit_references(plan, views, folder, executor, say)
+        plan = budget.fit_training(plan, not trained, executor, context, say)
+        write_data(folder, views.data, views.inputs, references)
+        write_settings(folder, plan.settings, plan.settled, request.plugins)
+
+        with _session(plan, folder, records, terminal) as session:
+            train(session, executor, context)
+            executor.close()
+            outcome = _choose(folder, session.plan_record, session.records, earlier, records)
+            write_results(folder, outcome.plan, outcome.records)
+            ship(outcome, views, plan.setup, request.plugins, plan.settings.positive, say)
+            _report(outcome, session.tracker, is_new=(outcome.plan, session.records) != (earlier, records))
     return outcome
 
 
-def _run_stages(work: Workspace, executor: Executor) -> None:
-    launch = work.launch
-    settings = launch.settings
-    variants = launch.variants
-    context = launch.context(launch.folder.identity().id)
-
-    def run(queue: TrialQueue) -> Roster:
-        if queue.has_work:
-            executor.drain(queue, context)
-            queue.weights.trim()
-        return queue.roster
-
-    if launch.branch:
-        variants = run(ScreenQueue(work, variants)).shortlist(settings.screen.leaders)
-    sweep = run(SearchQueue(work, variants) if launch.study.samples else TrialQueue(work, "sweep", variants))
-    if settings.finalists and sweep.ranking().best:
-        run_final_stage(work, sweep.shortlist(settings.finalists), run)
+def _open(folder: SweepFolder, plan: Plan) -> tuple[PlanRecord | None, dict[str, Record]]:
+    """What earlier runs have left."""
+    records = folder.records()
+    for note in check_compatible(folder, records, plan.settings, plan.setup.data):
+        say(f"Note: {note}")
+    for stale in find_stale(folder.plans(), records, plan.setup.use):
+        say(f"Note: {stale} Of this study, only what it changes is done again.")
+    claim(folder, plan.setup.data)
+    return folder.plan(), records
 
 
-def _decide(work: Workspace, earlier: Plan | None, earlier_records: Mapping[str, Record]) -> Outcome:
-    """A launch that has added nothing keeps the winner that the folder has."""
-    remove_leftovers(work.folder, work.records)
-    plan = work.plan
-    if earlier and (earlier.objective, earlier.stages, earlier_records) == (plan.objective, plan.stages, work.records):
+def _choose(
+    folder: SweepFolder,
+    plan: PlanRecord,
+    records: Mapping[str, Record],
+    earlier: PlanRecord | None,
+    earlier_records: Mapping[str, Record],
+) -> Outcome:
+    """A run that has added nothing keeps the winner that the folder has."""
+    remove_leftovers(folder, records)
+    if earlier and plan.has_contest_of(earlier) and records == earlier_records:
         plan = plan.model_copy(update={"winner": earlier.winner, "tied": earlier.tied})
-    outcome = with_ties(SavedPredictions(work.folder), Outcome.of(work.folder, plan, work.records))
+    outcome = with_ties(SavedPredictions(folder), Outcome.of(folder, plan, records))
     return replace(outcome, plan=outcome.plan.model_copy(update={"complete": True}))
 
 
-def _deliver(work: Workspace, outcome: Outcome, is_new: bool) -> None:
-    """Write everything that follows from the outcome. The plan is marked complete last."""
-    folder = work.folder
-    write_results(folder, outcome.plan, outcome.records)
-    if not export_winner(outcome, work.launch):
-        remove_bundle(folder.store, f"{BEST}/")
-        if outcome.verdict.winner:
-            work.progress.say("The winner's weights were not kept, so there is no best/. --finalists trains it again.")
+def _report(outcome: Outcome, tracker: Tracker, is_new: bool) -> None:
+    """The plan is marked complete last."""
+    folder = outcome.folder
     if is_new or not (folder.store.exists(REPORT) and folder.store.exists(TABLES)):
-        _report(outcome)
-    write_summary(outcome, work.tracker.flush())
+        _write_page(outcome)
+    write_summary(outcome, tracker.flush())
     folder.save(PLAN, outcome.plan)
+    winner = outcome.verdict.winner
+    tracker.close("FINISHED", {"winner": f"{winner.method} with {winner.calibrator}"} if winner else {})
 
 
-def _report(outcome: Outcome) -> None:
+def _write_page(outcome: Outcome) -> None:
     from orchestrator.report.page import write_report  # slow to import
 
     write_report(outcome)
 
 
-def _wind_down(work: Workspace) -> None:
-    """After an interruption, bring the views up to the records as far as the disk allows."""
-    with suppress(OSError):
-        write_results(work.folder, work.plan, work.folder.records())
-    work.tracker.close("KILLED", {})
+@contextmanager
+def _session(plan: Plan, folder: SweepFolder, records: Mapping[str, Record], terminal: TextIO) -> Iterator[Session]:
+    """After an interruption, it brings the views up to the records as far as the disk allows."""
+    with Progress(terminal, plan.sizes) as progress:
+        session = Session(plan, folder, dict(records), Tracker(folder, records.values(), progress.say), progress)
+        try:
+            yield session
+        except BaseException:
+            with suppress(OSError):
+                write_results(folder, session.plan_record, folder.records())
+            session.tracker.close("KILLED", {})
+            raise

@@ -3,7 +3,7 @@
 import gc
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -12,13 +12,13 @@ import torch
 
 from orchestrator.executors.base import Context, Executor
 from orchestrator.executors.failures import classify
-from orchestrator.run.plan import Launch
-from search_spaces.methods import Variant
+from orchestrator.run.plan import Plan
 from trainables.data.base import Data
 from trainables.data.cache import load_data
 from trainables.errors import InputError
+from trainables.learners.base import Learner
+from trainables.learners.network import FineTuning, NetworkLearner
 from trainables.learners.training.trainer import Trainer
-from trainables.learners.trial import TrialSpec
 from trainables.networks.base import build_network
 from trainables.support.hardware import worker_device
 from trainables.views.features import EndToEnd, FeatureStage
@@ -46,22 +46,32 @@ class Fit:
         return min(int(_USABLE / self.share), _MOST_SHARING)
 
 
-def with_memory_plan(launch: Launch, executor: Executor, is_bound: bool, say: Callable[[str], None]) -> Launch:
-    """A folder that has results ``is_bound`` to their micro-batch. Fine-tuning can be asked for later."""
-    if not executor.allocation().gpus:
-        return launch
-    if not is_bound:
-        launch = _for_training(launch, executor, say)
-    return _for_finetuning(launch, executor, say) if launch.settings.finetune.enabled else launch
+def fit_memory(
+    plan: Plan, trained: Sequence[Learner], executor: Executor, context: Context, say: Callable[[str], None]
+) -> Plan:
+    """What has been ``trained`` in the folder binds its micro-batch. Fine-tuning can be asked for later."""
+    allocation = executor.allocation()
+    if not allocation.gpus:
+        return plan
+
+    def measured(learners: Iterable[NetworkLearner]) -> Fit | None:
+        # Only mixing changes how many rows go through the network.
+        by_mixing = list({str(learner.recipe.options.get("rankmixup")): learner for learner in learners}.values())
+        return executor.call(measure, context, by_mixing, allocation.workers, allocation.cpus, allocation.gpus)
+
+    settings = plan.settings
+    is_settled = trained or (settings.training.micro_batch and settings.run.trials_per_gpu)
+    if not is_settled and (fit := measured(plan.networks.values())):
+        plan = _for_training(plan, fit, say)
+    finetuning = settings.finetune.after(plan.settings.training)
+    if settings.finetune.enabled and (fit := measured(own.finetuned(finetuning) for own in plan.networks.values())):
+        plan = _for_finetuning(plan, fit, any(isinstance(learner, FineTuning) for learner in trained), say)
+    return plan
 
 
-def _for_training(launch: Launch, executor: Executor, say: Callable[[str], None]) -> Launch:
+def _for_training(plan: Plan, fit: Fit, say: Callable[[str], None]) -> Plan:
     """What it settles holds for every method, since a micro-batch changes batch norm and batch-level losses."""
-    settings = launch.settings
-    if settings.training.micro_batch and settings.run.trials_per_gpu:
-        return launch
-    if (fit := _fit(launch, launch.variants, executor)) is None:
-        return launch
+    settings = plan.settings
     changes: dict[str, Any] = {}
     if fit.micro_batch and not settings.training.micro_batch:
         changes["training"] = {"micro_batch": fit.micro_batch}
@@ -69,48 +79,33 @@ def _for_training(launch: Launch, executor: Executor, say: Callable[[str], None]
     if fit.sharing > 1 and settings.run.trials_per_gpu is None and not settings.finetune.enabled:
         changes["run"] = {"trials_per_gpu": fit.sharing}
         say(f"A trial takes {fit.share:.0%} of a GPU's memory, so up to {fit.sharing} share one.")
-    return launch.changed(changes, for_good=True)
+    return plan.changed(changes, for_good=True)
 
 
-def _for_finetuning(launch: Launch, executor: Executor, say: Callable[[str], None]) -> Launch:
-    """A whole backbone needs far more than the heads, for which an earlier launch may have shared the GPUs."""
-    settings = launch.settings
-    if (fit := _fit(launch, [variant.finetuned(settings.finetune) for variant in launch.variants], executor)) is None:
-        return launch
-    if fit.micro_batch and not settings.finetune.micro_batch and not _has_finetuned(launch):
-        launch = launch.changed({"finetune": {"micro_batch": fit.micro_batch}}, for_good=True)
+def _for_finetuning(plan: Plan, fit: Fit, is_bound: bool, say: Callable[[str], None]) -> Plan:
+    """A whole backbone needs far more than the heads, for which an earlier run may have shared the GPUs."""
+    settings = plan.settings
+    if fit.micro_batch and not settings.finetune.micro_batch and not is_bound:
+        plan = plan.changed({"finetune": {"micro_batch": fit.micro_batch}}, for_good=True)
         say(f"A batch of fine-tuning does not fit, so its gradients add up over micro-batches of {fit.micro_batch}.")
     if (settings.run.trials_per_gpu or 1) > fit.sharing:
-        launch = launch.changed({"run": {"trials_per_gpu": fit.sharing}}, for_good=False)
+        plan = plan.changed({"run": {"trials_per_gpu": fit.sharing}}, for_good=False)
         say(f"Fine-tuning takes {fit.share:.0%} of a GPU's memory, so run.trials_per_gpu is lowered to {fit.sharing}.")
-    return launch
+    return plan
 
 
-def _has_finetuned(launch: Launch) -> bool:
-    records = launch.folder.records().values()
-    return any(record.spec.head_training and record.status == "finished" for record in records)
-
-
-def _fit(launch: Launch, variants: Sequence[Variant], executor: Executor) -> Fit | None:
-    # Only mixing changes how many rows go through the network.
-    by_mixing = {str(variant.recipe.options.get("rankmixup")): variant for variant in variants}
-    specs = [variant.spec(launch.setup, 0) for variant in by_mixing.values()]
-    allocation = executor.allocation()
-    return executor.call(measure, launch.context(""), specs, allocation.workers, allocation.cpus, allocation.gpus)
-
-
-def measure(context: Context, specs: Sequence[TrialSpec], workers: int, cpus: int, gpus: float) -> Fit | None:
+def measure(context: Context, learners: Sequence[NetworkLearner], workers: int, cpus: int, gpus: float) -> Fit | None:
     """Halves a worker's rows until they fit. ``None`` where the worker trains on its CPU after all."""
     context.load_code()
-    rows = asked = math.ceil(specs[0].training.step_size / workers)
+    rows = asked = math.ceil(learners[0].training.step_size / workers)
     with warnings.catch_warnings(action="ignore"):  # the trials repeat them
         device = worker_device(cpus, gpus, context.needs_gpu)
         if not _has_own_memory(device):
             return None
         inputs = load_data(context.data)
-        tuned = context.stage if specs[0].head_training else None
+        tuned = context.stage if isinstance(learners[0], FineTuning) else None
         data = (context.stage.stand_in(inputs) if context.stage and not tuned else inputs).resident_on(device)
-        while (share := max(_share(spec, data, device, rows, tuned) for spec in specs)) > _USABLE:
+        while (share := max(_share(own, data, device, rows, tuned) for own in learners)) > _USABLE:
             if rows <= _SMALLEST:
                 raise InputError(
                     f"The network does not fit this GPU, even with {rows} examples at a time. Choose a smaller "
@@ -120,14 +115,14 @@ def measure(context: Context, specs: Sequence[TrialSpec], workers: int, cpus: in
     return Fit(share, rows * workers if rows < asked else None)
 
 
-def _share(spec: TrialSpec, data: Data, device: torch.device, rows: int, tuned: FeatureStage | None) -> float:
+def _share(learner: NetworkLearner, data: Data, device: torch.device, rows: int, tuned: FeatureStage | None) -> float:
     """Infinite if it runs out of memory."""
-    training = spec.training.model_copy(update={"batch_size": rows, "micro_batch": None})
+    training = learner.training.model_copy(update={"batch_size": rows, "micro_batch": None})
     gc.collect()
     torch.cuda.empty_cache()
     try:
-        network = EndToEnd(tuned, data.info, build_network(spec.model, tuned.features)) if tuned else None
-        trainer = Trainer(spec.model_copy(update={"training": training}), data, device, network=network)
+        network = EndToEnd(tuned, data.info, build_network(learner.model, tuned.features)) if tuned else None
+        trainer = Trainer(learner.changed(training=training), data, 0, device, network=network)
         for step in islice(trainer.steps(), _STEPS):
             if tuned and data.info.kind == "texts":  # a backbone drops padding, and a later batch may have none
                 step.inputs.masked_fill_(step.inputs == data.info.padding_id, int(data.info.padding_id == 0))

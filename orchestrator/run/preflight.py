@@ -1,4 +1,4 @@
-"""Finds, before any training starts, the settings that cannot work on this data."""
+"""Finds, before any training starts, the settings, networks and learners that cannot work on this data."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -8,8 +8,9 @@ from functools import partial
 
 import torch
 
+from orchestrator.run.encode import Views
+from orchestrator.run.plan import Plan
 from orchestrator.terminal import say
-from search_spaces.methods import Variant
 from search_spaces.settings import Settings
 from trainables.augmentations.base import Augmentation
 from trainables.calibrators.base import Calibrator
@@ -19,6 +20,8 @@ from trainables.data.base import Data
 from trainables.data.info import DataInfo
 from trainables.data.layouts.labels import positive_index
 from trainables.errors import InputError
+from trainables.learners.network import NetworkLearner
+from trainables.learners.one_step import OneStepLearner
 from trainables.learners.setup import Setup
 from trainables.networks.base import Network
 from trainables.networks.classifier import examine
@@ -33,16 +36,16 @@ from trainables.support.wording import listed
 from trainables.views.features import FeatureStage
 
 
-def check_variant(variant: Variant, setup: Setup) -> None:
+def check_network(learner: NetworkLearner, setup: Setup) -> None:
     data = setup.data
-    _check_parts(variant.recipe.parts, setup)
-    if (name := variant.training.augmentation) != "none" and Augmentation.named(name) and not data.can_augment:
+    _check_parts(learner.recipe.parts, setup)
+    if (name := learner.training.augmentation) != "none" and Augmentation.named(name) and not data.can_augment:
         raise InputError(f"{name} needs images with one label each, and a network without a frozen backbone. Drop it.")
     with warnings.catch_warnings(action="ignore"):  # the trial repeats them, and records them
-        build_loss(variant.recipe, data.class_counts)
+        build_loss(learner.recipe, data.class_counts)
 
 
-def checked_stage(settings: Settings, inputs: Data) -> FeatureStage | None:
+def checked_views(settings: Settings, inputs: Data) -> Views:
     """Runs the backbone, if there is one, on two inputs."""
     info = inputs.info
     training = settings.training
@@ -53,19 +56,15 @@ def checked_stage(settings: Settings, inputs: Data) -> FeatureStage | None:
     if settings.backbone is None:
         if settings.finetune.enabled:
             raise InputError("--finetune needs a backbone, and here the whole network is trained anyway. Drop it.")
-        return None
+        return Views(inputs, None, inputs)
     if info.kind == "features" or info.pixels:
         raise InputError("A backbone needs images or texts with one label each. Drop backbone, or change --preset.")
-    return FeatureStage.checked(settings.backbone, inputs, training.flip, training.crop_padding)
+    stage = FeatureStage.checked(settings.backbone, inputs, training.flip, training.crop_padding)
+    return Views(inputs, stage, stage.stand_in(inputs))
 
 
-def checked_setup(variants: Sequence[Variant], settings: Settings, data: Data) -> Setup:
-    setup = examined(settings.model_part, data)
-    check_settings(variants, settings, setup)
-    return setup
-
-
-def check_settings(variants: Sequence[Variant], settings: Settings, setup: Setup) -> None:
+def check_plan(plan: Plan) -> None:
+    settings, setup = plan.settings, plan.setup
     info = setup.data
     training = settings.training
     if info.folds and training.keep != "last":
@@ -88,8 +87,12 @@ def check_settings(variants: Sequence[Variant], settings: Settings, setup: Setup
             if split not in info.sizes or not is_for_fitting(split):
                 allowed = ", ".join(filter(is_for_fitting, info.sizes))
                 raise InputError(f"The calibrator {part.name} cannot be fitted on {split}. This data has: {allowed}.")
-    for variant in [*variants, *map(variants[0].with_extra, settings.extras or ())]:
-        check_variant(variant, setup)
+    for network in [*plan.networks.values(), *map(plan.baseline.with_extra, settings.extras or ())]:
+        check_network(network, setup)
+    for name in plan.learners.keys() - plan.networks.keys():
+        if info.pixels or info.kind not in OneStepLearner.named(name).reads:
+            raise InputError(f"The learner {name} cannot read {info.summary.rstrip(',')}. Drop it from --learners.")
+    settings.objective_on(info)
 
 
 def _check_parts(parts: Sequence[Part], setup: Setup) -> None:

@@ -1,54 +1,49 @@
-"""Settles the batch size and the regularisation once, for cross-entropy. Every method then shares them."""
+"""Settles the weight decay once, for cross-entropy. Every method then shares it."""
 
 import math
 from collections.abc import Callable
-from typing import Any
+from functools import partial
 
 import torch
 from torch.nn.functional import cross_entropy
 
-from orchestrator.run.plan import Launch
+from orchestrator.executors.base import Context, Executor
+from orchestrator.executors.node import open_sweep
+from orchestrator.run.plan import Plan
 from trainables.calibrators.predictions import Predictions
 from trainables.errors import Diverged
-from trainables.learners.training.cross_fitting import trainer_for
+from trainables.learners.base import Learner
 from trainables.support.hardware import worker_device
 
-_BATCH_SIZES = (32, 2048)
 _PATIENCE = 2
 
 
-def with_batch_size(launch: Launch) -> Launch:
-    if not (batches := launch.settings.tune.batches):
-        return launch
-    smallest, largest = _BATCH_SIZES
-    size = min(max(math.ceil(launch.data.info.sizes["train"] / batches), smallest), largest)
-    return launch.changed({"training": {"batch_size": size}, "tune": {"batches": None}}, for_good=True)
-
-
-def with_weight_decay(launch: Launch, say: Callable[[str], None]) -> Launch:
+def tune_weight_decay(plan: Plan, executor: Executor, context: Context, say: Callable[[str], None]) -> Plan:
     """From the strongest down, until the validation NLL has stopped falling."""
-    decays = sorted(launch.settings.tune.weight_decays, reverse=True)
+    decays = sorted(plan.settings.tune.weight_decays, reverse=True)
     if not decays:
-        return launch
+        return plan
+    training = plan.settings.training
+    learners = (plan.baseline.changed(training=training.model_copy(update={"weight_decay": own})) for own in decays)
     nlls: list[float] = []
-    for decay in decays:
-        nlls.append(_validation_nll(launch.changed({"training": {"weight_decay": decay}}, for_good=False)))
+    for nll in executor.map(partial(_held_out_nll, context), learners):
+        nlls.append(nll)
         if len(nlls) - nlls.index(min(nlls)) > _PATIENCE:
             break
     best = decays[nlls.index(min(nlls))]
     say(f"All methods share a weight decay of {best:g}, which gives cross-entropy its best validation NLL.")
-    changes: dict[str, Any] = {"training": {"weight_decay": best}, "tune": {"weight_decays": []}}
-    return launch.changed(changes, for_good=True)
+    return plan.changed({"training": {"weight_decay": best}, "tune": {"weight_decays": []}}, for_good=True)
 
 
-def _validation_nll(launch: Launch) -> float:
+def _held_out_nll(context: Context, learner: Learner) -> float:
     device = worker_device(cpus=1, gpus=0)
+    _, data = open_sweep(context, device)
     with torch.random.fork_rng(devices=[]):
-        trainer = trainer_for(launch.variants[0].spec(launch.setup, 0), launch.data.resident_on(device), device)
+        fitting = learner.start(data, 0, device)
         try:
-            while not trainer.finished:
-                trainer.run_epoch()
+            while not fitting.finished:
+                fitting.run_epoch()
         except Diverged:
             return math.inf
-    held_out = Predictions.join(trainer.predict(name) for name in ("calib", "val"))
+    held_out = Predictions.join(fitting.predict(name) for name in ("calib", "val"))
     return float(cross_entropy(held_out.logits, held_out.labels))

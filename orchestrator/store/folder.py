@@ -10,12 +10,11 @@ from pydantic import BaseModel, ValidationError
 
 from orchestrator.store.disks import is_shared, own_disk
 from orchestrator.store.files import LocalStore, Store
-from orchestrator.store.records import Identity, Plan, Record
+from orchestrator.store.records import Identity, PlanRecord, Record
 from search_spaces.documents import parse_yaml
 from trainables.errors import InputError
-from trainables.learners.trial import TrialSpec
 from trainables.metrics.names import History
-from trainables.upgrade import upgraded_identity, upgraded_plan
+from trainables.upgrade import upgraded_identity, upgraded_plan, upgraded_record
 
 IDENTITY = "sweep.json"
 CONFIG = "config.yaml"
@@ -36,7 +35,6 @@ TABLES = "tables"
 BEST = "best"
 PLANS = "plans"
 TRAIN_SCRATCH = ".ray-train"
-TRUNKS = ".trunks"
 OPTUNA_DATABASE = "optuna.db"
 MLFLOW_DATABASE = "mlflow.db"
 RAY_LOG = "ray.log"
@@ -49,10 +47,6 @@ def trial_file(key: str, name: str) -> str:
 
 def features_file(fingerprint: str) -> str:
     return f"features-{fingerprint}.safetensors"
-
-
-def trunk_file(spec: TrialSpec) -> str:
-    return f"{TRUNKS}/{spec.trunk().key()}.pt"
 
 
 def calibrator_file(name: str) -> str:
@@ -118,15 +112,15 @@ class SweepFolder:
         """The settings of the latest launch."""
         return parse_yaml(self.store.read(CONFIG) or "", f"{self}/{CONFIG}") or {}
 
-    def plan(self) -> Plan | None:
+    def plan(self) -> PlanRecord | None:
         return self._plan(PLAN)
 
-    def current_plan(self) -> Plan:
+    def current_plan(self) -> PlanRecord:
         if plan := self.plan():
             return plan
         raise InputError(f"The sweep in {self} has not planned its trials yet. Wait a moment, or run it again.")
 
-    def plans(self) -> dict[str, Plan]:
+    def plans(self) -> dict[str, PlanRecord]:
         """The latest plan of each study that has run here."""
         found = [*(self._plan(name) for name in sorted(self.store.sizes(PLANS))), self.plan()]
         return {plan.study: plan for plan in found if plan}
@@ -134,8 +128,8 @@ class SweepFolder:
     def record(self, key: str) -> Record | None:
         """A damaged record counts as missing, so its trial is completed again from what it left."""
         try:
-            return Record.model_validate_json(self.store.read(trial_file(key, RECORD)) or "")
-        except ValidationError:
+            return Record.model_validate(upgraded_record(self.store.read, trial_file(key, RECORD)))
+        except (ValueError, KeyError, TypeError):
             return None
 
     def records(self) -> dict[str, Record]:
@@ -156,9 +150,9 @@ class SweepFolder:
     def save_record(self, record: Record) -> None:
         self.save(trial_file(record.key, RECORD), record)
 
-    def _plan(self, name: str) -> Plan | None:
+    def _plan(self, name: str) -> PlanRecord | None:
         try:
-            return Plan.model_validate_json(json.dumps(upgraded_plan(self.store.read, name)))
+            return PlanRecord.model_validate_json(json.dumps(upgraded_plan(self.store.read, name)))
         except (ValueError, KeyError, TypeError):
             return None
 

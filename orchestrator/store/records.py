@@ -1,13 +1,13 @@
 """What is stored about a sweep and about each trial."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 
 from trainables.contest.objective import Objective
 from trainables.data.info import DataInfo
-from trainables.learners.trial import TrialSpec
+from trainables.learners.trial import Ensemble, Trial
 from trainables.metrics.names import Scores
 from trainables.parts.options import Strict
 from trainables.parts.part import Part
@@ -16,7 +16,7 @@ Stage = Literal["screen", "sweep", "extras", "final"]
 Cause = Literal["diverged", "error", "memory", "crash", "disk"]
 
 
-class Reference(Strict):
+class ReferenceScores(Strict):
     """A few lines of scikit-learn, and their scores on ``test``."""
 
     name: str
@@ -36,7 +36,7 @@ class Identity(Strict):
     """Of the code that made ``data`` from the user's files."""
     settled: dict[str, Any]
     """The settings that Peacock chose for this data, which later launches keep to."""
-    references: tuple[Reference, ...]
+    references: tuple[ReferenceScores, ...]
 
 
 class Failure(Strict):
@@ -58,13 +58,16 @@ class Calibration(Strict):
 
 
 class Record(Strict):
-    """``trials/<key>/record.json``. ``study`` and ``method`` are those that first asked for the trial."""
+    """``trials/<key>/record.json``. ``study`` and ``method`` are those that first asked for the trial.
+
+    ``key`` is the one that it was stored under. To find a trial's record, use ``by_content``.
+    """
 
     key: str
     study: str
     stage: Stage
     method: str
-    spec: TrialSpec
+    spec: Trial | Ensemble
     status: Literal["started", "finished", "pruned", "failed"] = "started"
     failures: tuple[Failure, ...] = ()
     calibrations: dict[str, Calibration] = Field(default_factory=dict)
@@ -74,16 +77,31 @@ class Record(Strict):
     def lacking(self, calibrators: Iterable[Part]) -> list[Part]:
         """Those that have not been fitted with these options."""
         fitted = self.calibrations
-        return [p for p in calibrators if p.name not in fitted or not p.is_same_as(fitted[p.name].part)]
+        return [p for p in calibrators if p.name not in fitted or p.identity != fitted[p.name].part.identity]
 
     @property
     def parts(self) -> tuple[Part, ...]:
         return *self.spec.parts, *(calibration.part for calibration in self.calibrations.values())
 
+    @property
+    def has_diverged(self) -> bool:
+        """Of all failures, only this one is sure to repeat."""
+        return self.status == "failed" and self.failures[-1].cause == "diverged"
+
     def scores(self, calibrator: str) -> Scores:
         """Empty unless the trial finished and the calibrator worked."""
+        return self.latest_scores(calibrator) if self.status == "finished" else {}
+
+    def latest_scores(self, calibrator: str) -> Scores:
+        """A screened trial has some before it has finished: those of the validation splits, where it stopped."""
         calibration = self.calibrations.get(calibrator)
-        return calibration.scores if calibration and self.status == "finished" else {}
+        return calibration.scores if calibration else {}
+
+
+def by_content(records: Mapping[str, Record]) -> dict[str, Record]:
+    """Under the keys of their specs. Of two records of one trial, it keeps the one that got further."""
+    in_order = sorted(records.values(), key=lambda record: (record.status == "finished", record.status != "pruned"))
+    return {record.spec.key(): record for record in in_order}
 
 
 class StagePlan(Strict):
@@ -97,7 +115,7 @@ class StagePlan(Strict):
         return [key for keys in self.trials.values() for key in keys]
 
 
-class Plan(Strict):
+class PlanRecord(Strict):
     """``plan.json``: what the latest command set out to do."""
 
     study: str
@@ -112,3 +130,13 @@ class Plan(Strict):
     """Once complete: by split and metric, half the width of the 95% interval of the winner minus the baseline."""
     harm_margin: float | None = None
     """The same for the shipped model's NLL on ``test``, with its calibrator minus without."""
+
+    @property
+    def is_screened(self) -> bool:
+        """Whether any subset is cut."""
+        return "screen" in self.stages and bool(self.stages["screen"].trials)
+
+    def has_contest_of(self, other: "PlanRecord") -> bool:
+        """Whether the same candidates meet under the same objective. Those that screening cut have no part in that."""
+        own, others = ({**plan.stages, "screen": None} for plan in (self, other))
+        return (self.objective, own) == (other.objective, others)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from orchestrator.store.files import is_partial
-from orchestrator.store.folder import CHECKPOINT, TRAIN_SCRATCH, TRUNKS, WEIGHTS, SweepFolder, trial_file
+from orchestrator.store.folder import CHECKPOINT, TRAIN_SCRATCH, WEIGHTS, SweepFolder, trial_file
 from orchestrator.store.records import Record
 from trainables.contest.objective import Objective
 from trainables.data.info import DataInfo
@@ -35,8 +35,7 @@ def trim_weights(
 def remove_leftovers(folder: SweepFolder, records: Mapping[str, Record]) -> None:
     """Drop half-written files and checkpoints that nothing will resume. No trial may be running."""
     spent = {trial_file(key, CHECKPOINT) for key, record in records.items() if record.status in ("finished", "pruned")}
-    for scratch in (TRAIN_SCRATCH, TRUNKS):
-        folder.store.delete(scratch)
+    folder.store.delete(TRAIN_SCRATCH)
     for name in folder.store.sizes():
         if name in spent or is_partial(name):
             folder.store.delete(name)

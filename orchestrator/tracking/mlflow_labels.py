@@ -17,20 +17,19 @@ def as_text(settings: Mapping[str, Any]) -> dict[str, str]:
 
 def trial_parameters(record: Record, config: Mapping[str, Any]) -> dict[str, str]:
     spec = record.spec
-    recipe = spec.recipe
+    recipe = spec.learner.recipe
     active = spec.active("none")
     own = {
         **{name: name in active for name in (*TRAINING_COMPONENTS, *active)},
-        "members": len(spec.trainings),
+        "members": len(spec.trials),
         "components": spec.label("none"),
         "seed": spec.seed,
-        "stage": record.stage,
+        "stage": "sweep" if record.stage == "screen" else record.stage,  # a leader goes on in the same run
         "weighter": recipe.weighter.name if recipe.weighter else "none",
-        "model": spec.model.name,
+        "model": spec.learner.model.name,
     }
     shared = {name: value for name, value in config.items() if name not in _DIFFER_BY_TRIAL}
-    sections = {**recipe.options, "model": spec.model.options, "training": spec.training.model_dump()}
-    return as_text(shared) | as_text(own) | as_text(sections)
+    return as_text(shared) | as_text(own) | as_text(spec.learner.settings)
 
 
 def trial_tags(record: Record) -> dict[str, str]:

@@ -12,7 +12,8 @@ from orchestrator.export.bundles import bundle_files
 from orchestrator.store.files import LocalStore, Store
 from orchestrator.store.folder import BEST
 from trainables.networks.custom.source import libraries_of
-from trainables.shipping.manifest import ARCHITECTURE, MANIFEST, TOKENIZER, Manifest
+from trainables.shipping.files import MANIFEST
+from trainables.shipping.manifest import ARCHITECTURE, TOKENIZER, Manifest
 from trainables.support.hashing import digest
 
 _LOGGED = "peacock.model"

@@ -13,6 +13,7 @@ from orchestrator.tracking.mlflow_internals import insert_metrics
 from orchestrator.tracking.mlflow_labels import as_text, trial_parameters, trial_tags
 from orchestrator.tracking.mlflow_model import log_bundle
 from orchestrator.tracking.mlflow_store import MlflowStore
+from trainables.learners.trial import Ensemble
 from trainables.support.hashing import digest
 
 _STATUS = {"started": "RUNNING", "finished": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
@@ -59,8 +60,7 @@ class MlflowView:
             return
         if key not in self._ids:
             links = {_TRIAL: key, "mlflow.parentRunId": self.parent_id}
-            screened = ", screened" if record.stage == "screen" else ""
-            name = record.method if record.spec.members else f"{record.method} (seed {record.spec.seed}{screened})"
+            name = record.method if isinstance(record.spec, Ensemble) else f"{record.method} (seed {record.spec.seed})"
             self._ids[key] = self._create(name, links)
             self._logged[key] = set()
             self._unscored.add(key)
@@ -174,7 +174,7 @@ class MlflowView:
         }
         may_have_some = scores and record.key not in self._unscored
         known = self._client.get_run(self._ids[record.key]).data.metrics if may_have_some else {}
-        step = record.spec.training.epochs
+        step = record.spec.learner.epochs
         return [Metric(name, value, _now(), step) for name, value in scores.items() if known.get(name) != value]
 
 

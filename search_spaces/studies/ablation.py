@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from search_spaces.studies.base import Study
 
 if TYPE_CHECKING:
-    from search_spaces.methods import Catalogue, Variant
+    from search_spaces.methods import Catalogue, Entry
     from search_spaces.settings import Settings
 
 
@@ -16,6 +16,6 @@ class Ablation(Study):
     compares_subsets = True
     leaves_one_out = True
 
-    def propose(self, settings: "Settings", catalogue: "Catalogue") -> Iterable["Variant"]:
+    def propose(self, settings: "Settings", catalogue: "Catalogue") -> Iterable["Entry"]:
         names = settings.training_components
         return (catalogue.subset(name for name in names if name != left_out) for left_out in (None, *names))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from search_spaces.studies.base import Study
 
 if TYPE_CHECKING:
-    from search_spaces.methods import Catalogue, Variant
+    from search_spaces.methods import Catalogue, Entry
     from search_spaces.settings import Settings
 
 
@@ -16,5 +16,5 @@ class Baselines(Study):
     own_flags = ("--methods",)
     compares_methods = True
 
-    def propose(self, settings: "Settings", catalogue: "Catalogue") -> Iterable["Variant"]:
+    def propose(self, settings: "Settings", catalogue: "Catalogue") -> Iterable["Entry"]:
         return map(catalogue.method, settings.methods or [*catalogue.published, "peacock-equal", "peacock-attention"])

@@ -9,7 +9,7 @@ from trainables.criterion.recipe import COMPONENTS
 from trainables.errors import InputError
 
 if TYPE_CHECKING:
-    from search_spaces.methods import Catalogue, Variant
+    from search_spaces.methods import Catalogue, Entry
     from search_spaces.settings import Settings
 
 _MAX_COMPONENTS = 12
@@ -24,7 +24,7 @@ class Components(Study):
     is_large = True
     compares_subsets = True
 
-    def propose(self, settings: "Settings", catalogue: "Catalogue") -> Iterable["Variant"]:
+    def propose(self, settings: "Settings", catalogue: "Catalogue") -> Iterable["Entry"]:
         names = settings.training_components
         if len(names) > _MAX_COMPONENTS:
             raise InputError(

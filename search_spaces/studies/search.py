@@ -8,7 +8,7 @@ from trainables.criterion.recipe import PEACOCK
 from trainables.errors import InputError
 
 if TYPE_CHECKING:
-    from search_spaces.methods import Catalogue, Variant
+    from search_spaces.methods import Catalogue, Entry
     from search_spaces.settings import Settings
 
 
@@ -20,11 +20,11 @@ class Search(Study):
     seeks_best = True
     is_large = True
 
-    def propose(self, settings: "Settings", catalogue: "Catalogue") -> Iterable["Variant"]:
+    def propose(self, settings: "Settings", catalogue: "Catalogue") -> Iterable["Entry"]:
         from search_spaces.space import Space
 
         catalogue.subset(settings.training_components)  # refuses components that cannot be combined
-        Space(settings)  # refuses impossible ranges
+        Space(settings, settings.model_part)  # refuses impossible ranges
         search = settings.search
         if search.prune and search.grace_epochs >= settings.training.epochs:
             raise InputError(

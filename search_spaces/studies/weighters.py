@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from search_spaces.studies.base import Study
 
 if TYPE_CHECKING:
-    from search_spaces.methods import Catalogue, Variant
+    from search_spaces.methods import Catalogue, Entry
     from search_spaces.settings import Settings
 
 
@@ -15,5 +15,5 @@ class Weighters(Study):
     summary = "Peacock under each loss weighter"
     compares_weighters = True
 
-    def propose(self, settings: "Settings", catalogue: "Catalogue") -> Iterable["Variant"]:
+    def propose(self, settings: "Settings", catalogue: "Catalogue") -> Iterable["Entry"]:
         return (catalogue.method(f"peacock-{name}") for name in settings.weighter_names)

@@ -59,9 +59,9 @@ def skip_steps(patch, keep):
     if "model" in skipped:
         patch.setattr("orchestrator.tracking.mlflow_view.log_bundle", lambda *_: None)
     if "references" in skipped:
-        patch.setattr("orchestrator.run.groundwork.fit_references", lambda *_: ())
+        patch.setattr("orchestrator.run.flow.fit_references", lambda *_: ())
     if "report" in skipped:
-        patch.setattr("orchestrator.run.flow._report", lambda *_: None)
+        patch.setattr("orchestrator.run.flow._write_page", lambda *_: None)
     if "figures" in skipped:  # they are still plotted, but not laid out or rendered
         patch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
 
@@ -73,7 +73,7 @@ def without_ray(keep=""):
 
     with pytest.MonkeyPatch.context() as patch:
         # Not through run.executor, which config.yaml would pass on to a test's later launches on Ray.
-        for module in ("flow", "groundwork", "estimate"):
+        for module in ("flow", "estimate"):
             patch.setattr(f"orchestrator.run.{module}.executor_for", lambda run, *_: InProcess(run))
         patch.setattr(environment, "own_process", lambda: None)
         skip_steps(patch, keep)

@@ -1,6 +1,5 @@
 import torch
 
-from search_spaces.methods import Catalogue
 from search_spaces.presets import read_preset
 from search_spaces.settings import Settings
 from search_spaces.studies import study_named
@@ -13,8 +12,8 @@ def settings(**changes):
     return Settings.checked({"preset": "digits", **read_preset("digits"), **changes})
 
 
-def variants(study, settings):
-    return study_named(study).variants(settings, Catalogue(settings))
+def learners(study, settings):
+    return study_named(study).learners(settings, settings.model_part)
 
 
 def load(source="files", **options):

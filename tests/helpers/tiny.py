@@ -10,8 +10,8 @@ from trainables.criterion.composition import compose
 from trainables.criterion.recipe import PEACOCK
 from trainables.data.base import Data
 from trainables.data.info import DataInfo
+from trainables.learners.network import NetworkLearner, Training
 from trainables.learners.training.trainer import Trainer
-from trainables.learners.trial import Training, TrialSpec
 from trainables.networks.base import Network, build_network
 from trainables.parts.part import Part
 from trainables.support.seeding import seeded
@@ -55,19 +55,17 @@ def trainer(components, weighter="attention", options=None, model=None, size=45,
         std=(0.3,),
         sizes=sizes,
     )
-    spec = TrialSpec(
-        data="",
+    learner = NetworkLearner(
         model=Part.of(Network.named("small-cnn"), model or {"widths": [4], "batch_norm": False}),
         training=Training(**{"epochs": 4, "batch_size": 8, "flip": True, "crop_padding": 1, **training}),
         recipe=compose(components, weighter, options or {}),
-        seed=seed,
     )
     network = None
     if spare:  # as DINOv2's mask token is
         with seeded(seed):
-            network = build_network(spec.model, info)
+            network = build_network(learner.model, info)
         network.spare = torch.nn.Parameter(torch.zeros(3))
-    return Trainer(spec, Data(info, splits), torch.device("cpu"), network=network)
+    return Trainer(learner, Data(info, splits), seed, torch.device("cpu"), network=network)
 
 
 def finish(trainer):

@@ -15,9 +15,10 @@ import pytest
 import torch
 
 from search_spaces.documents import read_document
+from search_spaces.methods import Catalogue
 from search_spaces.presets import preset_names, read_preset
 from search_spaces.request import Request
-from search_spaces.studies import Study
+from search_spaces.studies.base import Study
 from tests.helpers import miniatures as mini
 from tests.helpers import tiny
 from tests.helpers.commands import results, scored_probabilities
@@ -112,7 +113,7 @@ def test_a_preset_trains_and_is_scored(run, preset, monkeypatch):
     if "--set=model.checkpoint=roberta" in flags:
         mini.roberta(Path("roberta"))
     # Without the baseline, which would double the time.
-    monkeypatch.setattr(Study, "variants", lambda study, *plan: list(study.propose(*plan)))
+    monkeypatch.setattr(Study, "learners", lambda study, own, model: dict(study.propose(own, Catalogue(own, model))))
     quick = [
         "--epochs=1",
         "--finalists=0",

@@ -28,9 +28,6 @@ class Recipe(Strict):
     def options(self) -> dict[str, dict[str, Any]]:
         return {part.name: dict(part.options) for part in self.parts}
 
-    def identity(self) -> list[Any]:
-        return [part.identity() for part in self.parts]
-
     def active(self, calibrator: str) -> tuple[str, ...]:
         """The components of this recipe followed by ``calibrator``."""
         return (*self.components, calibrator) if calibrator in COMPONENTS else self.components
@@ -38,3 +35,7 @@ class Recipe(Strict):
     def label(self, calibrator: str = "none") -> str:
         """The ``components`` column: the active names, joined by ``+``."""
         return "+".join(self.active(calibrator)) or "none"
+
+
+NO_LOSSES = Recipe(components=(), losses=(), weighter=None)
+"""For a network, plain cross-entropy."""

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from trainables.criterion.recipe import Recipe
 from trainables.data.info import DataInfo
 from trainables.errors import InputError
+from trainables.learners.base import Learner
 from trainables.learners.corrections import Use, missed_corrections
-from trainables.learners.trial import Training, TrialSpec
+from trainables.learners.trial import Trial
 from trainables.networks.classifier import Anatomy
 from trainables.parts.part import Part
 from trainables.parts.registry import Method
@@ -21,16 +21,8 @@ class Setup:
     architecture: Mapping[str, bytes] = field(default_factory=dict, repr=False)
     """The files that a bundle holds in place of a function's network, which were checked before training."""
 
-    def spec(self, recipe: Recipe, training: Training, seed: int, branch: int = 0) -> TrialSpec:
-        revised = Recipe(
-            components=recipe.components,
-            losses=tuple(map(self.revised, recipe.losses)),
-            weighter=self.revised(recipe.weighter) if recipe.weighter else None,
-        )
-        model = self.revised(self.model)
-        return TrialSpec(
-            data=self.data.fingerprint, model=model, training=training, recipe=revised, seed=seed, branch=branch
-        )
+    def trial(self, learner: Learner, seed: int) -> Trial:
+        return Trial(data=self.data.fingerprint, learner=learner.revised(self.revised), seed=seed)
 
     def revised(self, part: Part) -> Part:
         """The part as today's code would run it here."""

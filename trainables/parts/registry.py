@@ -1,4 +1,4 @@
-"""Finds losses, weighters, calibrators, augmentations, networks and data sources by name."""
+"""Finds learners, losses, weighters, calibrators, augmentations, networks and data sources by name."""
 
 import pkgutil
 import re
@@ -10,6 +10,7 @@ from trainables.errors import InputError, unknown
 from trainables.parts.options import Strict
 
 _PACKAGES = {
+    "learner": "learners",
     "component": "losses",
     "weighter": "weighters",
     "calibrator": "calibrators",
@@ -66,8 +67,8 @@ def register(method: M) -> M:
     name = getattr(method, "name", "")
     if not issubclass(method, Method) or not re.fullmatch(r"[a-z][a-z0-9_-]*", name):
         raise InputError(
-            f"Cannot register {method.__name__}: subclass Term, BaseLoss, Weighter, Calibrator, Network or DataSource, "
-            "and set `name` to lower-case letters, digits, '-' and '_'."
+            f"Cannot register {method.__name__}: subclass Term, BaseLoss, Weighter, Calibrator, Network, DataSource or "
+            "OneStepLearner, and set `name` to lower-case letters, digits, '-' and '_'."
         )
     if not is_built_in(method):
         _import_built_ins(Method.kind)

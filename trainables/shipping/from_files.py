@@ -9,7 +9,7 @@ import numpy as np
 from trainables.data.layouts.listing import LayoutOptions
 from trainables.shipping.loading import Contents
 from trainables.shipping.predicting import Predicted, from_inputs, from_scores
-from trainables.shipping.score_table import ScoreOptions
+from trainables.shipping.score_columns import ScoreOptions
 from trainables.shipping.unlabelled import read_scores, read_unlabelled, row_names
 
 

@@ -17,7 +17,8 @@ from trainables.data.layouts.table import TABLE_SUFFIXES, Unlabelled, read_input
 from trainables.errors import InputError
 from trainables.shipping.examples import examples_in
 from trainables.shipping.manifest import Manifest
-from trainables.shipping.score_table import ScoreOptions, read_score_table
+from trainables.shipping.score_columns import ScoreOptions
+from trainables.shipping.score_table import read_score_table
 from trainables.shipping.scores import as_logits
 from trainables.support.wording import counted, listed
 

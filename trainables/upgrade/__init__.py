@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from trainables.errors import InputError
 from trainables.parts.plugins import Plugin
-from trainables.upgrade import backbones, guarantees, plugins, selection, tables, texts
+from trainables.upgrade import backbones, guarantees, plugins, selection, tables, texts, trials
 from trainables.upgrade.stored import Document, Read
 
 if TYPE_CHECKING:
@@ -64,11 +64,21 @@ def upgraded_plan(read: Read, name: str) -> Document:
     return plan
 
 
+def upgraded_record(read: Read, name: str) -> Document:
+    """A trial's record. Like plans, they have no version."""
+    record = json.loads(read(name) or b"")
+    trials.upgrade_record(record)
+    return record
+
+
 def upgraded_config(config: Document, origin: str) -> Document:
     """A config file's settings, without its ``format_version``."""
     settings = {key: value for key, value in config.items() if key != "format_version"}
     is_format_1 = not _is_current(config.get("format_version", FORMAT_VERSION), origin)
     selection.upgrade_config(settings, is_format_1)
+    screen = settings.get("screen")
+    if is_format_1 and isinstance(screen, dict) and screen.get("trunk") == 0.75:  # the default for a shared trunk
+        settings["screen"] = {key: value for key, value in screen.items() if key != "trunk"}
     training = settings.get("training")
     if is_format_1 and isinstance(training, dict) and "keep" in training:  # a sweep wrote it, perhaps without layers
         settings["training"] = {"layers": "all", **training}

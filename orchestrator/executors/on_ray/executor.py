@@ -3,6 +3,7 @@
 import math
 import os
 import signal
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
@@ -28,8 +29,7 @@ from trainables.support.locations import cache_home
 
 class OnRay(Executor):
     def __init__(self, run: Run, log: Path, say: Callable[[str], None]) -> None:
-        super().__init__()
-        self._run = run
+        super().__init__(run)
         self._log = log
         self._say = say
         self._local: LocalRay | None = None
@@ -37,6 +37,12 @@ class OnRay(Executor):
         self._checked = False
         self._members = Membership(run, say) if joined_address() else None
         self._cuda_works = self._members is not None or torch.cuda.is_available()
+
+    def reallocate(self, run: Run) -> None:
+        if run != self._run:
+            super().reallocate(run)
+            self._allocation = None
+            self._members = self._members and Membership(run, self._say)
 
     def allocation(self) -> Allocation:
         if self._allocation is None and self._members:
@@ -63,8 +69,20 @@ class OnRay(Executor):
             return function(*arguments)
         self.connect()
         task: Any = ray.remote(num_cpus=allocation.cpus, num_gpus=math.ceil(allocation.gpus))(_applied)
-        with self._watched():
-            return _result(task.remote(function, *arguments))
+        return self._awaited(task.remote(function, *arguments))
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        self.connect()
+        task: Any = ray.remote(num_cpus=1)(_applied)
+        started = (task.remote(function, item) for item in items)
+        running = deque(islice(started, self.allocation().concurrency))
+        try:
+            while running:
+                yield self._awaited(running.popleft())
+                running.extend(islice(started, 1))
+        finally:
+            for unwanted in running:
+                ray.cancel(unwanted)
 
     def on_every_node(self, function: Callable[..., Result], *arguments: Any) -> dict[str, Result | BaseException]:
         if self._members is None:
@@ -170,6 +188,10 @@ class OnRay(Executor):
         finally:
             signal.signal(signal.SIGTERM, handler)  # Ray replaces it with one that exits at once
         self.callback(ray.shutdown)
+
+    def _awaited(self, task: Any) -> Any:
+        with self._watched():
+            return _result(task)
 
     def _watched(self) -> AbstractContextManager[None]:
         return self._members.watched(self.allocation()) if self._members else nullcontext()

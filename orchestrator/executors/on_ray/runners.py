@@ -9,7 +9,7 @@ from ray import tune
 from orchestrator.executors.base import Context, Job
 from orchestrator.executors.capacity import Allocation
 from orchestrator.executors.on_ray.errors import classify_on_ray
-from orchestrator.executors.worker import Trial
+from orchestrator.executors.worker import Worker
 from trainables.support.hardware import is_gpu_fault, worker_device
 
 COORDINATOR = tune.PlacementGroupFactory([{"node:__internal_head__": 0.001}])
@@ -38,6 +38,6 @@ def trainable(context: Context, allocation: Allocation, cuda_works: bool) -> Cal
 def _in_this_actor(job: Job, context: Context, allocation: Allocation) -> None:
     device = worker_device(allocation.cpus, allocation.gpus, context.needs_gpu)
     try:
-        Trial(job, context, device, lambda epoch: tune.report({"epoch": epoch})).run()
+        Worker(job, context, device, lambda epoch: tune.report({"epoch": epoch})).run()
     finally:
         torch.cuda.empty_cache()  # other trials may share this GPU

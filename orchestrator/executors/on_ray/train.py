@@ -12,14 +12,14 @@ from orchestrator.executors.base import Context, Job
 from orchestrator.executors.capacity import Allocation
 from orchestrator.executors.on_ray.errors import classify_on_ray
 from orchestrator.executors.on_ray.train_internals import LoopbackConfig, Reports
-from orchestrator.executors.worker import Trial
+from orchestrator.executors.worker import Worker
 from orchestrator.store.folder import TRAIN_SCRATCH, open_store
 from trainables.support.hardware import worker_device
 
 
 def run_on_workers(job: Job, context: Context, allocation: Allocation, cuda_works: bool) -> None:
     def train(device: torch.device) -> None:
-        Trial(job, context, device, lambda epoch: ray.train.report({"epoch": epoch})).run()
+        Worker(job, context, device, lambda epoch: ray.train.report({"epoch": epoch})).run()
 
     reports = Reports()
     try:

@@ -22,7 +22,7 @@ class Method:
 
     @property
     def recipe(self) -> Recipe | None:
-        return self.records[0].spec.recipe if self.records else None
+        return self.records[0].spec.learner.recipe if self.records else None
 
     def finished(self, calibrator: str = "none") -> Candidate:
         return Candidate(self.name, calibrator, tuple(record for record in self.records if record.scores(calibrator)))

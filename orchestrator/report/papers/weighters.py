@@ -106,7 +106,7 @@ def _term_value(found: Findings, record: Record, term: str) -> float:
     if term not in _OF_LOGITS:
         return found.folder.history(record.key)[-1][f"loss/{term}"]
     counts = torch.tensor(found.data.class_counts, dtype=torch.float64)
-    options = record.spec.recipe.options[term]
+    options = record.spec.learner.recipe.options[term]
     loss = Loss.named(term)(counts / counts.sum(), **options)
     batch = Batch(found.saved.logits(record, "none", "test").double(), found.saved.labels["test"])
     return options["scale"] * float(loss(batch))

@@ -34,7 +34,7 @@ def sections(found: Findings) -> Iterator[Section]:
         "Smooth ECE is an ECE that needs no bins. An ensemble is one measurement, so it has no deviation; its "
         "intervals take the spread between seeds from its members.",
     ]
-    if len({member.method for member in winner.members}) < 2 and (options := winner.spec.recipe.options):
+    if len({member.method for member in winner.members}) < 2 and (options := winner.spec.learner.recipe.options):
         parts = (name + (f" ({_settings(values)})" if values else "") for name, values in options.items())
         section.paragraphs.append(f"The winner trains with {'; '.join(parts)}.")
     rows: list[list[Cell]] = [

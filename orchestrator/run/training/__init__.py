@@ -1,1 +1,1 @@
-"""Choosing what to train next, and what to stop early."""
+"""Decides which trials run next, and records how each ended."""

@@ -3,41 +3,43 @@
 import math
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
 
 from orchestrator.errors import disk_full
 from orchestrator.executors.base import Job, Watch
 from orchestrator.results.ranking import Ranking
-from orchestrator.run.training.retries import Setbacks
-from orchestrator.run.training.roster import Roster
-from orchestrator.run.training.session import Workspace
-from orchestrator.run.training.weight_budget import WeightBudget
+from orchestrator.run.training.retries import Retries
+from orchestrator.run.training.session import Roster, Session
+from orchestrator.store.folder import WEIGHTS, trial_file
 from orchestrator.store.records import Failure, Record, Stage
-from orchestrator.tracking.optuna_view import StoredStudy
-from search_spaces.methods import Variant
+from orchestrator.store.retention import trim_weights
+from orchestrator.tracking.optuna_view import STATES, StoredStudy
 from search_spaces.space import SWITCH, Point
 from trainables.contest.objective import BASELINE
+from trainables.learners.base import Learner
+from trainables.learners.network import FineTuning
 from trainables.support.wording import counted
 
 
 class TrialQueue:
-    """A fixed list of variants, in order. Subclasses add to the list, or hold trials back."""
+    """A fixed list of learners, in order. Subclasses add to the list, or stop trials early."""
 
     watch: Watch | None = None
 
-    def __init__(self, work: Workspace, stage: Stage, variants: Sequence[Variant]) -> None:
-        self.work = work
-        self.roster = Roster(work, stage)
-        self.setbacks = Setbacks(work)
-        self.weights = WeightBudget(work, self.roster)
+    def __init__(self, session: Session, stage: Stage, learners: Mapping[str, Learner]) -> None:
+        self.session = session
+        self.roster = Roster(session, stage)
         self.due: dict[str, Record] = {}
+        self._retries = Retries(session)
         self._waiting: deque[str] = deque()
-        self._retries: deque[str] = deque()
+        self._again: deque[str] = deque()
         self._leaders: list[str] = []
-        name = work.plan.study if stage == "sweep" else f"{work.plan.study}-{stage}"
-        self._stored_study = StoredStudy(work.folder.local_files(), name, work.plan.objective)
-        for variant in variants:
-            self.add(variant)
+        self._new_bytes = 0
+        study = session.plan.study.name
+        name = study if stage == "sweep" else f"{study}-{stage}"
+        self._stored_study = StoredStudy(session.folder.local_files(), name, session.plan.objective)
+        for method, learner in learners.items():
+            self.add(method, learner)
         self.publish()
 
     @property
@@ -48,12 +50,12 @@ class TrialQueue:
     def has_work(self) -> bool:
         return bool(self.due) or len(self.roster) < self.size
 
-    def add(self, variant: Variant) -> None:
-        for record in self.roster.enrol(variant):
+    def add(self, method: str, learner: Learner) -> None:
+        for record in self.roster.enrol(method, learner):
             if self.is_settled(record):
-                self._stored_study.add(record, self.point(variant), self.roster.values(record))
+                self._tell_optuna(record)
                 if record.status == "failed":
-                    self.setbacks.failed[record.key] = record.failures[-1]
+                    self._retries.failed[record.key] = record.failures[-1]
             else:
                 self.due[record.key] = record
                 self._waiting.append(record.key)
@@ -63,65 +65,84 @@ class TrialQueue:
         self._show(self.roster.ranking())
 
     def is_settled(self, record: Record) -> bool:
-        """Whether running it again would change nothing. Only divergence is sure to repeat."""
-        has_diverged = record.status == "failed" and record.failures[-1].cause == "diverged"
-        return has_diverged or self.roster.is_complete(record)
+        """Whether running it again would change nothing."""
+        return record.has_diverged or self.roster.is_complete(record)
 
-    def point(self, variant: Variant) -> Point:
-        """The variant as Optuna's parameters."""
-        names = dict.fromkeys([*self.work.settings.training_components, *variant.recipe.components])
-        return {name: (name in variant.recipe.components, SWITCH) for name in names}
-
-    def claim(self, record: Record) -> bool:
-        """Whether a waiting trial may start now. If so, it does."""
-        return True
+    def point(self, learner: Learner) -> Point:
+        """The learner as Optuna's parameters."""
+        active = learner.recipe.components
+        return {name: (name in active, SWITCH) for name in (*self.session.plan.settings.training_components, *active)}
 
     def take(self) -> Job | None:
-        if time.monotonic() > self.work.launch.deadlines.get(self.roster.stage, math.inf):
+        session = self.session
+        if time.monotonic() > session.plan.deadlines.get(self.roster.stage, math.inf):
             self._give_up_unstarted()
-        key = self._retries.popleft() if self._retries else self._next_waiting()
-        if key is None:
+        if not (keys := self._again or self._waiting):
             return None
-        record = self.due[key]
+        record = self.due[keys.popleft()]
         if record.status != "finished":  # a finished trial stays finished while it gets another calibrator
-            record = record.model_copy(update={"status": "started"})
-            self.work.save(record)
-        return Job(record=record, calibrators=self.roster.calibrators, watch=self.watch)
+            record = session.restart(record, self.roster.stage)
+        trial = record.spec
+        head = None
+        if isinstance(trial.learner, FineTuning):
+            head = session.key_of(session.plan.setup.trial(trial.learner.head, trial.seed))
+        return Job(record=record, calibrators=self.roster.calibrators(record), watch=self.watch, head=head)
 
     def advanced(self, key: str, epoch: int) -> None:
-        record = self.work.records[key]
-        self.work.tracker.update(record)
-        self.work.progress.running(key, epoch / record.spec.training.epochs)
+        record = self.session.records[key]
+        self.session.tracker.update(record)
+        self.session.progress.running(key, epoch / record.spec.learner.epochs)
 
     def ended(self, key: str, failure: Failure | None) -> None:
-        work = self.work
+        session = self.session
         if failure and failure.cause == "disk":
             raise disk_full(failure.message)
-        record = work.folder.record(key) or work.records[key]
-        if record.status == "pruned" or self.roster.is_complete(record):
-            work.remember(record)
+        record = session.folder.record(key) or session.records[key]
+        if self.is_settled(record):
+            session.remember(record)
             for warning in record.warnings:
-                work.progress.say_once(f"Note: {warning}")
+                session.progress.say_once(f"Note: {warning}")
         else:
             failure = failure or Failure(cause="crash", message="The worker ended without a result.")
-            record = self.setbacks.note(record, failure)
-            if key not in self.setbacks.failed:
+            record = self._retries.note(record, failure)
+            if key not in self._retries.failed:
                 self.due[key] = record
-                self._retries.append(key)
+                self._again.append(key)
                 return
         del self.due[key]
         self.settled(record)
-        if self.setbacks.are_all_alike and self.has_work and not self.roster.ranking().best:
-            raise self.setbacks.as_error()
+        if self._retries.are_all_alike and self.has_work and not self._has_any_scores():
+            raise self._retries.as_error()
 
     def settled(self, record: Record) -> None:
         """Called once a trial has its outcome."""
-        variant = self.roster.variant_of(record.key)
-        self._stored_study.add(record, self.point(variant), self.roster.values(record))
-        self.weights.count(record.key, self.due)
-        self.work.progress.running(record.key, 0)
+        session = self.session
+        self._tell_optuna(record)
+        self._new_bytes += session.folder.store.sizes(f"trials/{record.key}").get(trial_file(record.key, WEIGHTS), 0)
+        if self._new_bytes > session.plan.settings.run.keep_weights_mb * 1e6:
+            self.trim_weights(self.due)
+        session.progress.running(record.key, 0)
         # Against the leader and the baseline alone, so that a trial costs no more in a large sweep than in a small one.
-        self._show(self.roster.ranking([*self._leaders, variant.name]))
+        self._show(self.roster.ranking([*self._leaders, self.roster.method_of[record.key]]))
+
+    def trim_weights(self, unfinished: Iterable[str] = ()) -> None:
+        """To ``run.keep_weights_mb``. It is done each time that another allowance's worth has arrived."""
+        session = self.session
+        ranking = self.roster.ranking()
+        leaders = (candidate for candidate in (ranking.best, ranking.baseline) if candidate)
+        spare = [*unfinished, *(record.key for candidate in leaders for record in candidate.records)]
+        megabytes = session.plan.settings.run.keep_weights_mb
+        trim_weights(session.folder, session.records, session.plan.objective, megabytes, spare)
+        self._new_bytes = 0
+
+    def _tell_optuna(self, record: Record) -> None:
+        if record.status in STATES:
+            learner = self.roster.learners[self.roster.method_of[record.key]]
+            self._stored_study.add(record, self.point(learner), self.roster.values(record))
+
+    def _has_any_scores(self) -> bool:
+        records = self.session.records
+        return any(key in records and records[key].calibrations for key in self.roster.method_of)
 
     def _give_up_unstarted(self) -> None:
         """The baseline always trains, so that there is something to ship."""
@@ -132,19 +153,14 @@ class TrialQueue:
                 self._waiting.remove(key)
                 del self.due[key]
         if names:
-            self.work.progress.say(
+            self.session.progress.say(
                 f"Time is short: the {self.roster.stage} stage leaves out {counted(len(names), 'method')}."
             )
             self.publish()
 
-    def _next_waiting(self) -> str | None:
-        if key := next((key for key in self._waiting if self.claim(self.due[key])), None):
-            self._waiting.remove(key)
-        return key
-
     def _show(self, ranking: Ranking) -> None:
         best = ranking.best
-        objective = self.roster.objective
+        objective = self.session.plan.objective
         self._leaders = [candidate.method for candidate in (best, ranking.baseline) if candidate]
         note = f"best {objective.metrics[0]} {objective.values(best.scores)[0]:.4f} {best.method}" if best else ""
-        self.work.progress.stage(self.roster.stage, len(self.roster) - len(self.due), self.size, note)
+        self.session.progress.stage(self.roster.stage, len(self.roster) - len(self.due), self.size, note)

@@ -5,7 +5,7 @@ from collections import Counter
 
 from orchestrator.errors import SweepStopped
 from orchestrator.executors.failures import RETRIED
-from orchestrator.run.training.session import Workspace
+from orchestrator.run.training.session import Session
 from orchestrator.store.folder import RECORD, trial_file
 from orchestrator.store.records import Failure, Record
 
@@ -13,11 +13,11 @@ _FAILURES_TO_STOP = 3
 _FAILURES_KEPT = 10
 
 
-class Setbacks:
-    def __init__(self, work: Workspace) -> None:
-        self._work = work
+class Retries:
+    def __init__(self, session: Session) -> None:
+        self._session = session
         self.failed: dict[str, Failure] = {}
-        """The trials that this launch will not try again."""
+        """The trials that this run will not try again."""
         self._strikes: Counter[tuple[str, int]] = Counter()
 
     def note(self, record: Record, failure: Failure) -> Record:
@@ -30,9 +30,9 @@ class Setbacks:
                 "failures": (*record.failures, failure)[-_FAILURES_KEPT:],
             }
         )
-        self._work.save(record)
+        self._session.save(record)
         outcome = "will be tried again" if retry else "failed"
-        self._work.progress.say(f"{record.method} (seed {record.spec.seed}) {outcome}: {failure.message}")
+        self._session.progress.say(f"{record.method} (seed {record.spec.seed}) {outcome}: {failure.message}")
         if not retry:
             self.failed[record.key] = failure
         return record
@@ -47,11 +47,11 @@ class Setbacks:
         return SweepStopped(
             f"The first {len(self.failed)} trials all failed in the same way, so the sweep stopped:\n"
             f"{failure.message}\n"
-            f"The traceback is in {self._work.folder}/{trial_file(key, RECORD)}."
+            f"The traceback is in {self._session.folder}/{trial_file(key, RECORD)}."
         )
 
     def _earns_retry(self, key: str, failure: Failure) -> bool:
         """Retries are counted for each checkpoint, so a long trial survives many pre-emptions but no loop."""
-        place = key, len(self._work.folder.history(key))
+        place = key, len(self._session.folder.history(key))
         self._strikes[place] += 1
-        return failure.cause in RETRIED and self._strikes[place] <= self._work.settings.run.retries
+        return failure.cause in RETRIED and self._strikes[place] <= self._session.plan.settings.run.retries

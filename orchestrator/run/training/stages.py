@@ -1,58 +1,87 @@
-"""From the sweep stage's leaders to the final stage. Whatever a finalist gets, the baseline gets too."""
+"""The stages of training: screen, sweep, extras and final. Whatever a finalist gets, the baseline gets too."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 
+from orchestrator.executors.base import Context, Executor
 from orchestrator.results.ranking import Verdict
 from orchestrator.run.training.ensembles import add_ensembles
+from orchestrator.run.training.pruning import screen
 from orchestrator.run.training.queue import TrialQueue
-from orchestrator.run.training.roster import Roster
-from orchestrator.run.training.session import Workspace
-from search_spaces.methods import Variant
+from orchestrator.run.training.search import SearchQueue
+from orchestrator.run.training.session import Roster, Session
+from search_spaces.methods import distinct
+from trainables.contest.objective import BASELINE
+from trainables.criterion.recipe import NO_LOSSES
+from trainables.learners.base import Learner
+from trainables.learners.network import FINETUNE, NetworkLearner
 
 Run = Callable[[TrialQueue], Roster]
+Learners = Mapping[str, Learner]
 
 
-def run_final_stage(work: Workspace, shortlist: Sequence[Variant], run: Run) -> None:
-    """The ``shortlist`` starts with the baseline."""
-    settings = work.settings
-    plain = _with_twins(shortlist)
-    variants = list(plain)
-    if extra := _best_extra(work, plain, run):
-        variants = _distinct([form for variant in plain for form in (variant, variant.with_extra(extra))])
-    final = run(TrialQueue(work, "final", variants))
+def train(session: Session, executor: Executor, context: Context) -> None:
+    plan = session.plan
+
+    def run(queue: TrialQueue) -> Roster:
+        if queue.has_work:
+            executor.drain(queue, context)
+            queue.trim_weights()
+        return queue.roster
+
+    learners = screen(session, run) if plan.rungs else plan.learners
+    sweep = run(SearchQueue(session, learners) if plan.study.samples else TrialQueue(session, "sweep", learners))
+    if plan.settings.finalists and sweep.ranking().best:
+        _final_stage(session, _with_twins(sweep.finalists(plan.settings.finalists)), run)
+
+
+def _final_stage(session: Session, plain: Learners, run: Run) -> None:
+    settings = session.plan.settings
+    learners = plain
+    if extra := _best_extra(session, plain, run):
+        learners = distinct(
+            entry for name, learner in plain.items() for entry in {name: learner, **_with(extra, name, learner)}.items()
+        )
+    final = run(TrialQueue(session, "final", learners))
     if settings.finetune.enabled:
         trained = {candidate.method for candidate in final.ranking().candidates}
-        tuned = [variant.finetuned(settings.finetune) for variant in plain if variant.name in trained]
-        final = run(TrialQueue(work, "final", [*final.variants.values(), *tuned]))
-    if work.launch.study.seeks_best and settings.members > 1:
-        add_ensembles(work, final)
+        tuned = {
+            f"{name}+{FINETUNE}": learner.finetuned(settings.finetune.after(learner.training))
+            for name, learner in plain.items()
+            if name in trained and isinstance(learner, NetworkLearner)
+        }
+        final = run(TrialQueue(session, "final", final.learners | tuned))
+    if session.plan.study.seeks_best and settings.members > 1:
+        add_ensembles(session, final)
 
 
-def _with_twins(shortlist: Sequence[Variant]) -> list[Variant]:
+def _with_twins(finalists: Learners) -> Learners:
     """A finalist whose training was tuned is preceded by cross-entropy with that training."""
-    baseline = shortlist[0]
-    named = {variant.identity: variant for variant in shortlist}
-    twins = [Variant(f"{baseline.name}-as-{v.name}", baseline.recipe, v.training) for v in shortlist]
-    return _distinct([*(named.get(twin.identity, twin) for twin in twins), *shortlist])
+    names = {learner: name for name, learner in finalists.items()}
+    twins = {
+        f"{BASELINE}-as-{name}": learner.changed(recipe=NO_LOSSES)
+        for name, learner in finalists.items()
+        if isinstance(learner, NetworkLearner)
+    }
+    return distinct([*((names.get(twin, name), twin) for name, twin in twins.items()), *finalists.items()])
 
 
-def _best_extra(work: Workspace, plain: Sequence[Variant], run: Run) -> str | None:
+def _best_extra(session: Session, plain: Learners, run: Run) -> str | None:
     """Each is tried on the sweep stage's seeds. ``None`` unless one beats all that has been trained without."""
     tried = {
-        variant.with_extra(extra).name: (variant.with_extra(extra), extra)
-        for variant in plain
-        for extra in work.launch.extras
-        if extra not in variant.training.extras
+        name: (learner, extra)
+        for plain_name, plain_learner in plain.items()
+        for extra in session.plan.extras
+        for name, learner in _with(extra, plain_name, plain_learner).items()
     }
     if not tried:
         return None
-    run(TrialQueue(work, "extras", _distinct([variant for variant, _ in tried.values()])))
-    best = Verdict.of(work.plan, work.records).rankings["extras"].best
+    run(TrialQueue(session, "extras", distinct((name, learner) for name, (learner, _) in tried.items())))
+    best = Verdict.of(session.plan_record, session.records).rankings["extras"].best
     return tried[best.method][1] if best and best.method in tried else None
 
 
-def _distinct(variants: Sequence[Variant]) -> list[Variant]:
-    first: dict[str, Variant] = {}
-    for variant in variants:
-        first.setdefault(variant.identity, variant)
-    return list(first.values())
+def _with(extra: str, name: str, learner: Learner) -> Learners:
+    """Empty if the learner has that extra, or can take none."""
+    if isinstance(learner, NetworkLearner) and extra not in learner.extras:
+        return {f"{name}+{extra}": learner.with_extra(extra)}
+    return {}

@@ -85,7 +85,7 @@ def test_the_micro_batch_is_chosen_to_fit_the_largest_method_and_then_kept(run, 
     step = Trainer.step
 
     def in_little_memory(trainer, batch):
-        is_doubled = trainer.spec.recipe.options.get("rankmixup", {}).get("mode") == "full"
+        is_doubled = trainer.learner.recipe.options.get("rankmixup", {}).get("mode") == "full"
         if len(batch.labels) * (1 + is_doubled) > 70:
             raise torch.OutOfMemoryError("CUDA out of memory")
         step(trainer, batch)
@@ -97,7 +97,7 @@ def test_the_micro_batch_is_chosen_to_fit_the_largest_method_and_then_kept(run, 
     monkeypatch.setattr(memory, "_has_own_memory", lambda device: True)
     _, err = run(*SWEEP, "--methods=rankmixup")
     assert "micro-batches of 32" in err and "27% of a GPU's memory, so up to 3 share one" in err
-    assert [record["spec"]["training"]["micro_batch"] for record in records(OUT)] == [32, 32]
+    assert [record["spec"]["learner"]["options"]["training"]["micro_batch"] for record in records(OUT)] == [32, 32]
     trained = stamps(OUT)
     monkeypatch.setattr(memory, "measure", None)
     run(*SWEEP, "--methods=rankmixup")
@@ -128,7 +128,7 @@ def test_fine_tuning_is_measured_also_in_a_folder_whose_heads_share_a_gpu(run, c
     flags = ["--finetune", "--finalists=1", "--set=final_seeds=1", "--set=final_calibrators=[]"]
     assert "takes 67% of a GPU's memory, so run.trials_per_gpu is lowered to 1" in run(*sweep, *flags)[1]
     (tuned,) = [record for record in records(Path("s")) if record["method"] == "ce+finetune"]
-    assert (tuned["status"], tuned["spec"]["training"]["micro_batch"]) == ("finished", 8)
+    assert (tuned["status"], tuned["spec"]["learner"]["options"]["training"]["micro_batch"]) == ("finished", 8)
 
 
 def test_compiling_needs_pythons_headers(monkeypatch, tmp_path):

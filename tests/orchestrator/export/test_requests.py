@@ -172,7 +172,7 @@ def test_a_model_that_cannot_be_logged_costs_no_report(run, monkeypatch):
     def refuse(*_):
         raise MlflowException("Input example does not match the model signature.")
 
-    monkeypatch.setattr("orchestrator.run.groundwork.fit_references", lambda launch: ())
+    monkeypatch.setattr("orchestrator.run.flow.fit_references", lambda *_: ())
     monkeypatch.setattr("orchestrator.tracking.mlflow_view.log_bundle", refuse)
     run("sweep", "baselines", "--methods=ce", "--out=sweep", *QUICK, deliver=True)
     assert summary(Path("sweep"))["mlflow"]["model_uri"] is None

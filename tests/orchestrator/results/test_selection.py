@@ -11,6 +11,7 @@ from tests.helpers import tiny
 from tests.helpers.reading import settings
 from trainables import evaluate
 from trainables.contest.objective import Objective
+from trainables.learners.trial import Trial
 from trainables.parts.part import Part
 
 COMPONENTS = {"ce": [], "a": ["cpc"], "b": ["acls"], "c": ["cpc", "acls"]}
@@ -24,7 +25,7 @@ def ranking(scores, metrics=("nll",), status=None):
             study="",
             stage="sweep",
             method=name,
-            spec=tiny.trainer(COMPONENTS[name]).spec,
+            spec=Trial(data="", learner=tiny.trainer(COMPONENTS[name]).learner, seed=0),
             status=(status or {}).get(name, "finished"),
             calibrations={
                 "temperature": Calibration(

@@ -13,7 +13,7 @@ import yaml
 from safetensors.numpy import load_file
 
 from orchestrator.run import encode as encoding
-from orchestrator.run.plan import prepare
+from orchestrator.run.prepare import prepare
 from peacock import load_bundle
 from search_spaces.documents import assignments
 from search_spaces.request import Request
@@ -46,7 +46,7 @@ def encoded(monkeypatch):
 
 def prepared(*settings):
     backbone = [] if "preset=texts" in settings else ["backbone.name=model"]
-    return prepare(Request.gather("components", None, assignments([*backbone, *settings]), "s", False))
+    return prepare(Request.gather("components", None, assignments([*backbone, *settings]), "s", False))[1]
 
 
 def nll(folder):

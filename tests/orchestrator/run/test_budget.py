@@ -54,5 +54,5 @@ def test_the_command_whose_epochs_were_cut_resumes(run):
     run(*sweep, "--epochs=5", "--minutes=1e-6")
     assert stamps(OUT) == trained
     run(*sweep, "--epochs=5")
-    assert [record["spec"]["training"]["epochs"] for record in records(OUT)] == [1, 1]
+    assert [record["spec"]["learner"]["options"]["training"]["epochs"] for record in records(OUT)] == [1, 1]
     assert "training.epochs: 1 -> 6" in run(*sweep, "--epochs=6", status=2)[1]

@@ -101,7 +101,7 @@ def test_a_tuned_finalist_brings_cross_entropy_with_its_training(run):
     flags = ["--set=search.optimizer=true", "--set=extras=[]", "--max-members=1", "--set=final_seeds=1"]
     flags += ["--set=accuracy_margin=1", "--set=clean_margin=100", "--trials=5", "--finalists=3"]
     run("sweep", "search", *SWEEP[2:], *flags)
-    final = [record["spec"] for record in records(OUT) if record["stage"] == "final"]
+    final = [record["spec"]["learner"]["options"] for record in records(OUT) if record["stage"] == "final"]
     trainings = {json.dumps(spec["training"]) for spec in final}
     assert len(trainings) > 1
     assert trainings == {json.dumps(spec["training"]) for spec in final if not spec["recipe"]["losses"]}

@@ -7,7 +7,7 @@ from pathlib import Path
 import optuna
 import pytest
 
-from orchestrator.executors.worker import Trial
+from orchestrator.executors.worker import Worker
 from orchestrator.store import lock
 from orchestrator.store.files import LocalStore
 from tests.helpers.commands import (
@@ -31,16 +31,16 @@ BASELINES = ["sweep", "baselines", *QUICK, "--components=dual", "--set=run.check
 
 def interrupt_after(monkeypatch, epochs):
     """Ctrl-C, once, just after the checkpoint of a trial with a gate term has been written."""
-    original = Trial._checkpoint
+    original = Worker._checkpoint
     fired = []
 
     def checkpoint(self, trainer):
         original(self, trainer)
-        if "gate" in trainer.spec.recipe.components and len(trainer.history) == epochs and not fired:
+        if "gate" in trainer.learner.recipe.components and len(trainer.history) == epochs and not fired:
             fired.append(True)
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(Trial, "_checkpoint", checkpoint)
+    monkeypatch.setattr(Worker, "_checkpoint", checkpoint)
 
 
 def test_an_interrupted_trial_continues_its_mlflow_run(run, tmp_path, monkeypatch):

@@ -1,28 +1,27 @@
 import json
-from functools import partial
+from collections import Counter
 from pathlib import Path
 
 import pytest
-import torch
 
-from orchestrator.executors.worker import Trial
-from orchestrator.run.training.screening import ScreenQueue
-from tests.helpers.commands import PLUGINS, QUICK, mlflow_runs, records, results, stamps, summary
+from orchestrator.executors.worker import Worker
+from search_spaces.schema import Screen
+from tests.helpers.commands import PLUGINS, TINY, assert_same_bytes, mlflow_runs, records, results, stamps, summary
 from trainables.learners.training.trainer import Trainer
 
 OUT = Path("sweeps/digits")
-WHOLE = ["sweep", "components", *QUICK, "--epochs=4", "--components=adafocal,cpc,rankmixup,adats", "--objective=nll"]
-SCREEN = [*WHOLE, "--screen", "--set=screen.leaders=2", "--set=screen.trunk=0.5"]
+WHOLE = ["sweep", "components", *TINY, "--epochs=4", "--components=dual,cpc,acls", "--set=training.batch_size=512"]
+SCREEN = [*WHOLE, "--screen", "--set=screen.leaders=1"]
 
 
 @pytest.fixture
 def epochs(monkeypatch):
-    """Each epoch that is trained, as (seed, branch, epoch)."""
-    seen = []
+    """How often each epoch is trained."""
+    seen = Counter()
     original = Trainer.run_epoch
 
     def run_epoch(self):
-        seen.append((self.spec.seed, self.spec.branch, len(self.history) + 1))
+        seen[len(self.history) + 1] += 1
         return original(self)
 
     monkeypatch.setattr(Trainer, "run_epoch", run_epoch)
@@ -33,105 +32,94 @@ def of_stage(stage, folder=OUT):
     return [row for row in results(folder) if row["stage"] == stage]
 
 
-def test_a_screened_sweep_trains_each_trunk_once_and_quotes_only_full_runs(run, epochs):
-    assert "16 to screen; then up to 6 in full" in run(*SCREEN, "--seeds=2", "--dry-run")[0]
-    out, _ = run(*SCREEN, "--seeds=2", deliver=True)
-    for seed in (0, 1):
-        assert [epoch for s, branch, epoch in epochs if (s, branch) == (seed, 2)] == [1, 2, *[3, 4] * 8]
-    screened = of_stage("screen")
-    full = of_stage("sweep")
-    assert {row["split"] for row in screened} == {"val", "val_shift"}
-    assert len({row["components"] for row in screened}) == 16
+def methods(stage):
+    return {row["method"] for row in of_stage(stage)}
 
-    totals = {}
-    for row in (row for row in screened if row["method"] != "ce"):
-        totals[row["method"], row["calibrator"]] = totals.get((row["method"], row["calibrator"]), 0) + float(row["nll"])
-    leaders = list(dict.fromkeys(method for method, _ in sorted(totals, key=totals.get)))[:2]
-    assert {row["method"] for row in full} == {"ce", *leaders}
+
+@pytest.mark.parametrize(
+    "trunk, epochs, rungs", [(0.25, 20, {5: 15, 10: 7}), (0.25, 2, {1: 7}), (0.5, 8, {4: 7}), (0.99, 8, {7: 7})]
+)
+def test_the_rungs(trunk, epochs, rungs):
+    assert Screen(trunk=trunk).rungs(epochs) == rungs
+
+
+def test_a_screened_sweep_halves_its_subsets_and_quotes_only_full_runs(run, epochs):
+    assert "16 to screen; then up to 4 in full" in run(*SCREEN, "--seeds=2", "--dry-run")[0]
+    out, _ = run(*SCREEN, "--seeds=2", keep="tracking report")
+    assert epochs == {1: 2 * 8, 2: 2 * 4, 3: 2 * 2, 4: 2 * 2}
+    assert {row["split"] for row in of_stage("screen")} == {"val"}
+    assert (len(methods("screen")), len(methods("sweep"))) == (6, 2) and "ce" in methods("sweep")
 
     told = summary(OUT)
-    assert (told["winner"]["stage"], told["baseline"]["stage"], told["trials"]["finished"]) == ("sweep", "sweep", 22)
+    assert (told["winner"]["stage"], told["baseline"]["stage"]) == ("sweep", "sweep")
+    assert told["trials"] == {"finished": 4, "failed": 0, "pruned": 12, "unfinished": 0, "total": 16}
     page = (OUT / "report.html").read_text()
-    assert all("share the first 2 of 4 epochs" in text for text in (out, page, run("status")[0]))
-    assert "What each component does" not in page and "Sweep: 12 candidates" in out
-    names = [child.info.run_name for child in mlflow_runs(told["mlflow"]["tracking_uri"])[2]]
-    assert sum(name.endswith("screened)") for name in names) == 16
-    assert len(list(OUT.glob("trials/*/model.safetensors"))) == 6 and not list(OUT.rglob("*.pt"))
+    assert all("subsets that lag" in text for text in (out, page, run("status")[0]))
+    assert "What each component does" not in page
+    runs = mlflow_runs(told["mlflow"]["tracking_uri"])[2]
+    assert Counter(child.data.tags["status"] for child in runs) == {"finished": 4, "pruned": 12}
+    assert len(list(OUT.glob("trials/*/model.safetensors"))) == 4 and not list(OUT.rglob("*.pt"))
+
+    epochs.clear()
+    run(*SCREEN, "--seeds=2")
+    assert not epochs and summary(OUT)["trials"] == told["trials"]
 
 
 def test_the_leaders_are_the_trials_of_the_exhaustive_sweep(run, epochs):
     run(*SCREEN)
-    screened = of_stage("screen")
-    before = stamps(OUT)
+    before = stamps(OUT, "model.safetensors")
     epochs.clear()
     run(*WHOLE)
-    assert len(epochs) == (8 - 3) * 4 and before.items() <= stamps(OUT).items()
-    assert of_stage("screen") == screened
-    baseline = [
-        {(row["calibrator"], row["nll"]) for row in rows if (row["method"], row["split"]) == ("ce", "val")}
-        for rows in (screened, of_stage("sweep"))
-    ]
-    assert baseline[0] == baseline[1] != set()  # cross-entropy goes on from its own trunk
+    assert epochs == dict.fromkeys([1, 2, 3, 4], 6) and before.items() <= stamps(OUT, "model.safetensors").items()
+    assert not of_stage("screen")
+    run(*WHOLE, "--out=whole")
+    assert_same_bytes(Path("whole"), OUT)
 
 
-def test_an_interrupted_screen_ends_alike_even_if_its_trunk_was_damaged(run, monkeypatch):
+def test_the_best_at_each_rung_go_on(run, monkeypatch):
+    """Whichever order they end in. Here the later a subset comes, the better it scores."""
+    order = iter(range(100, 0, -1))
+    original = Worker._interim_scores
+    monkeypatch.setattr(Worker, "_interim_scores", lambda *own: {"val": original(*own)["val"] | {"nll": next(order)}})
+    run(*SCREEN)
+    assert methods("sweep") == {"ce", "dual+cpc+acls"}
+
+
+@pytest.mark.parametrize("after", [3, 9, 12])
+def test_an_interrupted_screen_ends_alike(run, monkeypatch, after):
     run(*SCREEN, "--out=reference")
-    original = Trial.run
+    original = Worker.run
+    jobs = iter(range(1, 100))
 
-    def until_the_third(self):
-        if len(records(OUT)) == 3:
-            raise KeyboardInterrupt
+    def until_then(self):
         original(self)
+        if next(jobs) == after:
+            raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(Trial, "run", until_the_third)
+        patch.setattr(Worker, "run", until_then)
         run(*SCREEN, status=130)
-    status = json.loads(run("status", "--json")[0])
-    assert (status["winner"], status["trials"]["finished"], status["trials"]["total"]) == (None, 2, 11)
-    assert "no verdict" in run("report")[0]
-    (trunk,) = OUT.glob(".trunks/*")
-    trunk.write_bytes(trunk.read_bytes()[:300])
-    assert "damaged checkpoint" in run(*SCREEN)[1]
-    assert results(OUT) == results(Path("reference"))
+    if after == 3:
+        status = json.loads(run("status", "--json")[0])
+        assert (status["winner"], status["trials"]["total"]) == (None, 8) and "no verdict" in run("report")[0]
+        checkpoint = next(OUT.rglob("checkpoint.pt"))
+        checkpoint.write_bytes(checkpoint.read_bytes()[:300])
+    run(*SCREEN)
+    assert_same_bytes(Path("reference"), OUT)
 
 
-def test_trials_wait_for_their_seeds_trunk_and_no_longer(run, monkeypatch):
-    taken = []
-    publish = ScreenQueue.publish
-
-    def two_hands(queue):
-        publish(queue)
-        first = queue.take()
-        second = queue.take()
-        assert [job.record.spec.seed for job in (first, second)] == [0, 1] and queue.take() is None
-
-        def report(key, epoch):
-            queue.advanced(key, epoch)
-            if job := queue.take():
-                taken.append((epoch, job.record.spec.seed))
-
-        context = queue.work.launch.context(queue.work.folder.identity().id)
-        Trial(second, context, torch.device("cpu"), partial(report, second.record.key)).run()
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(ScreenQueue, "publish", two_hands)
-    run(*SCREEN, "--seeds=2", status=130)
-    assert taken[0] == (2, 1)
+def test_more_leaders_are_screened_for_again(run):
+    run(*SCREEN)
+    first = methods("sweep")
+    run(*SCREEN, "--set=screen.leaders=3")
+    assert first < methods("sweep") and len(methods("sweep")) >= 4
+    assert {record["status"] for record in records(OUT)} == {"finished", "pruned"}
 
 
-def test_screening_is_lenient_about_accuracy_but_the_verdict_is_not(run):
-    strict = [*SCREEN, "--objective=ece", "--set=accuracy_margin=0", "--set=screen.leaders=7"]
-    run(*strict, "--set=screen.slack=0")
-    few = {row["method"] for row in of_stage("sweep")}
-    run(*strict, "--set=screen.slack=1")
-    assert len(few) < len({row["method"] for row in of_stage("sweep")}) == 8
-    winner, baseline = (summary(OUT)[name]["metrics"]["val"]["accuracy"] for name in ("winner", "baseline"))
-    assert winner >= baseline
-
-
-def test_a_subset_that_fails_after_the_branch_is_no_leader(run):
-    out, _ = run(*SCREEN, "--components=cpc,nan", f"--set=plugins={PLUGINS}", status=1)
-    assert "2 failed" in out and {row["method"] for row in of_stage("sweep")} == {"ce", "cpc-only"}
+def test_a_subset_that_fails_is_no_leader(run):
+    for _ in range(2):
+        out, _ = run(*SCREEN, "--components=cpc,nan", f"--set=plugins={PLUGINS}", status=1)
+        assert "2 failed" in out and methods("sweep") == {"ce", "cpc-only"}
 
 
 @pytest.mark.parametrize(

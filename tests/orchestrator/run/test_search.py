@@ -7,7 +7,7 @@ import pytest
 from orchestrator.run.training.search import Proposer, SearchQueue
 from search_spaces.space import Space
 from tests.helpers.commands import QUICK, records, results, stamps, summary
-from tests.helpers.reading import settings, variants
+from tests.helpers.reading import learners, settings
 from trainables.contest.objective import Objective
 
 OUT = Path("sweeps/digits")
@@ -15,25 +15,29 @@ SEARCH = ["sweep", "search", *QUICK, "--components=dual,cpc,acls"]
 NLL = Objective(metrics=("nll",), split="val", accuracy_margin=0)
 
 
+def space_of(settings):
+    return Space(settings, settings.model_part)
+
+
 def stored_trials():
     return optuna.load_study(study_name="search", storage=f"sqlite:///{OUT}/optuna.db").trials
 
 
 def test_options_are_sampled_only_for_active_parts_and_can_be_read_back():
-    space = Space(settings(search={"optimizer": True, "ranges": {"adafocal": {"bins": [5, 20]}}}))
+    space = space_of(settings(search={"optimizer": True, "ranges": {"adafocal": {"bins": [5, 20]}}}))
     proposer = Proposer(space, NLL, seed=0)
     for _ in range(40):
-        variant = proposer.propose(lambda _: True)
-        point = space.locate(variant)
+        learner = proposer.propose(lambda _: True)
+        point = space.locate(learner)
         sections = {name.split(".")[0] for name in point if "." in name}
-        assert sections <= {*variant.recipe.options, "training"} and "training.lr" in point
-        assert ("weighter" in point) == (variant.recipe.weighter is not None)
+        assert sections <= {*learner.recipe.options, "training"} and "training.lr" in point
+        assert ("weighter" in point) == (learner.recipe.weighter is not None)
         assert ("focal.gamma" in point) == (not point["adafocal"][0] and (point["dual"][0] or point["maxent"][0]))
 
 
 def test_ranges_and_fixed_options_are_obeyed():
     ranges = {"acls": {"margin": [2, 3], "lambda1": {"choices": [1, 7]}}}
-    space = Space(settings(components=["acls"], options={"acls": {"scale": 0.5}}, search={"ranges": ranges}))
+    space = space_of(settings(components=["acls"], options={"acls": {"scale": 0.5}}, search={"ranges": ranges}))
     proposer = Proposer(space, NLL, seed=0)
     drawn = [proposer.propose(lambda v: v.recipe.components).recipe.options["acls"] for _ in range(20)]
     assert all(2 <= options["margin"] <= 3 and options["scale"] == 0.5 for options in drawn)
@@ -41,10 +45,10 @@ def test_ranges_and_fixed_options_are_obeyed():
 
 
 def test_other_studies_trials_steer_the_sampler():
-    proposer = Proposer(Space(settings()), NLL, seed=0)
-    for variant in variants("components", settings()):
-        cost = ("cpc" in variant.recipe.components) - ("acls" in variant.recipe.components)
-        proposer.observe(variant, optuna.trial.TrialState.COMPLETE, [cost], 0)
+    proposer = Proposer(space_of(settings()), NLL, seed=0)
+    for learner in learners("components", settings()).values():
+        cost = ("cpc" in learner.recipe.components) - ("acls" in learner.recipe.components)
+        proposer.observe(learner, optuna.trial.TrialState.COMPLETE, [cost], 0)
     drawn = [proposer.propose(lambda _: True).recipe.components for _ in range(10)]
     assert sum("acls" in names and "cpc" not in names for names in drawn) >= 8
 
@@ -98,7 +102,8 @@ def test_a_trial_that_ends_before_it_hears_of_its_pruning_is_pruned_all_the_same
 
 def test_no_trial_is_judged_before_the_baseline_has_a_score(run, monkeypatch):
     shortfalls = []
-    monkeypatch.setattr(Proposer, "observe", lambda self, variant, state, values, gap: shortfalls.append(gap))
-    monkeypatch.setattr(SearchQueue, "_next_waiting", lambda self: self._waiting.pop() if self._waiting else None)
+    monkeypatch.setattr(Proposer, "observe", lambda self, learner, state, values, gap: shortfalls.append(gap))
+    take = SearchQueue.take
+    monkeypatch.setattr(SearchQueue, "take", lambda self: self._waiting.rotate() or take(self))
     run(*SEARCH, "--trials=2", "--objective=ece")
     assert len(shortfalls) == 2 and 0 not in shortfalls

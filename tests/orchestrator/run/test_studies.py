@@ -8,15 +8,15 @@ from search_spaces.documents import flattened, read_document
 from search_spaces.methods import PUBLISHED
 from tests.helpers import ROOT
 from tests.helpers.commands import QUICK, assert_tracked_once, mlflow_runs, peacock, records, results, stamps, summary
-from tests.helpers.reading import settings, variants
+from tests.helpers.reading import learners, settings
 from trainables import Weighter
 
 OUT = Path("sweeps/digits")
 
 
 def test_components_plans_64_trainings_for_128_candidates():
-    planned = variants("components", settings())
-    assert len(planned) == len({variant.name for variant in planned}) == 64
+    planned = list(learners("components", settings()).values())
+    assert len(planned) == len(set(planned)) == 64
     assert len({v.recipe.label(calibrator) for v in planned for calibrator in ("none", "adats")}) == 128
     assert planned[-1].recipe.label("adats") == "adafocal+dual+maxent+cpc+rankmixup+acls+adats"
 
@@ -62,11 +62,10 @@ def test_more_seeds_and_other_studies_reuse_trials(run):
     "change, shown",
     [
         ("--epochs=4", "training.epochs: 3 -> 4"),
-        ("--set=model.widths=[8]", "model.widths: [16, 32] -> [8]"),
         ("--set=data.split_seed=1", "data.split_seed: 0 -> 1"),
     ],
 )
-def test_another_recipe_in_the_folder_is_refused(run, change, shown):
+def test_other_data_or_training_in_the_folder_is_refused(run, change, shown):
     sweep = ["sweep", "baselines", "--methods=ce", *QUICK]
     run(*sweep)
     before = (OUT / "config.yaml").read_text()

@@ -6,8 +6,8 @@ from search_spaces.guessing import guess_preset
 from tests.helpers import miniatures as mini
 from tests.helpers.reading import load
 from trainables import InputError, PeacockLoss, Split
+from trainables.learners.network import Training
 from trainables.learners.training.batches import training_steps
-from trainables.learners.trial import Training
 
 COMPONENTS = ["adafocal", "dual", "maxent", "cpc", "acls", "mdca"]
 

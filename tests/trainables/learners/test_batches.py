@@ -2,8 +2,8 @@ import pytest
 import torch
 
 from trainables import Split
+from trainables.learners.network import Training
 from trainables.learners.training.batches import crop, flip, shard, training_steps
-from trainables.learners.trial import Training
 
 CPU = torch.device("cpu")
 

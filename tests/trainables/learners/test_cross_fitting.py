@@ -9,8 +9,7 @@ from tests.helpers import miniatures as mini
 from tests.helpers.reading import load
 from trainables.criterion.composition import compose
 from trainables.data.splitting import assign_folds
-from trainables.learners.training.cross_fitting import trainer_for
-from trainables.learners.trial import Training, TrialSpec
+from trainables.learners.network import NetworkLearner, Training
 from trainables.networks.base import Network
 from trainables.parts.part import Part
 
@@ -27,8 +26,8 @@ def data(tmp_path):
 def trainer(data, components=()):
     model = Part.of(Network.named("head"), {})
     training = Training(epochs=4, batch_size=32, optimizer="adam", lr=0.05)
-    spec = TrialSpec(data="", model=model, training=training, recipe=compose(components, "equal", {}), seed=0)
-    return trainer_for(spec, data, torch.device("cpu"))
+    learner = NetworkLearner(model=model, training=training, recipe=compose(components, "equal", {}))
+    return learner.start(data, 0, torch.device("cpu"))
 
 
 def test_folds_are_stratified_and_keep_groups_whole(data):

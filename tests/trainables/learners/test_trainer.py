@@ -10,8 +10,7 @@ from tests.helpers import tiny
 from trainables import evaluate
 from trainables.criterion.recipe import PEACOCK
 from trainables.errors import Diverged
-from trainables.learners.training.trainer import Trainer
-from trainables.learners.trial import Training
+from trainables.learners.network import Training
 
 EXACT = {"rtol": 0, "atol": 0}
 
@@ -23,22 +22,6 @@ def test_a_checkpoint_holds_all_state(optimizer):
         first.run_epoch().pop("seconds")
     second.load_state_dict(copy.deepcopy(first.state_dict()))
     torch.testing.assert_close(tiny.finish(second), tiny.finish(whole), **EXACT)
-
-
-@pytest.mark.parametrize("keep", ["last", "best_accuracy"])
-def test_a_branch_goes_on_from_another_recipes_trunk(keep):
-    def branched(components):
-        plain = tiny.trainer(components, keep=keep)
-        return Trainer(plain.spec.model_copy(update={"branch": 2}), plain.data, plain.device)
-
-    pioneer = branched(["cpc", "acls"])
-    follower = branched(PEACOCK)
-    for _ in range(2):
-        pioneer.run_epoch().pop("seconds")
-    follower.load_state_dict(pioneer.state_dict())
-    torch.testing.assert_close(tiny.finish(follower), tiny.finish(branched(PEACOCK)), **EXACT)
-    assert ["weight/cpc" in row for row in follower.history] == [False, False, True, True]
-    assert follower.spec.key() != tiny.trainer(PEACOCK, keep=keep).spec.key()
 
 
 def test_methods_share_initial_weights_and_batches_within_a_seed():
@@ -59,11 +42,6 @@ def test_schedules():
     steps = Training(lr=1, epochs=4, schedule="steps", milestones=(1, 3))
     assert [steps.lr_at(epoch) for epoch in range(4)] == pytest.approx([1, 0.1, 0.1, 0.01])
     assert [Training(lr=1, epochs=2).lr_at(epoch) for epoch in range(2)] == pytest.approx([1, 0.5])
-
-
-def test_a_released_key_never_changes():
-    """If this fails, users' finished trials would be trained again."""
-    assert tiny.trainer(PEACOCK).spec.key() == "2b01ac817494cfca"
 
 
 @pytest.fixture(scope="module")

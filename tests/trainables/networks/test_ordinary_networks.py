@@ -11,11 +11,11 @@ from torch import nn
 from orchestrator.run.preflight import examined
 from tests.helpers import ordinary
 from trainables import InputError
-from trainables.criterion.recipe import Recipe
+from trainables.criterion.recipe import NO_LOSSES
 from trainables.data.base import Data, Split
 from trainables.data.info import DataInfo
+from trainables.learners.network import NetworkLearner, Training
 from trainables.learners.training.trainer import Trainer
-from trainables.learners.trial import Training
 from trainables.networks.base import rebuild_network
 from trainables.networks.classifier import Classifier
 from trainables.networks.custom.habits import obstacle_to_export
@@ -65,8 +65,8 @@ def test_what_ships_gives_the_scored_logits_in_any_batch(name, tmp_path, capsys)
     )
     assert (setup.anatomy.head is None) == (name in ("LoopingHead", "Packed"))
     assert setup.model.habits.mixes_rows == (name in ("Sequential", "Branching", "Rescaling"))
-    spec = setup.spec(Recipe(components=(), losses=(), weighter=None), Training(epochs=1, batch_size=16), 3)
-    trainer = Trainer(spec, DATA, torch.device("cpu"))
+    learner = NetworkLearner(model=setup.model, recipe=NO_LOSSES, training=Training(epochs=1, batch_size=16))
+    trainer = Trainer(learner, DATA, 3, torch.device("cpu"))
     trainer.run_epoch()
     scored = trainer.predict("val", with_features=setup.anatomy.head is not None)
     classifier = Classifier(nn.Identity(), shipped(setup, tmp_path, trainer.model.state_dict()), setup.anatomy.head)

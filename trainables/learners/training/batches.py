@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from trainables.augmentations.base import Augmentation
 from trainables.data.base import Split, read_ahead
-from trainables.learners.trial import Training
+from trainables.learners.network import Training
 from trainables.support import distributed
 from trainables.support.seeding import generator
 

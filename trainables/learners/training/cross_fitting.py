@@ -9,12 +9,8 @@ from torch import Tensor
 from trainables.calibrators.predictions import Predictions
 from trainables.data.base import Data, Split
 from trainables.data.splitting import assign_folds
+from trainables.learners.network import NetworkLearner
 from trainables.learners.training.trainer import Trainer
-from trainables.learners.trial import TrialSpec
-
-
-def trainer_for(spec: TrialSpec, data: Data, device: torch.device, loaders: int = 0, compiled: bool = False) -> Trainer:
-    return (CrossFitter if data.info.folds else Trainer)(spec, data, device, loaders, compiled)
 
 
 class CrossFitter(Trainer):
@@ -23,11 +19,13 @@ class CrossFitter(Trainer):
     In step, so that a loss which adapts on ``calib`` gets the same out-of-fold predictions in all of them.
     """
 
-    def __init__(self, spec: TrialSpec, data: Data, device: torch.device, loaders: int, compiled: bool) -> None:
-        super().__init__(spec, data, device, loaders, compiled)
+    def __init__(
+        self, learner: NetworkLearner, data: Data, seed: int, device: torch.device, loaders: int, compiled: bool
+    ) -> None:
+        super().__init__(learner, data, seed, device, loaders, compiled)
         self._fold_of = assign_folds(data)
         rests = [rest for rest, _ in self._fold_of["train"]]
-        self._folds = [Trainer(spec, _with_train(data, rows), device, loaders, compiled) for rows in rests]
+        self._folds = [Trainer(learner, _with_train(data, rows), seed, device, loaders, compiled) for rows in rests]
 
     @property
     def doubt_of_features(self) -> str | None:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
 from typing import Any
 
@@ -11,15 +11,15 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from trainables.calibrators.predictions import Predictions
-from trainables.criterion.loss import PeacockLoss, adapts, build_loss
+from trainables.criterion.loss import adapts, build_loss
 from trainables.data.base import Data, read_ahead
 from trainables.errors import Diverged
+from trainables.learners.base import Fitting
+from trainables.learners.network import NetworkLearner, Training
 from trainables.learners.training.averaging import WeightAverage
 from trainables.learners.training.batch_norm import synchronised
 from trainables.learners.training.batches import Step, one_view_each, training_steps, upload
-from trainables.learners.trial import Training, TrialSpec
 from trainables.metrics.evaluation import score_logits
-from trainables.metrics.names import History
 from trainables.networks.base import Network, build_network
 from trainables.networks.classifier import Classifier, Normaliser, examine
 from trainables.networks.output_layer import evaluating
@@ -30,27 +30,31 @@ from trainables.support.seeding import derive, seeded
 _BATCHES_PER_CHUNK = 64
 
 
-class Trainer:
+class Trainer(Fitting):
     """Initial weights, batch order and augmentation depend on the seed alone, so methods are paired."""
 
     def __init__(
         self,
-        spec: TrialSpec,
+        learner: NetworkLearner,
         data: Data,
+        seed: int,
         device: torch.device,
         loaders: int = 0,
         compiled: bool = False,
         network: nn.Module | None = None,
     ) -> None:
         """A ``network`` is trained in place of a new one."""
-        self.spec = spec
+        self.learner = learner
+        self.training = training = learner.training
+        self.seed = seed
+        self._adapts = adapts(learner.recipe)
         self.data = data
         self.device = device
         self._loaders = loaders
-        with seeded(spec.seed, "model"):
-            model = build_network(spec.model, data.info) if network is None else network
+        with seeded(seed, "model"):
+            model = build_network(learner.model, data.info) if network is None else network
             anatomy = examine(model, data.info, rows := data.splits["train"].read(torch.arange(2)).cpu())
-        if spec.training.layers == "last":
+        if training.layers == "last":
             assert anatomy.head is not None
             model.requires_grad_(False).get_submodule(anatomy.head).requires_grad_()
         if distributed.world_size() > 1 and device.type == "cuda":
@@ -62,68 +66,52 @@ class Trainer:
             device_ids = [device] if device.type == "cuda" else None
             with evaluating(self.model):  # DDP would wait for the gradient of a weight such as DINOv2's mask token
                 unused = unused_parameters(self.model, self.model(self._normalise(rows.to(device))))
-            may_branch = Network.named(spec.model.name)(**spec.model.options).is_users
+            may_branch = Network.named(learner.model.name)(**learner.model.options).is_users
             self._replica = DistributedDataParallel(
                 self.model, device_ids, forward_sync_buffers=False, find_unused_parameters=may_branch or bool(unused)
             )
         # PyTorch caches compiled code by the network's structure, so a process compiles only for its first trial.
         self._compiled = torch.compile(self._replica, dynamic=False) if compiled else self._replica
-        self.criterion, self._trunk_criterion = (
-            build_loss(recipe, data.info.class_counts, spec.seed).to(device)
-            for recipe in (spec.recipe, spec.trunk().recipe)
-        )
-        self._optimizer = _optimizer(self.model, spec.training)
-        steps = spec.training.epochs * math.ceil(len(data.splits["train"]) / spec.training.batch_size)
-        self._average = WeightAverage(self.model, steps) if spec.training.ema else None
+        self.criterion = build_loss(learner.recipe, data.info.class_counts, seed).to(device)
+        self._optimizer = _optimizer(self.model, training)
+        steps = training.epochs * math.ceil(len(data.splits["train"]) / training.batch_size)
+        self._average = WeightAverage(self.model, steps) if training.ema else None
         self._classifier = Classifier(self._normalise, self.model, anatomy.head)
-        self.history: History = []
+        self.history = []
         self._best: dict[str, Tensor] = {}
 
     @property
-    def doubt_of_features(self) -> str | None:
-        """Why a calibrator that reads features must not be chosen, if there is a reason."""
-        return None
-
-    @property
     def finished(self) -> bool:
-        return len(self.history) >= self.spec.training.epochs
-
-    @property
-    def _in_trunk(self) -> bool:
-        return len(self.history) < self.spec.branch
-
-    @property
-    def _loss(self) -> PeacockLoss:
-        return self._trunk_criterion if self._in_trunk else self.criterion
+        return len(self.history) >= self.training.epochs
 
     def steps(self, augmented: bool = True) -> Iterator[Step]:
         """The next epoch's batches."""
         train = self.data.splits["train"]
-        training = self.spec.training
+        training = self.training
         epoch = len(self.history)
         if not augmented:
             training = training.model_copy(update={"augmentation": "none"})
         if self.data.augmented is not None:
-            train = one_view_each(train, self.data.augmented, self.spec.seed, epoch)
+            train = one_view_each(train, self.data.augmented, self.seed, epoch)
             training = training.model_copy(update={"flip": False, "crop_padding": 0})
-        return training_steps(train, training, self.spec.seed, epoch, self.device, self._loaders)
+        return training_steps(train, training, self.seed, epoch, self.device, self._loaders)
 
     def step(self, step: Step) -> None:
         """One update, or a micro-batch's part of one. It reads no value back from the device."""
-        is_full = sum(step.shard_sizes) == self.spec.training.step_size  # an odd last batch is not worth compiling
+        is_full = sum(step.shard_sizes) == self.training.step_size  # an odd last batch is not worth compiling
         if step.is_first:
             self._optimizer.zero_grad()
         replica = self._replica
         with replica.no_sync() if isinstance(replica, DistributedDataParallel) and not step.is_last else nullcontext():
-            with torch.autocast(self.device.type, torch.bfloat16, self.spec.training.precision == "bfloat16"):
+            with torch.autocast(self.device.type, torch.bfloat16, self.training.precision == "bfloat16"):
                 inputs = self._normalise(step.inputs)
                 network = self._compiled if is_full else replica
-                loss = self._loss(network, inputs, step.labels, shard_sizes=step.shard_sizes)
+                loss = self.criterion(network, inputs, step.labels, shard_sizes=step.shard_sizes)
             (loss if step.share == 1 else loss * step.share).backward()
         if not step.is_last:
             return
-        if self.spec.training.clip_norm:
-            nn.utils.clip_grad_norm_(self.model.parameters(), self.spec.training.clip_norm)
+        if self.training.clip_norm:
+            nn.utils.clip_grad_norm_(self.model.parameters(), self.training.clip_norm)
         self._optimizer.step()
         if self._average:
             self._average.update()
@@ -132,9 +120,9 @@ class Trainer:
         """Train for an epoch, adapt the loss on ``calib``, score ``val``, and add the row to ``history``."""
         epoch = len(self.history)
         started = time.perf_counter()
-        lr = self.spec.training.lr_at(epoch)
+        lr = self.training.lr_at(epoch)
         self._train_epoch(lr)
-        calib = self.predict("calib") if adapts(self.spec.recipe) and not self._in_trunk else None
+        calib = self.predict("calib") if self._adapts else None
         report = self._end_epoch(calib)
         if not math.isfinite(report["loss/total"]):
             raise Diverged(f"The loss became {report['loss/total']} in epoch {epoch + 1}. Lower training.lr.")
@@ -142,15 +130,15 @@ class Trainer:
         val = self.predict("val")
         scores = {f"val/{name}": value for name, value in score_logits(val.logits, val.labels).items()}
         self.history.append({"epoch": epoch + 1, "lr": lr, "seconds": seconds, **report, **scores})
-        if self.spec.training.keep == "best_accuracy" and epoch >= self.spec.branch:
+        if self.training.keep == "best_accuracy":
             self._keep_best()
         return self.history[-1]
 
-    def predict(self, name: str, with_features: bool = False) -> Predictions:
-        return Predictions.join(self.predict_in_chunks(name, with_features))
+    def restore(self, weights: Mapping[str, Tensor]) -> None:
+        self.model.load_state_dict(weights)
 
     def predict_in_chunks(self, name: str, with_features: bool = False) -> Iterator[Predictions]:
-        batch_size = self.spec.training.step_size
+        batch_size = self.training.step_size
         for rows in torch.arange(len(self.data.splits[name])).split(_BATCHES_PER_CHUNK * batch_size):
             chunk = self._predict(name, rows, with_features)
             if not chunk.logits.isfinite().all():
@@ -159,11 +147,9 @@ class Trainer:
 
     def state_dict(self) -> dict[str, Any]:
         """All state between epochs. Batch order and dropout need none: they follow from the epoch."""
-        parts: dict[str, Any] = {"model": self.model, "optimizer": self._optimizer}
+        parts: dict[str, Any] = {"model": self.model, "optimizer": self._optimizer, "criterion": self.criterion}
         if self._average:
             parts["average"] = self._average
-        if len(self.history) > self.spec.branch:  # until then the state holds nothing of the recipe, and suits any
-            parts["criterion"] = self.criterion
         return {
             "history": self.history,
             "best": self._best,
@@ -172,8 +158,7 @@ class Trainer:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.model.load_state_dict(state["model"])
-        if "criterion" in state:
-            self.criterion.load_state_dict(state["criterion"])
+        self.criterion.load_state_dict(state["criterion"])
         if self._average:
             self._average.load_state_dict(state["average"])
         self._optimizer.load_state_dict(state["optimizer"])
@@ -183,23 +168,23 @@ class Trainer:
     def _train_epoch(self, lr: float) -> None:
         for group in self._optimizer.param_groups:
             group["lr"] = lr
-        torch.manual_seed(derive(self.spec.seed, "dropout", len(self.history), distributed.rank()))
+        torch.manual_seed(derive(self.seed, "dropout", len(self.history), distributed.rank()))
         self.model.train()
         for step in self.steps():
             self.step(step)
-        if self._average and len(self.history) + 1 == self.spec.training.epochs:
+        if self._average and len(self.history) + 1 == self.training.epochs:
             self._average.apply_to(self.model, (self._normalise(step.inputs) for step in self.steps(augmented=False)))
         distributed.share_buffers(self.model)
 
     def _end_epoch(self, calib: Predictions | None) -> dict[str, float]:
-        return self._loss.end_epoch(calib.logits, calib.labels) if calib else self._loss.end_epoch()
+        return self.criterion.end_epoch(calib.logits, calib.labels) if calib else self.criterion.end_epoch()
 
     @torch.no_grad()
     def _predict(self, name: str, rows: Tensor, with_features: bool) -> Predictions:
         """Workers take whole batches in turn, so each example is scored once, whatever their number."""
         split = self.data.splits[name]
         stride = self.data.info.pixel_stride
-        batches = rows.split(self.spec.training.step_size)[distributed.rank() :: distributed.world_size()]
+        batches = rows.split(self.training.step_size)[distributed.rank() :: distributed.world_size()]
         logits: list[Tensor] = []
         features: list[Tensor] = []
         self.model.eval()
@@ -218,7 +203,7 @@ class Trainer:
 
     def _keep_best(self) -> None:
         """Remember the first epoch with the best validation accuracy, and end the training on its weights."""
-        *earlier, latest = (row["val/accuracy"] for row in self.history[self.spec.branch :])
+        *earlier, latest = (row["val/accuracy"] for row in self.history)
         if latest > max(earlier, default=-1):
             self._best = {name: value.to("cpu", copy=True) for name, value in self.model.state_dict().items()}
         if self.finished:
