@@ -53,6 +53,13 @@ class Processor(Strict):
         )
 
     @classmethod
+    def of_torchvision(cls, architecture: str) -> Self:
+        from torchvision import models
+
+        preset = models.get_model_weights(architecture).DEFAULT.transforms()
+        return cls(size=(preset.crop_size[0],) * 2, mean=preset.mean, std=preset.std)
+
+    @classmethod
     def plain(cls, folder: Path) -> Self:
         """The size, mean and deviation that its files state, and ImageNet's where they state none."""
         if own := json.loads((folder / "config.json").read_bytes()).get("pretrained_cfg"):  # a timm model

@@ -1,34 +1,34 @@
 """The classifiers that torchvision, timm and Hugging Face build by name, new or pretrained."""
 
 import json
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
 from torch import Tensor, nn
 
 from trainables.data.info import DataInfo
-from trainables.errors import InputError, unknown
+from trainables.errors import InputError
 from trainables.networks.base import Network
 from trainables.networks.pretrained import (
     IMAGENET,
+    INCEPTIONS,
     ZooNetwork,
     check_whole,
     for_images,
+    from_torchvision,
+    from_transformers,
     is_output,
+    known_architecture,
     load_matching,
     loading,
     read_weights,
+    using_transformers,
 )
 from trainables.networks.processor import Processor
 from trainables.parts.registry import register
 from trainables.support.extras import require
 from trainables.support.hub import PROCESSOR_FILES
 
-_INCEPTIONS = ("googlenet", "inception_v3")
-"""In training they also return side outputs, and their weights expect pixels from -1 to 1."""
-_PLAIN = {"aux_logits": False, "init_weights": False}
 _HALVES = (0.5,) * 3, (0.5,) * 3
 
 
@@ -52,10 +52,9 @@ class Torchvision(ZooNetwork):
         from torchvision import models
 
         options = self.options
-        name = self.options.architecture
-        if name not in models.list_models(models):
-            raise unknown("torchvision architecture", name, models.list_models(models))
-        model = models.get_model(name, num_classes=len(data.classes), **(_PLAIN if name in _INCEPTIONS else {}))
+        name = known_architecture(options.architecture, models)
+        plain = {"aux_logits": False} if name in INCEPTIONS else {}
+        model = from_torchvision(name, False, num_classes=len(data.classes), **plain)
         is_resnet = isinstance(model, models.ResNet)
         is_new = not (options.pretrained or options.weights)
         if options.small_stem and not is_resnet:
@@ -67,10 +66,8 @@ class Torchvision(ZooNetwork):
         if options.weights:
             load_matching(model, read_weights(options.weights), str(options.weights), new)
         elif options.pretrained:
-            with loading(f"torchvision's weights for {name}"):
-                # Through the builder, which renames the tensors of old files.
-                load_matching(model, models.get_model(name, weights="DEFAULT", progress=False).state_dict(), name, new)
-        return for_images(model, data, _HALVES if name in _INCEPTIONS else IMAGENET)
+            load_matching(model, from_torchvision(name, True).state_dict(), name, new)
+        return for_images(model, data, _HALVES if name in INCEPTIONS else IMAGENET)
 
 
 @register
@@ -88,12 +85,9 @@ class Segmentation(ZooNetwork):
         from torchvision import models
 
         options = self.options
-        name = self.options.architecture
-        if name not in models.list_models(models.segmentation):
-            raise unknown("segmentation architecture", name, models.list_models(models.segmentation))
-        with loading(f"torchvision's {name}"):
-            backbone = "DEFAULT" if options.pretrained and not options.weights else None
-            model = models.get_model(name, num_classes=len(data.classes), weights_backbone=backbone)
+        name = known_architecture(options.architecture, models.segmentation, "segmentation")
+        backbone = "DEFAULT" if options.pretrained and not options.weights else None
+        model = from_torchvision(name, False, num_classes=len(data.classes), weights_backbone=backbone)
         if options.weights:
             load_matching(model, read_weights(options.weights), str(options.weights))
         for layer in model.modules():
@@ -153,89 +147,51 @@ class HuggingFace(Network):
         return Path(self.options.checkpoint) if Path(self.options.checkpoint).is_dir() else None
 
     def save_architecture(self, data: DataInfo, folder: Path) -> None:
-        with self._loading() as transformers:
+        with using_transformers(self._what) as transformers:
             transformers.AutoConfig.from_pretrained(self.options.checkpoint).save_pretrained(folder)
-            if data.kind == "images":
-                processor = Processor.measured(self.options.checkpoint)
-                (folder / PROCESSOR_FILES[0]).write_text(
-                    json.dumps({"image_mean": processor.mean, "image_std": processor.std})
-                )
+        if data.kind == "images":
+            processor = self._processor()
+            statistics = {"image_mean": processor.mean, "image_std": processor.std}
+            (folder / PROCESSOR_FILES[0]).write_text(json.dumps(statistics))
 
     def rebuild(self, data: DataInfo, folder: Path) -> nn.Module:
         model = HuggingFace(checkpoint=str(folder.absolute()), pretrained=False)._classifier(data)
-        if data.kind == "texts":
-            return model
-        processor = Processor.plain(folder)
-        return for_images(model, data, (processor.mean, processor.std))
+        return model if data.kind == "texts" else _processed(model, data, Processor.plain(folder))
 
     def build(self, data: DataInfo) -> nn.Module:
         model = self._classifier(data)
-        if data.kind == "texts":
-            return model
-        name = self.options.checkpoint
-        with self._loading() as transformers:
-            if self.options.processor == "own":
-                processor = Processor.measured(name)
-            else:
-                processor = Processor.stated(transformers.ImageProcessingMixin.get_image_processor_dict(name)[0])
-        order = slice(None, None, -1 if processor.bgr else 1)
-        if processor.bgr:  # turning the first filters round does the same as turning every image round
-            first = next(layer for layer in model.modules() if isinstance(layer, nn.Conv2d))
-            first.weight.data = first.weight.data.flip(1)
-        return for_images(model, data, (processor.mean[order], processor.std[order]))
+        return model if data.kind == "texts" else _processed(model, data, self._processor())
+
+    @property
+    def _what(self) -> str:
+        return f"the Hugging Face model '{self.options.checkpoint}'"
 
     def _classifier(self, data: DataInfo) -> nn.Module:
-        name = self.options.checkpoint
         is_text = data.kind == "texts"
-        with self._loading() as transformers:
-            task = (
-                transformers.AutoModelForSequenceClassification
-                if is_text
-                else transformers.AutoModelForImageClassification
-            )
-            config = transformers.AutoConfig.from_pretrained(name, num_labels=len(data.classes))
-            if self.options.pretrained:
-                model, report = task.from_pretrained(
-                    name, config=config, ignore_mismatched_sizes=True, output_loading_info=True
-                )
-                lost = [*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]
-                check_whole(f"The Hugging Face model '{name}'", _pretrained_among(model, lost))
-            else:
-                model = task.from_config(config)
-        return _Logits(model.float(), data.padding_id if is_text else None)
+        task = "AutoModelForSequenceClassification" if is_text else "AutoModelForImageClassification"
+        name = self.options.checkpoint
+        model, lost = from_transformers(task, name, self.options.pretrained, self._what, num_labels=len(data.classes))
+        # A classifier may add these, and its output, to a checkpoint that was trained for another task.
+        new = {"pooler", "mask_token"}
+        base = set(model.base_model.state_dict(keep_vars=True).values())
+        missing = [key for key, tensor in lost.items() if tensor in base and new.isdisjoint(key.split("."))]
+        check_whole(f"The Hugging Face model '{name}'", [key for key in missing if not is_output(model, key)])
+        return _Logits(model, data.padding_id if is_text else None)
 
-    @contextmanager
-    def _loading(self) -> Iterator[Any]:
-        transformers = require("transformers")
-        with loading(f"the Hugging Face model '{self.options.checkpoint}'"), quiet(transformers.logging):
-            yield transformers
+    def _processor(self) -> Processor:
+        name = self.options.checkpoint
+        with using_transformers(self._what) as transformers:
+            if self.options.processor == "own":
+                return Processor.measured(name)
+            return Processor.stated(transformers.ImageProcessingMixin.get_image_processor_dict(name)[0])
 
 
-def _pretrained_among(model: Any, names: Iterable[str]) -> list[str]:
-    """All but the tensors that a classifier may add to a checkpoint that was trained for another task."""
-    tensors = model.state_dict(keep_vars=True)
-    base = set(model.base_model.state_dict(keep_vars=True).values())
-    new = {"pooler", "mask_token"}
-    return [
-        name
-        for name in sorted(names)
-        if tensors[name] in base and new.isdisjoint(name.split(".")) and not is_output(model, name)
-    ]
-
-
-@contextmanager
-def quiet(logging: Any) -> Iterator[None]:
-    """A new head is expected, and needs no warning."""
-    verbosity = logging.get_verbosity()
-    had_progress_bar = logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if had_progress_bar:
-            logging.enable_progress_bar()
+def _processed(model: nn.Module, data: DataInfo, processor: Processor) -> nn.Module:
+    order = slice(None, None, -1 if processor.bgr else 1)
+    if processor.bgr:  # turning the first filters round does the same as turning every image round
+        first = next(layer for layer in model.modules() if isinstance(layer, nn.Conv2d))
+        first.weight.data = first.weight.data.flip(1)
+    return for_images(model, data, (processor.mean[order], processor.std[order]))
 
 
 class _Logits(nn.Module):

@@ -8,17 +8,12 @@ from typing import Any, Literal
 import torch
 from pydantic import Field, NonNegativeInt
 
-from trainables.errors import InputError, unknown
-from trainables.networks.pretrained import loading
+from trainables.networks.pretrained import TORCHVISION, fetch_torchvision, full_name, using_transformers
 from trainables.networks.processor import Processor
-from trainables.networks.zoo import quiet
 from trainables.parts.options import Strict
-from trainables.support.extras import require
 from trainables.support.hashing import digest
 from trainables.support.hub import PROCESSOR_FILES, checksum, is_timm, local_copy, snapshot
 from trainables.views.pooling import Dense, Pooling, default_prompt
-
-TORCHVISION = "torchvision/"
 
 
 class Backbone(Strict):
@@ -40,8 +35,9 @@ class Backbone(Strict):
     """For ``train`` alone. Held-out rows are encoded as the bundle encodes them, in float32."""
 
     @property
-    def is_torchvision(self) -> bool:
-        return self.name.startswith(TORCHVISION)
+    def torchvision(self) -> str | None:
+        """The architecture's name, if it is one of torchvision's."""
+        return self.name.removeprefix(TORCHVISION) if self.name.startswith(TORCHVISION) else None
 
     @property
     def is_local(self) -> bool:
@@ -67,8 +63,15 @@ class Backbone(Strict):
     def fetched(self, announce: Callable[[str], None]) -> "Backbone":
         """With its weights on this machine, and with all settled that its files decide, so no node decides again."""
         backbone = self.model_copy(update={"name": full_name(self.name)})
-        settle = backbone._settled_by_torchvision if backbone.is_torchvision else backbone._settled_by_files
-        return backbone.model_copy(update=settle(announce))
+        if architecture := backbone.torchvision:
+            own = {
+                "revision": fetch_torchvision(architecture, announce),
+                "prefix": self.prefix or "",
+                "processor": self.processor or Processor.of_torchvision(architecture),
+                "pooling": self.pooling or "network",
+            }
+            return backbone.model_copy(update=own)
+        return backbone.model_copy(update=backbone._settled_by_files(announce))
 
     def folder(self) -> Path:
         """Of a Hugging Face model. A node that lacks it downloads the same revision."""
@@ -77,7 +80,7 @@ class Backbone(Strict):
     def _settled_by_files(self, announce: Callable[[str], None]) -> dict[str, Any]:
         download = local_copy if self.pooling else snapshot  # only the hub knows whether there are pooling files
         folder = Path(self.name) if self.is_local else download(self.name, self.revision, announce)
-        with loading(f"the backbone {self.name}"), quiet(require("transformers").logging):
+        with using_transformers(f"the backbone {self.name}"):
             prefix = self.prefix
             if prefix is None:
                 prefix = default_prompt(folder) or ("query: " if re.search(r"\be5-", Path(self.name).name) else "")
@@ -88,54 +91,3 @@ class Backbone(Strict):
             with_weights = [folder, *(folder / layer.path for layer in layers if isinstance(layer, Dense))]
             revision = checksum(*with_weights) if self.is_local else folder.name
         return {"revision": revision, "prefix": prefix, "processor": processor, "pooling": pooling}
-
-    def _settled_by_torchvision(self, announce: Callable[[str], None]) -> dict[str, Any]:
-        architecture = self.name.removeprefix(TORCHVISION)
-        return {
-            "revision": _fetch_torchvision(architecture, announce),
-            "prefix": self.prefix or "",
-            "processor": self.processor or torchvision_processor(architecture),
-            "pooling": self.pooling or "network",
-        }
-
-
-def full_name(name: str) -> str:
-    path = Path(name).expanduser()
-    if (path / "config.json").is_file():
-        return str(path.resolve())
-    if path.is_absolute() or name.startswith(".") or name.count("/") > 1:
-        raise InputError(f"The backbone {name} is not a folder with a config.json. Check backbone.name.")
-    from torchvision import models
-
-    own = name.removeprefix(TORCHVISION)
-    if own in models.list_models(models):
-        return TORCHVISION + own
-    if name.startswith(TORCHVISION):
-        raise unknown("torchvision architecture", own, models.list_models(models))
-    if "/" not in name.removeprefix("timm/"):
-        timm = require("timm", "vision")
-        if timm.is_model(own := name.removeprefix("timm/")):
-            return timm.get_pretrained_cfg(own).hf_hub_id or name
-    return name
-
-
-def _fetch_torchvision(architecture: str, announce: Callable[[str], None]) -> str:
-    """Its files' names end in their hash."""
-    from torchvision import models
-
-    weights = models.get_model_weights(architecture).DEFAULT
-    file = Path(torch.hub.get_dir(), "checkpoints", weights.url.rpartition("/")[2])
-    if not file.exists():
-        announce(f"Downloading {architecture} ({weights.meta['_file_size']:,.0f} MB) from {weights.url}, once.")
-        try:
-            weights.get_state_dict(progress=False)
-        except (OSError, RuntimeError) as error:
-            raise InputError(f"Cannot download {weights.url} ({error}). Copy it to {file}.") from None
-    return file.stem
-
-
-def torchvision_processor(architecture: str) -> Processor:
-    from torchvision import models
-
-    preset = models.get_model_weights(architecture).DEFAULT.transforms()
-    return Processor(size=(preset.crop_size[0],) * 2, mean=preset.mean, std=preset.std)

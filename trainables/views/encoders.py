@@ -10,12 +10,10 @@ from torch.nn.functional import interpolate
 
 from trainables.data.info import DataInfo
 from trainables.errors import InputError
-from trainables.networks.pretrained import check_whole, loading
+from trainables.networks.pretrained import INCEPTIONS, check_whole, from_torchvision, from_transformers, loading
 from trainables.networks.processor import Processor
-from trainables.networks.zoo import quiet
 from trainables.support.autograd import unused_parameters
-from trainables.support.extras import require
-from trainables.views.backbone import TORCHVISION, Backbone, torchvision_processor
+from trainables.views.backbone import Backbone
 from trainables.views.pooling import Pooler, Pooling
 
 _DESCRIPTIONS = ("config.json", "preprocessor_config.json")
@@ -124,33 +122,26 @@ def text_lengths(tokens: Tensor, padding_id: int) -> Tensor:
 def load_encoder(backbone: Backbone, inputs: DataInfo, architecture: Path | None = None) -> ImageEncoder | TextEncoder:
     """With its pretrained weights, or from a bundle's ``architecture`` with none."""
     with loading(f"the backbone {backbone.name}"), torch.random.fork_rng(devices=[]):
-        if backbone.is_torchvision:
-            _check_kind(backbone, "images", inputs)
-            return _from_torchvision(backbone, pretrained=architecture is None).eval()
-        return _from_transformers(backbone, inputs, architecture)
+        if backbone.torchvision:
+            return _torchvision_encoder(backbone.torchvision, backbone, inputs, pretrained=architecture is None)
+        return _hub_encoder(backbone, inputs, architecture)
 
 
 def architecture_files(backbone: Backbone) -> dict[str, bytes]:
     """What ``load_encoder`` needs besides the weights."""
-    paths = [] if backbone.is_torchvision else [backbone.folder() / name for name in _DESCRIPTIONS]
+    paths = [] if backbone.torchvision else [backbone.folder() / name for name in _DESCRIPTIONS]
     return {path.name: path.read_bytes() for path in paths if path.exists()}
 
 
-def _from_transformers(backbone: Backbone, inputs: DataInfo, architecture: Path | None) -> ImageEncoder | TextEncoder:
-    transformers = require("transformers")
+def _hub_encoder(
+    backbone: Backbone, inputs: DataInfo, architecture: Path | None
+) -> ImageEncoder | TextEncoder:
     folder = architecture or backbone.folder()
-    with quiet(transformers.logging):
-        config = transformers.AutoConfig.from_pretrained(folder)
-        if architecture:
-            whole, absent = transformers.AutoModel.from_config(config), []
-        else:
-            whole, report = transformers.AutoModel.from_pretrained(folder, output_loading_info=True)
-            absent = sorted(report["missing_keys"])
+    whole, lost = from_transformers("AutoModel", folder, architecture is None, f"the backbone {backbone.name}")
     tower = "text_model" if inputs.kind == "texts" else "vision_model"
-    model = whole.float().get_encoder() if config.is_encoder_decoder else getattr(whole.float(), tower, whole)
-    _check_kind(
-        backbone, "images" if "pixel_values" in inspect.signature(model.forward).parameters else "texts", inputs
-    )
+    model = whole.get_encoder() if whole.config.is_encoder_decoder else getattr(whole, tower, whole)
+    reads = "images" if "pixel_values" in inspect.signature(model.forward).parameters else "texts"
+    _check_kind(backbone, reads, inputs)
     if inputs.kind == "texts":
         encoder: ImageEncoder | TextEncoder = _text_encoder(model, backbone, inputs, None if architecture else folder)
     elif backbone.processor is None:
@@ -161,15 +152,12 @@ def _from_transformers(backbone: Backbone, inputs: DataInfo, architecture: Path 
     else:
         processor = Processor.plain(folder) if backbone.processor == "plain" else backbone.processor
         encoder = ImageEncoder(_Pooled(model, backbone.pooling == "plain"), processor, backbone.image_size)
-    encoder.eval()
-    tensors = whole.state_dict(keep_vars=True)
-    own = set(encoder.state_dict(keep_vars=True).values())
-    if missing := [name for name in absent if tensors[name] in own]:
-        with (
-            torch.enable_grad()
-        ):  # a checkpoint need not hold what the features do not depend on, such as BERT's pooler
+    own = set(encoder.eval().state_dict(keep_vars=True).values())
+    if missing := [name for name, tensor in lost.items() if tensor in own]:
+        # A checkpoint need not hold what the features do not depend on, such as BERT's pooler.
+        with torch.enable_grad():
             unused = set(unused_parameters(encoder, encoder(encoder.example())))
-        check_whole(f"The backbone {backbone.name}", [name for name in missing if tensors[name] not in unused])
+        check_whole(f"The backbone {backbone.name}", [name for name in missing if lost[name] not in unused])
     return encoder
 
 
@@ -180,26 +168,14 @@ def _text_encoder(model: Any, backbone: Backbone, inputs: DataInfo, checkpoint: 
     return TextEncoder(model, pooler, min(backbone.max_tokens, inputs.shape[0]), inputs.padding_id)
 
 
-def _from_torchvision(backbone: Backbone, pretrained: bool) -> ImageEncoder:
-    from torchvision import models
-
-    name = backbone.name.removeprefix(TORCHVISION)
-    weights = models.get_model_weights(name).DEFAULT
-    # These two change with their weights: they rescale the input, and have side outputs for training.
-    options = {"transform_input": True, "init_weights": False} if name in ("googlenet", "inception_v3") else {}
-    model = models.get_model(name, weights=weights if pretrained else None, progress=False, **options)
-    for side_output in ("aux1", "aux2", "AuxLogits"):
-        if hasattr(model, side_output):
-            setattr(model, side_output, None)
-    classes = len(weights.meta["categories"])
-    *_, last = (
-        name
-        for name, layer in model.named_modules()
-        if isinstance(layer, nn.Linear | nn.Conv2d) and len(layer.weight) == classes
-    )
-    model.set_submodule(last, nn.Identity())
-    processor = backbone.processor if isinstance(backbone.processor, Processor) else torchvision_processor(name)
-    return ImageEncoder(model, processor, backbone.image_size)
+def _torchvision_encoder(name: str, backbone: Backbone, inputs: DataInfo, pretrained: bool) -> ImageEncoder:
+    _check_kind(backbone, "images", inputs)
+    # With their weights these rescale the input, so they must in a bundle too.
+    model = from_torchvision(name, pretrained, **({"transform_input": True} if name in INCEPTIONS else {}))
+    *_, head = (path for path, layer in model.named_modules() if isinstance(layer, nn.Linear | nn.Conv2d))
+    model.set_submodule(head, nn.Identity())
+    processor = backbone.processor if isinstance(backbone.processor, Processor) else Processor.of_torchvision(name)
+    return ImageEncoder(model, processor, backbone.image_size).eval()
 
 
 def _check_kind(backbone: Backbone, reads: str, inputs: DataInfo) -> None:
