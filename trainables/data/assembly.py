@@ -1,8 +1,9 @@
 """From a source to the named splits that every method and seed shares. Nothing is decoded yet."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -11,14 +12,17 @@ from torch import Tensor
 from trainables.data.base import Corpus, DataSource, Split
 from trainables.data.copies import grouped, with_copies
 from trainables.data.images import Images
+from trainables.data.info import repeats_train
 from trainables.data.layouts.listing import LayoutOptions
 from trainables.data.layouts.paths import read_listing, stem
-from trainables.data.splitting import FOLDS, can_cross_fit, carve, cross_fitted, divide, sample
+from trainables.data.splitting import FOLDS, Parts, can_cross_fit, carve, cross_fitted, divide, sample
 from trainables.data.tabular.encoding import Cells, TableEncoding
 from trainables.data.tabular.fitting import fit_encoding
 from trainables.data.texts import TextOptions, Texts, Tokenizer, cut_notes, tokenizer_for
 from trainables.errors import InputError
 from trainables.support.seeding import derive, generator
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -38,64 +42,42 @@ class Assembly:
 
 
 def assemble(source: DataSource) -> Assembly:
-    corpus = source.read()
-    options = source.options
+    corpus, options = source.read(), source.options
     _check(corpus, source.name)
     corpus = with_copies(corpus, options.keep_copies_together)
     parts = divide(corpus, options)
-    used = {name: len(rows) for name, (_, rows) in parts.items()}
-    folds = FOLDS if can_cross_fit(corpus, options) else 0
+    folds = FOLDS if can_cross_fit(corpus, parts, options) else 0
     if folds:
         parts = cross_fitted(parts, options.split_seed)
-    shifts = dict(corpus.shifts)
-    encoding, told = _encoding(*parts["train"], options)
-    notes = [*corpus.notes, *told]
-    for path in options.shift:
-        if stem(path) in shifts:
-            raise InputError(f"Two shifted splits would be called shift/{stem(path)}. Rename {path}.")
-        shifts[stem(path)], remarks = _site(path, corpus, options, encoding)
-        notes += remarks
-    for name, split in shifts.items():
-        limit = options.test_size if corpus.test or isinstance(options.test_size, int) else None
-        parts[f"shift/{name}"] = split, sample(len(split), limit, generator(options.split_seed, "test"))
-        used[f"shift/{name}"] = len(parts[f"shift/{name}"][1])
+    encoding, column_uses = _encoding(*parts["train"], options)
+    shifts, shift_notes = _shifts(corpus, options, encoding)
+    halves, site_notes = _validation_site(corpus, options, encoding)
+    notes = [*corpus.notes, *column_uses, *shift_notes, *site_notes, *_unused(corpus, parts, shifts, folds)]
+    parts |= shifts | halves
 
-    found = sum(len(split) for split in (corpus.train, corpus.val, corpus.test, *shifts.values()) if split)
-    if options.val_shift:
-        halves, remarks = _validation_site(options.val_shift, corpus, options, encoding)
-        parts |= halves
-        notes += remarks
-    if unused := found - sum(used.values()):
-        notes.append(
-            f"Of {found:,} examples, {unused:,} are in no split, because of the sizes or imbalance set in data."
-        )
-
-    texts = {
-        name: [split.inputs.texts[row] for row in rows.tolist()]
-        for name, (split, rows) in parts.items()
-        if isinstance(split.inputs, Texts)
-    }
-    tokenizer = None
-    if texts:
-        text_options = options if isinstance(options, TextOptions) else TextOptions()
-        tokenizer = tokenizer_for(texts["train"], text_options)
+    texts = {name: [own.texts[row] for row in rows.tolist()] for name, own, rows in _holding(Texts, parts)}
+    text_options = options if isinstance(options, TextOptions) else TextOptions()
+    if tokenizer := tokenizer_for(texts["train"], text_options) if texts else None:
         notes += cut_notes(tokenizer, texts, text_options, folds)
-    files: set[str] = set()
-    for split, _ in parts.values():
-        if isinstance(split.inputs, Texts):
-            split.inputs.tokenizer = tokenizer
-        elif isinstance(split.inputs, Cells):
-            split.inputs.encoding = encoding
-        elif isinstance(split.inputs, Images) and split.inputs.opener is None:
-            files.update(map(str, split.inputs.names))
-    values = {
-        name: split.inputs.reading.values[rows.numpy()]
-        for name, (split, rows) in parts.items()
-        if isinstance(split.inputs, Cells)
-    }
-    notes += _column_notes(parts)
-    splits = {name: _grouped(split.subset(rows), name) for name, (split, rows) in parts.items()}
+    for _, own, _ in _holding(Texts, parts):
+        own.tokenizer = tokenizer
+
+    values, tables = {}, []
+    for name, cells, rows in _holding(Cells, parts):
+        cells.encoding = encoding
+        values[name] = cells.reading.values[rows.numpy()]
+        if cells not in tables:  # once for each table, whichever splits it is divided into
+            tables.append(cells)
+            notes += cells.reading.notes("The data" if name == "train" else f"The {name} split")
+
+    files = {str(file) for _, images, _ in _holding(Images, parts) if images.opener is None for file in images.names}
+    splits = {name: split.subset(rows).grouped_from(derive(name) // 2) for name, (split, rows) in parts.items()}
     return Assembly(corpus, splits, tokenizer, texts, values, sorted(files), encoding, folds, notes)
+
+
+def _holding(kind: type[T], parts: Parts) -> list[tuple[str, T, Tensor]]:
+    """The name, inputs and rows of each part whose inputs are of that kind."""
+    return [(name, split.inputs, rows) for name, (split, rows) in parts.items() if isinstance(split.inputs, kind)]
 
 
 def _encoding(split: Split, rows: Tensor, options: DataSource.Options) -> tuple[TableEncoding | None, list[str]]:
@@ -103,33 +85,30 @@ def _encoding(split: Split, rows: Tensor, options: DataSource.Options) -> tuple[
     if not isinstance(cells := split.inputs, Cells):
         return None, []
     kinds, embed_numbers = getattr(options, "kinds", {}), getattr(options, "embed_numbers", False)
-    return fit_encoding(
-        cells.table.iloc[rows.numpy()], cells.notation, kinds, split.labels[rows].numpy(), embed_numbers
-    )
+    table, labels = cells.table.iloc[rows.numpy()], split.labels[rows].numpy()
+    return fit_encoding(table, cells.notation, kinds, labels, embed_numbers)
 
 
-def _column_notes(parts: Mapping[str, tuple[Split, Tensor]]) -> list[str]:
-    """Once for each table, whichever splits it is divided into."""
-    tables: dict[Cells, list[str]] = {}
-    for name, (split, _) in parts.items():
-        if isinstance(split.inputs, Cells):
-            tables.setdefault(split.inputs, []).append(name)
-    return [
-        note
-        for cells, names in tables.items()
-        for note in cells.reading.notes("The data" if "train" in names else f"The {names[0]} split")
-    ]
-
-
-def _grouped(split: Split, name: str) -> Split:
-    """Where the data has no groups, each example is a group of its own."""
-    return split if split.groups is not None else replace(split, groups=derive(name) // 2 + torch.arange(len(split)))
+def _shifts(corpus: Corpus, options: DataSource.Options, encoding: TableEncoding | None) -> tuple[Parts, list[str]]:
+    """The corpus's own and the other sites, which are only ever tested on."""
+    shifts = dict(corpus.shifts)
+    notes: list[str] = []
+    for path in options.shift:
+        if stem(path) in shifts:
+            raise InputError(f"Two shifted splits would be called shift/{stem(path)}. Rename {path}.")
+        shifts[stem(path)], own_notes = _site(path, corpus, options, encoding)
+        notes += own_notes
+    limit = options.test_size if corpus.test or isinstance(options.test_size, int) else None
+    seed = options.split_seed
+    return {f"shift/{n}": (own, sample(len(own), limit, generator(seed, "test"))) for n, own in shifts.items()}, notes
 
 
 def _validation_site(
-    path: Path, corpus: Corpus, options: DataSource.Options, encoding: TableEncoding | None
-) -> tuple[dict[str, tuple[Split, Tensor]], Sequence[str]]:
+    corpus: Corpus, options: DataSource.Options, encoding: TableEncoding | None
+) -> tuple[Parts, Sequence[str]]:
     """One half fits calibrators, and the other chooses."""
+    if not (path := options.val_shift):
+        return {}, []
     if any(path.is_relative_to(other) or other.is_relative_to(path) for other in options.shift):
         raise InputError(f"{path} cannot both choose the model and test it. Give --shift other examples of that site.")
     if corpus.train.labels.ndim > 1:
@@ -141,6 +120,14 @@ def _validation_site(
     if min(map(len, halves.values())) < 2:
         raise InputError(f"{path} has too few examples or groups to both calibrate and choose. Give some hundreds.")
     return {name: (site, rows) for name, rows in halves.items()}, notes
+
+
+def _unused(corpus: Corpus, parts: Parts, shifts: Parts, folds: int) -> list[str]:
+    given = corpus.train, corpus.val, corpus.test, *(split for split, _ in shifts.values())
+    found = sum(len(split) for split in given if split)
+    unused = found - sum(len(rows) for name, (_, rows) in (parts | shifts).items() if not repeats_train(name, folds))
+    note = f"Of {found:,} examples, {unused:,} are in no split, because of the sizes or imbalance set in data."
+    return [note] if unused else []
 
 
 def _site(

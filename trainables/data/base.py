@@ -30,6 +30,43 @@ class Inputs(Protocol):
     def __getitem__(self, indices: Tensor, /) -> Tensor: ...
 
 
+class RowFile:
+    """Equal-sized rows in a flat file. They are read, not mapped, so the process does not grow with the file."""
+
+    def __init__(self, path: Path, shape: tuple[int, ...], dtype: torch.dtype, writable: bool = False) -> None:
+        self._path = path
+        self._shape = shape
+        self._dtype = dtype
+        self.row_bytes = math.prod(shape) * dtype.itemsize
+        # Held open, so that a running sweep keeps its data even if the cache is renewed or deleted.
+        self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT if writable else os.O_RDONLY, 0o644)
+        weakref.finalize(self, os.close, self._descriptor)
+
+    def __getitem__(self, indices: Tensor) -> Tensor:
+        rows = torch.empty(len(indices), *self._shape, dtype=self._dtype)
+        for offset, view in self._runs(indices, rows):
+            if os.preadv(self._descriptor, [view], offset) != len(view):
+                raise OSError(f"{self._path} is cut short. Delete its folder, and it will be made again.")
+        return rows
+
+    def __setitem__(self, indices: Tensor, rows: Tensor) -> None:
+        for offset, view in self._runs(indices, rows.contiguous()):
+            while len(view):
+                written = os.pwrite(self._descriptor, view, offset)
+                offset = offset + written
+                view = view[written:]
+
+    def _runs(self, indices: Tensor, rows: Tensor) -> Iterator[tuple[int, memoryview]]:
+        """For each stretch of consecutive indices, its place in the file and its bytes in ``rows``."""
+        content = rows.numpy().data.cast("B")
+        order = indices.tolist()
+        start = 0
+        for end in range(1, len(order) + 1):
+            if end == len(order) or order[end] != order[end - 1] + 1:
+                yield order[start] * self.row_bytes, content[start * self.row_bytes : end * self.row_bytes]
+                start = end
+
+
 @dataclass(frozen=True)
 class Split:
     """``inputs`` are N x H x W x C uint8 images, or floats that reach the model unchanged.
@@ -54,6 +91,10 @@ class Split:
             return self.inputs.index_select(0, indices.to(self.inputs.device))
         return self.inputs[indices]
 
+    def grouped_from(self, first: int) -> "Split":
+        """Where it has no groups, each example is a group of its own, and they are numbered from ``first``."""
+        return self if self.groups is not None else replace(self, groups=first + torch.arange(len(self)))
+
     def subset(self, indices: Tensor) -> "Split":
         """A view that reads nothing until asked."""
         columns = self.groups, self.subgroups, self.is_distinctive
@@ -68,6 +109,21 @@ class _Subset:
 
     def __getitem__(self, indices: Tensor) -> Tensor:
         return self.whole.read(self.indices[indices])
+
+
+def read_ahead(split: Split, batches: Iterable[Tensor], loaders: int) -> Iterator[Tensor]:
+    """The inputs of each batch of indices, in order, while ``loaders`` threads read the next ones."""
+    if isinstance(split.inputs, Tensor) or not loaders:
+        yield from map(split.read, batches)
+        return
+    waiting: deque[Future[Tensor]] = deque()
+    with ThreadPoolExecutor(loaders) as pool:
+        for batch in batches:
+            waiting.append(pool.submit(split.read, batch))
+            if len(waiting) > loaders:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
 
 
 @dataclass(frozen=True)
@@ -147,18 +203,14 @@ class Data:
         labels = self.splits[split].labels[examples]
         if labels.ndim == 1:
             return labels
-        masks = labels[:, :: self.info.pixel_stride, :: self.info.pixel_stride]
+        masks = self._scored(labels)
         return masks[masks >= 0].long()
 
     def sources(self, split: str) -> Tensor:
         """The group of each row of logits. Corrupted copies of an image, and its pixels, share one."""
-        groups = self.splits[split].groups
-        labels = self.splits[split].labels
-        stride = self.info.pixel_stride
+        groups, labels = self.splits[split].groups, self.splits[split].labels
         assert groups is not None
-        return (
-            groups if labels.ndim == 1 else groups.repeat_interleave((labels[:, ::stride, ::stride] >= 0).sum((1, 2)))
-        )
+        return groups if labels.ndim == 1 else groups.repeat_interleave((self._scored(labels) >= 0).sum((1, 2)))
 
     def distinctive_marks(self, split: str) -> Tensor:
         """With 0 for the rows that chance could repeat."""
@@ -171,61 +223,14 @@ class Data:
         splits = dict(self.splits)
         budget = _RESIDENT_BYTES
         for name in ("train", "val", "calib"):
-            inputs = splits[name].inputs
-            if isinstance(inputs, Tensor) and inputs.nbytes <= budget:
-                splits[name] = replace(splits[name], inputs=inputs.to(device))
-                budget -= inputs.nbytes
-            elif isinstance(inputs, RowFile) and (size := inputs.row_bytes * len(splits[name])) <= budget:
-                splits[name] = replace(splits[name], inputs=inputs[torch.arange(len(splits[name]))].to(device))
+            inputs, count = splits[name].inputs, len(splits[name])
+            if not isinstance(inputs, Tensor | RowFile):
+                continue
+            if (size := inputs.nbytes if isinstance(inputs, Tensor) else inputs.row_bytes * count) <= budget:
+                whole = inputs if isinstance(inputs, Tensor) else inputs[torch.arange(count)]
+                splits[name] = replace(splits[name], inputs=whole.to(device))
                 budget -= size
         return replace(self, splits=splits)
 
-
-class RowFile:
-    def __init__(self, path: Path, shape: tuple[int, ...], dtype: torch.dtype, writable: bool = False) -> None:
-        self._path = path
-        self._shape = shape
-        self._dtype = dtype
-        self.row_bytes = math.prod(shape) * dtype.itemsize
-        # Held open, so that a running sweep keeps its data even if the cache is renewed or deleted.
-        self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT if writable else os.O_RDONLY, 0o644)
-        weakref.finalize(self, os.close, self._descriptor)
-
-    def __getitem__(self, indices: Tensor) -> Tensor:
-        rows = torch.empty(len(indices), *self._shape, dtype=self._dtype)
-        for offset, view in self._runs(indices, rows):
-            if os.preadv(self._descriptor, [view], offset) != len(view):
-                raise OSError(f"{self._path} is cut short. Delete its folder, and it will be made again.")
-        return rows
-
-    def __setitem__(self, indices: Tensor, rows: Tensor) -> None:
-        for offset, view in self._runs(indices, rows.contiguous()):
-            while len(view):
-                written = os.pwrite(self._descriptor, view, offset)
-                offset = offset + written
-                view = view[written:]
-
-    def _runs(self, indices: Tensor, rows: Tensor) -> Iterator[tuple[int, memoryview]]:
-        """For each stretch of consecutive indices, its place in the file and its bytes in ``rows``."""
-        content = rows.numpy().data.cast("B")
-        order = indices.tolist()
-        start = 0
-        for end in range(1, len(order) + 1):
-            if end == len(order) or order[end] != order[end - 1] + 1:
-                yield order[start] * self.row_bytes, content[start * self.row_bytes : end * self.row_bytes]
-                start = end
-
-
-def read_ahead(split: Split, batches: Iterable[Tensor], loaders: int) -> Iterator[Tensor]:
-    """The inputs of each batch of indices, in order, with at most ``loaders`` more in flight."""
-    if isinstance(split.inputs, Tensor) or not loaders:
-        yield from map(split.read, batches)
-        return
-    waiting: deque[Future[Tensor]] = deque()
-    with ThreadPoolExecutor(loaders) as pool:
-        for batch in batches:
-            waiting.append(pool.submit(split.read, batch))
-            if len(waiting) > loaders:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
+    def _scored(self, masks: Tensor) -> Tensor:
+        return masks[:, :: self.info.pixel_stride, :: self.info.pixel_stride]

@@ -10,6 +10,10 @@ from torch.utils.data import Dataset, IterableDataset
 
 from trainables.errors import InputError
 
+_OVERSHOOT = 0.25
+"""Of the range. Resampling and rounding push values a little beyond it."""
+_FEWEST_LEVELS = 32
+
 
 def as_pandas(values: Any) -> Any:
     """A frame or a column of Polars or Arrow as that of pandas. Anything else passes unchanged."""
@@ -44,11 +48,6 @@ def dataset_items(dataset: Dataset[Any]) -> list[Any]:
     if not hasattr(dataset, "__len__"):
         raise InputError("The Dataset has no length. Give it a __len__.")
     return [dataset[index] for index in range(len(dataset))]
-
-
-_OVERSHOOT = 0.25
-"""Of the range. Resampling and rounding push values a little beyond it."""
-_FEWEST_LEVELS = 32
 
 
 def as_pixels(values: np.ndarray, where: str) -> np.ndarray:

@@ -38,9 +38,8 @@ _PROBE_BYTES = 4096
 
 def with_copies(corpus: Corpus, together: bool) -> Corpus:
     """Each given split is judged alone, so that nothing in ``test`` has a part in how the rest is divided."""
-    val, test = (
-        split and grouped(split, name, together) for name, split in (("val", corpus.val), ("test", corpus.test))
-    )
+    val = corpus.val and grouped(corpus.val, "val", together)
+    test = corpus.test and grouped(corpus.test, "test", together)
     shifts = {name: grouped(split, f"shift/{name}", together) for name, split in corpus.shifts.items()}
     return replace(corpus, train=grouped(corpus.train, "train", together), val=val, test=test, shifts=shifts)
 

@@ -24,6 +24,9 @@ _SIDEWAYS = (5, 6, 7, 8)
 Side = Annotated[int, Field(ge=4, le=4096)]
 ImageSize = Side | tuple[Side, Side]
 """One side of a square, or height and width."""
+_NOT_PICTURES = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF"}
+"""Pillow knows these formats, but cannot decode them by itself."""
+_BEYOND_PILLOW = (".heic", ".heif", ".jxl", ".dcm", ".dicom", ".nii", ".nii.gz", ".svs", ".cr2", ".nef", ".dng", ".svg")
 
 
 class UnreadableImages(InputError):
@@ -79,32 +82,8 @@ class Images:
         return np.asarray(image).reshape(self.shape)
 
 
-def rgb_shape(size: int | tuple[int, int]) -> tuple[int, int, int]:
-    return (size, size, 3) if isinstance(size, int) else (*size, 3)
-
-
-def natural_size(paths: Sequence[str], longest: int, shortest: int = 0) -> tuple[int, int]:
-    """The median height and width of a sample of the files, scaled down to ``longest`` but not below ``shortest``."""
-    sizes = []
-    for path in paths[:: max(1, len(paths) // 64)]:
-        try:
-            with Image.open(path) as image:
-                turned = image.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS
-                sizes.append(image.size if turned else image.size[::-1])
-        except Exception:
-            continue  # reported, with all the others, when the images are decoded
-    height, width = (median(sides) for sides in zip(*sizes or [(longest, longest)], strict=True))
-    scale = min(1, max(longest / max(height, width), shortest / min(height, width)))
-    return max(4, round(height * scale)), max(4, round(width * scale))
-
-
-_NOT_PICTURES = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF"}
-"""Pillow knows these formats, but cannot decode them by itself."""
-_BEYOND_PILLOW = (".heic", ".heif", ".jxl", ".dcm", ".dicom", ".nii", ".nii.gz", ".svs", ".cr2", ".nef", ".dng", ".svg")
-
-
 class Survey:
-    """What became of each file below ``root``."""
+    """Finds the images below ``root``, and accounts for every other file there."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
@@ -146,6 +125,25 @@ class Survey:
         files = counted(self._used + self._skipped.total(), "file")
         summary = f"{self._root} holds {files}: {self._used:,} used and {self._skipped.total():,} skipped"
         return [f"{summary} ({listed(reasons, separator='; ')})."] if reasons else []
+
+
+def rgb_shape(size: int | tuple[int, int]) -> tuple[int, int, int]:
+    return (size, size, 3) if isinstance(size, int) else (*size, 3)
+
+
+def natural_size(paths: Sequence[str], longest: int, shortest: int = 0) -> tuple[int, int]:
+    """The median height and width of a sample of the files, scaled down to ``longest`` but not below ``shortest``."""
+    sizes = []
+    for path in paths[:: max(1, len(paths) // 64)]:
+        try:
+            with Image.open(path) as image:
+                turned = image.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS
+                sizes.append(image.size if turned else image.size[::-1])
+        except Exception:
+            continue  # reported, with all the others, when the images are decoded
+    height, width = (median(sides) for sides in zip(*sizes or [(longest, longest)], strict=True))
+    scale = min(1, max(longest / max(height, width), shortest / min(height, width)))
+    return max(4, round(height * scale)), max(4, round(width * scale))
 
 
 def is_image_name(name: str) -> bool:

@@ -10,6 +10,7 @@ from trainables.support.wording import listed
 
 Official = Literal["macro F1", "worst-group accuracy", "10th-percentile accuracy"]
 """Metrics by which a data set's publishers rank models."""
+_CUT = "texts are cut"
 
 
 class DataInfo(Strict):
@@ -74,10 +75,13 @@ class DataInfo(Strict):
         )
 
 
-_CUT = "texts are cut"
+def repeats_train(split: str, folds: int) -> bool:
+    """Whether the split holds rows of ``train`` over again, as it does if it is cross-fitted."""
+    return bool(folds) and split in ("calib", "val")
 
 
 def cut_note(cut: int, total: int, limit: int, remedy: str) -> str:
+    """The note on texts that a network does not read to their end."""
     return (
         f"{cut:,} of {total:,} {_CUT}: the network reads only the first {limit:,} tokens, and misses whatever "
         f"comes later. {remedy}"

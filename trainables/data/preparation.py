@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import reduce
 from itertools import combinations
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from trainables.data.base import Data, DataSource, RowFile, Split
 from trainables.data.copies import distinctive_cells, marks_of
 from trainables.data.corruptions import TEST_KINDS, VALIDATION_KINDS, corrupt
 from trainables.data.images import UnreadableImages
-from trainables.data.info import DataInfo
+from trainables.data.info import DataInfo, repeats_train
 from trainables.data.splitting import sample
 from trainables.errors import InputError
 from trainables.support.seeding import generator
@@ -42,6 +43,7 @@ class Preparation:
         self._options = options
         self._folder = folder
         self._splits = dict(assembly.splits)
+        self._distinct = [name for name in assembly.splits if not repeats_train(name, assembly.folds)]
         self._faults: list[str] = []
         self._marks: dict[str, Tensor] = {}
         first = next(self._chunks(self._splits["train"], 1), None)
@@ -78,10 +80,8 @@ class Preparation:
             content.update(f"stride {stride}".encode())
         info = self._describe(content.hexdigest()[:16], stride, streamed=not fits)
         for column, name in COLUMNS.items():
-            values = {
-                key: value for key, split in self._splits.items() if (value := getattr(split, column)) is not None
-            }
-            (self._folder / name).write_bytes(to_bytes(values))
+            values = {key: getattr(split, column) for key, split in self._splits.items()}
+            (self._folder / name).write_bytes(to_bytes({key: own for key, own in values.items() if own is not None}))
         (self._folder / MARKS).write_bytes(to_bytes(self._marks))
         if reader := self._assembly.tokenizer or self._assembly.encoding:
             reader.save(self._folder / TOKENIZER)
@@ -103,9 +103,7 @@ class Preparation:
             content.update(inputs.numpy().data)
             self._marks[name][rows] = torch.from_numpy(marks_of(inputs.numpy()))
             if name == "train" and self._kind == "images":
-                self._histogram += torch.stack(
-                    [channel.flatten().bincount(minlength=256) for channel in inputs.unbind(-1)]
-                )
+                self._histogram += torch.stack([own.flatten().bincount(minlength=256) for own in inputs.unbind(-1)])
             if file:
                 file[rows] = inputs
         content.update(f"{name}{tuple(split.labels.shape)}".encode())
@@ -115,15 +113,11 @@ class Preparation:
 
     def _judge_cells(self) -> None:
         """Which of a table's rows are distinctive can be settled only once it is known which columns are read."""
-        names = [name for name in self._unshared() if not name.startswith("shift/")]
+        names = [name for name in self._distinct if not name.startswith("shift/")]
         values = np.concatenate([self._assembly.values[name] for name in names])
         flags = distinctive_cells(values, torch.cat([self._splits[name].labels for name in names]))
         for name, own in zip(names, flags.split([len(self._splits[name]) for name in names]), strict=True):
             self._splits[name] = replace(self._splits[name], is_distinctive=own)
-
-    def _unshared(self) -> list[str]:
-        """The splits that were read, but for those that are cross-fitted and so are train's own rows."""
-        return [name for name in self._marks if not (self._assembly.folds and name in ("calib", "val"))]
 
     def _chunks(self, split: Split, size: int) -> Iterator[tuple[Tensor, Tensor]]:
         """Goes on past unreadable images, so that one error can list them all."""
@@ -155,14 +149,10 @@ class Preparation:
         return RowFile(rows_path(self._folder, position), self._shape, DTYPES[self._kind], writable=True)
 
     def _describe(self, fingerprint: str, stride: int, streamed: bool) -> DataInfo:
-        corpus = self._assembly.corpus
-        tokenizer = self._assembly.tokenizer
-        encoding = self._assembly.encoding
+        assembly = self._assembly
+        corpus, tokenizer, encoding = assembly.corpus, assembly.tokenizer, assembly.encoding
         labels = self._splits["train"].labels
-        counts = sum(
-            (part[part >= 0].long().bincount(minlength=len(corpus.classes)) for part in labels.split(256)),
-            torch.zeros((), dtype=torch.long),
-        )
+        counts = (part[part >= 0].long().bincount(minlength=len(corpus.classes)) for part in labels.split(256))
         notes = [*self._assembly.notes, *self._copies()]
         if streamed:
             notes.append("Decoded, the data passes data.cache_gb, so every epoch reads it from its files.")
@@ -171,7 +161,7 @@ class Preparation:
                 "fingerprint": fingerprint,
                 "kind": self._kind,
                 "classes": list(corpus.classes),
-                "class_counts": counts.tolist(),
+                "class_counts": reduce(torch.add, counts).tolist(),
                 "shape": self._shape,
                 "columns": encoding.names if encoding else list(corpus.columns),
                 "from_table": encoding is not None,
@@ -203,7 +193,7 @@ class Preparation:
 
     def _copies(self) -> list[str]:
         """Those that could not be kept in one split."""
-        flags = {name: self._splits[name].is_distinctive for name in self._unshared()}
+        flags = {name: self._splits[name].is_distinctive for name in self._distinct}
         marks = {name: self._marks[name][own] for name, own in flags.items() if own is not None}
         shared = [
             f"{count} of {later} in {earlier}"

@@ -1,7 +1,7 @@
 """Stratified, disjoint splits and folds that depend on nothing but the labels, the groups and one seed."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -12,6 +12,8 @@ from trainables.support.seeding import generator
 
 Sizes = Mapping[str, int | float | None]
 """A count or a fraction for each part, in order. The last may be ``None``, for all that remains."""
+Parts = dict[str, tuple[Split, Tensor]]
+"""For each split, the published one that it comes from and its rows there."""
 
 FOLDS = 5
 _DEFAULT_TEST_SIZE = 0.2
@@ -51,8 +53,8 @@ def assign_folds(data: Data) -> dict[str, Folds]:
     }
 
 
-def divide(corpus: Corpus, options: DataSource.Options) -> dict[str, tuple[Split, Tensor]]:
-    """For ``train``, ``calib``, ``val`` and ``test``, the published split that it comes from and its rows there."""
+def divide(corpus: Corpus, options: DataSource.Options) -> Parts:
+    """Into ``train``, ``calib``, ``val`` and ``test``."""
     held_out: dict[str, int | float | None] = {"calib": options.calib_size, "val": options.val_size}
     sizes = {} if corpus.val else dict(held_out)
     if corpus.test is None:
@@ -64,10 +66,8 @@ def divide(corpus: Corpus, options: DataSource.Options) -> dict[str, tuple[Split
     if corpus.val:
         if isinstance(options.calib_size, float) and isinstance(options.val_size, float):
             held_out = {"calib": options.calib_size / (options.calib_size + options.val_size), "val": None}
-        parts |= {
-            n: (corpus.val, rows)
-            for n, rows in carve(corpus.val, held_out, generator(options.split_seed, "val")).items()
-        }
+        halves = carve(corpus.val, held_out, generator(options.split_seed, "val"))
+        parts |= {name: (corpus.val, rows) for name, rows in halves.items()}
     if corpus.test:
         parts["test"] = corpus.test, sample(len(corpus.test), options.test_size, generator(options.split_seed, "test"))
     for name, (_, rows) in parts.items():
@@ -76,25 +76,23 @@ def divide(corpus: Corpus, options: DataSource.Options) -> dict[str, tuple[Split
     return {name: parts[name] for name in ("train", "calib", "val", "test")}
 
 
-def can_cross_fit(corpus: Corpus, options: DataSource.Options) -> bool:
+def can_cross_fit(corpus: Corpus, parts: Parts, options: DataSource.Options) -> bool:
     """Not if the user has said what is held out, nor with too few groups."""
     sizes = ("train_size", "calib_size", "val_size")
     is_unsized = all(getattr(options, name) == DataSource.Options.model_fields[name].default for name in sizes)
-    if corpus.val or not is_unsized or not options.cross_fit_below or corpus.train.labels.ndim > 1:
+    if corpus.val or not is_unsized or corpus.train.labels.ndim > 1:
         return False
-    rows = torch.cat([rows for name, (_, rows) in divide(corpus, options).items() if name != "test"])
+    rows = _besides_test(parts)
     groups = rows if corpus.train.groups is None else corpus.train.groups[rows]
     return len(rows) < options.cross_fit_below and len(groups.unique()) >= 2 * FOLDS
 
 
-def cross_fitted(parts: Mapping[str, tuple[Split, Tensor]], seed: int) -> dict[str, tuple[Split, Tensor]]:
+def cross_fitted(parts: Parts, seed: int) -> Parts:
     """Everything but ``test`` trains, and its halves are ``calib`` and ``val``. A row has one group in both."""
-    whole = parts["train"][0]
-    pool = torch.cat([parts[name][1] for name in ("train", "calib", "val")]).sort().values
+    whole, pool = parts["train"][0], _besides_test(parts)
     halves = carve(whole.subset(pool), {"calib": 0.5, "val": None}, generator(seed, "halves"))
     rows = {"train": pool, **{name: pool[half] for name, half in halves.items()}}
-    grouped = whole if whole.groups is not None else replace(whole, groups=torch.arange(len(whole)))
-    return {**{name: (grouped, members) for name, members in rows.items()}, "test": parts["test"]}
+    return {**{name: (whole.grouped_from(0), own) for name, own in rows.items()}, "test": parts["test"]}
 
 
 def sample(count: int, size: int | float | None, random: torch.Generator) -> Tensor:
@@ -125,6 +123,10 @@ def carve(split: Split, sizes: Sizes, random: torch.Generator, classes: Sequence
 def long_tail_counts(classes: int, largest: int, imbalance: float) -> list[int]:
     """Class sizes that fall geometrically from ``largest`` to ``largest / imbalance``."""
     return [int(largest * (1 / imbalance) ** (index / (classes - 1))) for index in range(classes)]
+
+
+def _besides_test(parts: Parts) -> Tensor:
+    return torch.cat([parts[name][1] for name in ("train", "calib", "val")]).sort().values
 
 
 def _long_tail(corpus: Corpus, options: DataSource.Options) -> Tensor:

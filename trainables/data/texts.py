@@ -10,7 +10,7 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
-from trainables.data.info import cut_note
+from trainables.data.info import cut_note, repeats_train
 from trainables.errors import InputError
 from trainables.parts.options import Strict
 from trainables.support.extras import require
@@ -19,6 +19,17 @@ from trainables.support.hub import local_copy
 _PREFIX = "prefix.txt"
 _FEWEST_WORDS = 3
 _CHUNK_TEXTS = 1024
+VOCABULARY = "vocabulary.json"
+_SPECIAL = ("[PAD]", "[UNK]")
+_SCRIPTS = ("Han", "Hiragana", "Katakana", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan", "Yi", "Javanese", "Balinese")
+_UNSPACED = "".join(rf"\p{{{script}}}" for script in _SCRIPTS)
+_LETTER = r"[\p{L}\p{N}_]"
+_CHARACTERS = r"[^\s\x1c-\x1f]"
+_WORDS = rf"{_LETTER}+|{_CHARACTERS}"
+_WORDS_OR_CHARACTERS = rf"[{_LETTER}&&[^{_UNSPACED}]]+|{_CHARACTERS}"
+_SAMPLE = 2000
+_UNSPACED_SHARE = 0.01
+_LONG_WORD = 12
 
 
 class TextOptions(Strict):
@@ -104,57 +115,8 @@ class Pretrained:
         return self._tokenizer([(self.prefix or "") + valid(text) for text in texts], **options)["input_ids"]
 
 
-def tokenizer_for(training: Sequence[str], options: TextOptions) -> Tokenizer:
-    if options.tokenizer:
-        revision = options.tokenizer_revision
-        is_pinned = revision and not Path(options.tokenizer).is_dir()
-        name = str(local_copy(options.tokenizer, revision)) if is_pinned else options.tokenizer
-        return Pretrained(name, options.max_tokens, options.prefix)
-    return Vocabulary.learn(training, options.vocabulary, options.max_tokens)
-
-
-def cut_notes(tokenizer: Tokenizer, splits: Mapping[str, Sequence[str]], options: TextOptions, folds: int) -> list[str]:
-    """With ``folds``, ``calib`` and ``val`` are ``train`` over again."""
-    lengths = [
-        length
-        for name, texts in splits.items()
-        if not (folds and name in ("calib", "val"))
-        for start in range(0, len(texts), _CHUNK_TEXTS)
-        for length in tokenizer.lengths(texts[start : start + _CHUNK_TEXTS])
-    ]
-    if not (cut := sum(length > tokenizer.length for length in lengths)):
-        return []
-    if tokenizer.length < options.max_tokens:
-        remedy = "This network reads no more, whatever data.max_tokens says: choose one for longer texts, or cut yours"
-    else:
-        remedy = "Raise data.max_tokens"
-    return [cut_note(cut, len(lengths), tokenizer.length, f"{remedy} (the longest has {max(lengths):,}).")]
-
-
-def load_pretrained(folder: Path, length: int) -> Pretrained:
-    if not folder.is_dir():
-        raise InputError(f"{folder} is missing. Copy the whole bundle.")
-    prefix = (folder / _PREFIX).read_bytes().decode() if (folder / _PREFIX).exists() else None
-    return Pretrained(str(folder.absolute()), length, prefix)
-
-
-VOCABULARY = "vocabulary.json"
-_SPECIAL = ("[PAD]", "[UNK]")
-
-_SCRIPTS = ("Han", "Hiragana", "Katakana", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan", "Yi", "Javanese", "Balinese")
-_UNSPACED = "".join(rf"\p{{{script}}}" for script in _SCRIPTS)
-_LETTER = r"[\p{L}\p{N}_]"
-_CHARACTERS = r"[^\s\x1c-\x1f]"
-_WORDS = rf"{_LETTER}+|{_CHARACTERS}"
-_WORDS_OR_CHARACTERS = rf"[{_LETTER}&&[^{_UNSPACED}]]+|{_CHARACTERS}"
-
-_SAMPLE = 2000
-_UNSPACED_SHARE = 0.01
-_LONG_WORD = 12
-
-
 class Vocabulary:
-    """The commonest lower-case words and marks, or characters where spaces do not set words apart."""
+    """For a model that is trained from scratch: the commonest lower-case words and marks, or else characters."""
 
     padding_id = 0
     prefix: str | None = None
@@ -196,6 +158,39 @@ class Vocabulary:
     def save(self, folder: Path) -> None:
         folder.mkdir()
         self._tokenizer.save(str(folder / VOCABULARY))
+
+
+def tokenizer_for(training: Sequence[str], options: TextOptions) -> Tokenizer:
+    if options.tokenizer:
+        revision = options.tokenizer_revision
+        is_pinned = revision and not Path(options.tokenizer).is_dir()
+        name = str(local_copy(options.tokenizer, revision)) if is_pinned else options.tokenizer
+        return Pretrained(name, options.max_tokens, options.prefix)
+    return Vocabulary.learn(training, options.vocabulary, options.max_tokens)
+
+
+def cut_notes(tokenizer: Tokenizer, splits: Mapping[str, Sequence[str]], options: TextOptions, folds: int) -> list[str]:
+    lengths = [
+        length
+        for name, texts in splits.items()
+        if not repeats_train(name, folds)
+        for start in range(0, len(texts), _CHUNK_TEXTS)
+        for length in tokenizer.lengths(texts[start : start + _CHUNK_TEXTS])
+    ]
+    if not (cut := sum(length > tokenizer.length for length in lengths)):
+        return []
+    if tokenizer.length < options.max_tokens:
+        remedy = "This network reads no more, whatever data.max_tokens says: choose one for longer texts, or cut yours"
+    else:
+        remedy = "Raise data.max_tokens"
+    return [cut_note(cut, len(lengths), tokenizer.length, f"{remedy} (the longest has {max(lengths):,}).")]
+
+
+def load_pretrained(folder: Path, length: int) -> Pretrained:
+    if not folder.is_dir():
+        raise InputError(f"{folder} is missing. Copy the whole bundle.")
+    prefix = (folder / _PREFIX).read_bytes().decode() if (folder / _PREFIX).exists() else None
+    return Pretrained(str(folder.absolute()), length, prefix)
 
 
 def _lower_case() -> Any:

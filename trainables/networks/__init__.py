@@ -1,1 +1,1 @@
-"""One module for each family of networks, and what is needed to look inside one."""
+"""The architectures, one loader for pretrained ones, and in ``custom`` what a user's own network needs."""

@@ -13,6 +13,8 @@ from trainables.parts.registry import register
 
 @register
 class SmallCNN(Network):
+    """A few stride-2 convolutions and a linear head: small enough to sweep on a laptop."""
+
     name = "small-cnn"
     reads = ("images",)
 
@@ -36,6 +38,8 @@ class SmallCNN(Network):
 
 @register
 class CifarResNet(Network):
+    """The narrow ResNets for 32 x 32 images of He et al. (2016, section 4.2), which torchvision lacks."""
+
     name = "cifar-resnet"
     reads = ("images",)
 
@@ -80,6 +84,8 @@ def _convolution(channels: int, width: int, stride: int = 1) -> nn.Sequential:
 
 @register
 class TextCNN(Network):
+    """A convolution over word embeddings, max-pooled over the whole text."""
+
     name = "text-cnn"
     reads = ("texts",)
 
@@ -92,10 +98,10 @@ class TextCNN(Network):
     options: Options
 
     def build(self, data: DataInfo) -> nn.Module:
-        return _Model(data, self.options)
+        return _TextModel(data, self.options)
 
 
-class _Model(nn.Module):
+class _TextModel(nn.Module):
     def __init__(self, data: DataInfo, options: TextCNN.Options) -> None:
         super().__init__()
         self._padding_id = data.padding_id

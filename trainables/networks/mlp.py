@@ -13,6 +13,8 @@ from trainables.parts.registry import register
 
 @register
 class MLP(Network):
+    """It standardises its inputs itself."""
+
     name = "mlp"
     reads = ("features", "images")
 
@@ -30,6 +32,8 @@ class MLP(Network):
 
 @register
 class Head(Network):
+    """For features that are already on one scale, as a backbone's and an encoded table's are."""
+
     name = "head"
     reads = ("features",)
 

@@ -34,6 +34,8 @@ _HALVES = (0.5,) * 3, (0.5,) * 3
 
 @register
 class Torchvision(ZooNetwork):
+    """Such as resnet18, resnet50 or swin_v2_t."""
+
     name = "torchvision"
 
     class Options(ZooNetwork.Options):
@@ -72,6 +74,8 @@ class Torchvision(ZooNetwork):
 
 @register
 class Segmentation(ZooNetwork):
+    """torchvision's, such as deeplabv3_resnet50 or lraspp_mobilenet_v3_large."""
+
     name = "segmentation"
 
     class Options(ZooNetwork.Options):
@@ -107,6 +111,8 @@ class _Output(nn.Module):
 
 @register
 class Timm(ZooNetwork):
+    """Such as resnet18.a1_in1k or swinv2_tiny_window8_256."""
+
     name = "timm"
 
     def build(self, data: DataInfo) -> nn.Module:
@@ -129,6 +135,8 @@ class Timm(ZooNetwork):
 
 @register
 class HuggingFace(Network):
+    """For texts or images, such as FacebookAI/roberta-base, by name or from a folder."""
+
     name = "huggingface"
     reads = ("images", "texts")
 

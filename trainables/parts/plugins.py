@@ -18,10 +18,13 @@ from trainables.errors import InputError
 from trainables.parts.registry import Method
 
 _DIGESTS: dict[str, str] = {}
+_LOADED: dict[str, Callable[..., Any]] = {}
 
 
 @dataclass(frozen=True)
 class Plugin:
+    """A Python file from outside the package, carried as text."""
+
     filename: str
     source: str
 
@@ -59,12 +62,9 @@ def source_digest(method: type[Method]) -> str | None:
     return _DIGESTS.get(method.__module__)
 
 
-_LOADED: dict[str, Callable[..., Any]] = {}
-
-
 @dataclass(frozen=True)
 class Builder:
-    """It travels in memory alone. No sweep folder or bundle holds it."""
+    """A function that builds a network, packed for other processes. No sweep folder or bundle holds it."""
 
     name: str
     pickled: bytes = field(repr=False)

@@ -1,29 +1,34 @@
-"""The names that format 1's first plug-ins could import. Their text must stay, since trials' keys hold its hash."""
+"""The names that format 1's plug-ins could import. Their text must stay, since trials' keys hold its hash."""
 
 import re
 import sys
 from importlib import import_module
 
-import trainables
-
 _MODULES = {
-    "composition": "trainables.criterion.composition",
-    "extras": "trainables.support.extras",
-    "head": "trainables.networks.output_layer",
-    "locations": "trainables.support.locations",
-    "mixing": "trainables.criterion.mixing",
-    "options": "trainables.parts.options",
-    "part": "trainables.parts.part",
-    "peers": "trainables.support.distributed",
-    "plugins": "trainables.parts.plugins",
-    "pretrained": "trainables.networks.pretrained",
-    "recipe": "trainables.criterion.recipe",
-    "registry": "trainables.parts.registry",
-    "scores": "trainables.metrics.names",
-    "seeding": "trainables.support.seeding",
-    "smooth": "trainables.metrics.smooth",
-    "tensor_files": "trainables.support.tensor_files",
+    "composition": "criterion.composition",
+    "data.published": "data.sources.published",
+    "extras": "support.extras",
+    "head": "networks.output_layer",
+    "locations": "support.locations",
+    "mixing": "criterion.mixing",
+    "models": "networks",
+    **{f"models.{name}": f"networks.{name}" for name in ("base", "classifier", "mlp", "output_layer", "pretrained")},
+    **{f"models.{name}": "networks.cnn" for name in ("cifar_resnet", "small_cnn", "text_cnn")},
+    **{f"models.{name}": "networks.zoo" for name in ("huggingface", "segmentation", "timm", "torchvision")},
+    "models.head": "networks.mlp",
+    "options": "parts.options",
+    "part": "parts.part",
+    "peers": "support.distributed",
+    "plugins": "parts.plugins",
+    "pretrained": "networks.pretrained",
+    "recipe": "criterion.recipe",
+    "registry": "parts.registry",
+    "scores": "metrics.names",
+    "seeding": "support.seeding",
+    "smooth": "metrics.smooth",
+    "tensor_files": "support.tensor_files",
 }
+"""Within ``trainables``, and each package before its modules."""
 _SPLIT_MODULES: dict[str, dict[str, tuple[str, ...]]] = {
     "criterion": {"loss": ("PeacockLoss",)},
     "metrics": {
@@ -38,9 +43,10 @@ _SPLIT_MODULES: dict[str, dict[str, tuple[str, ...]]] = {
 def restore_names(source: str) -> None:
     """Those that ``source`` mentions. A plug-in has no format version, and may be the user's own copy."""
     words = set(re.findall(r"\w+", source))
-    for old in words & _MODULES.keys():
-        sys.modules[f"trainables.{old}"] = module = import_module(_MODULES[old])
-        setattr(trainables, old, module)
+    for old in (old for old in _MODULES if words.issuperset(old.split("."))):
+        sys.modules[f"trainables.{old}"] = module = import_module(f"trainables.{_MODULES[old]}")
+        package, _, name = f"trainables.{old}".rpartition(".")
+        setattr(import_module(package), name, module)
     for old in words & _SPLIT_MODULES.keys():
         for home, names in _SPLIT_MODULES[old].items():
             module = import_module(f"trainables.{old}.{home}")

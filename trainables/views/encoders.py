@@ -133,9 +133,7 @@ def architecture_files(backbone: Backbone) -> dict[str, bytes]:
     return {path.name: path.read_bytes() for path in paths if path.exists()}
 
 
-def _hub_encoder(
-    backbone: Backbone, inputs: DataInfo, architecture: Path | None
-) -> ImageEncoder | TextEncoder:
+def _hub_encoder(backbone: Backbone, inputs: DataInfo, architecture: Path | None) -> ImageEncoder | TextEncoder:
     folder = architecture or backbone.folder()
     whole, lost = from_transformers("AutoModel", folder, architecture is None, f"the backbone {backbone.name}")
     tower = "text_model" if inputs.kind == "texts" else "vision_model"

@@ -19,9 +19,12 @@ from trainables.views.backbone import Backbone
 from trainables.views.encoders import load_encoder
 
 _BATCH_SIZES = {"cpu": 16, "cuda": 128}
+_KEY_BYTES = 16
+_REVISION = 2
+"""Raise it when the same backbone and input would give other features."""
 
 
-class Encoder:
+class Extractor:
     def __init__(self, backbone: Backbone, inputs: DataInfo, device: torch.device) -> None:
         self._backbone = backbone
         self._device = device
@@ -55,14 +58,9 @@ class Encoder:
 
 
 @cached(LRUCache(1), key=lambda backbone, inputs, device: (backbone.key(), inputs.fingerprint, device))
-def encoder_for(backbone: Backbone, inputs: DataInfo, device: torch.device) -> Encoder:
+def encoder_for(backbone: Backbone, inputs: DataInfo, device: torch.device) -> Extractor:
     """A process that encodes many chunks loads the network once."""
-    return Encoder(backbone, inputs, device)
-
-
-_KEY_BYTES = 16
-_REVISION = 2
-"""Raise it when the same backbone and input would give other features."""
+    return Extractor(backbone, inputs, device)
 
 
 def content_keys(rows: Tensor) -> list[bytes]:

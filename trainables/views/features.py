@@ -11,17 +11,20 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from trainables.data.base import Data, Split
-from trainables.data.info import DataInfo, cut_note, cut_note_in
+from trainables.data.info import DataInfo, cut_note, cut_note_in, repeats_train
 from trainables.errors import InputError
 from trainables.networks.pretrained import Renormalise
 from trainables.parts.options import Strict
 from trainables.support.hashing import digest
 from trainables.views.backbone import Backbone
 from trainables.views.encoders import TextEncoder, load_encoder, text_lengths
-from trainables.views.extraction import Encoder
+from trainables.views.extraction import Extractor
 
 _MOST_WORDS = 16_384
 _CHUNK_ROWS = 256
+_CROPPED_COPIES = 3
+_MOST_VARIATION = 1e-3
+"""Of one input's features between two batches, relative to their length. Rounding gives about 1e-6."""
 
 
 class Topics(nn.Module):
@@ -65,7 +68,7 @@ class Topics(nn.Module):
 class Adapter(nn.Module):
     """Centres the features and scales them to a mean squared length of one, so that one recipe suits any backbone.
 
-    A text's topics join them, treated alike.
+    A text's topics join them, treated alike. It is fitted on ``train``, and sees no label.
     """
 
     def __init__(self, inputs: DataInfo, width: int, topics: int) -> None:
@@ -91,11 +94,6 @@ class Adapter(nn.Module):
         return (joined - self.centre) * self.scale
 
 
-_CROPPED_COPIES = 3
-_MOST_VARIATION = 1e-3
-"""Of one input's features between two batches, relative to their length. Rounding gives about 1e-6."""
-
-
 class FeatureStage(Strict):
     """How a sweep's inputs become features. It is known before any is encoded."""
 
@@ -108,7 +106,7 @@ class FeatureStage(Strict):
     def checked(cls, backbone: Backbone, inputs: Data, flip: bool, crop_padding: int) -> Self:
         """Tries the backbone on the CPU, where an error can only come from the network and its inputs."""
         info = inputs.info
-        encoder = Encoder(backbone.encoding(is_held_out=True), info, torch.device("cpu"))
+        encoder = Extractor(backbone.encoding(is_held_out=True), info, torch.device("cpu"))
         rows = inputs.splits["train"].read(torch.arange(2))
         notes = info.notes
         if isinstance(encoder.network, TextEncoder):
@@ -175,7 +173,30 @@ class Features:
         return {key.partition(":")[2]: value for key, value in self.tensors.items() if key.startswith(f"{name}:")}
 
 
-def _checked_width(encoder: Encoder, rows: Tensor, name: str) -> int:
+class EndToEnd(nn.Module):
+    """Backbone, adapter and head as one network, for fine-tuning and for shipping."""
+
+    def __init__(
+        self, stage: FeatureStage, inputs: DataInfo, head: nn.Module, architecture: Path | None = None
+    ) -> None:
+        """With a bundle's ``architecture``, no pretrained weights are loaded."""
+        super().__init__()
+        self.rescale = Renormalise(inputs, (0.0,), (1.0,)) if inputs.kind == "images" else nn.Identity()
+        self.encoder = load_encoder(stage.backbone, inputs, architecture)
+        self.adapter: Adapter = stage.adapter(inputs)
+        self.head = head
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return self.head(self.adapter(self.encoder(self.rescale(rows)).float(), rows))
+
+    def train(self, mode: bool = True) -> Self:
+        """The head was fitted to features without dropout, and with the backbone's own batch statistics."""
+        super().train(mode)
+        self.encoder.eval()
+        return self
+
+
+def _checked_width(encoder: Extractor, rows: Tensor, name: str) -> int:
     try:
         alone, together = encoder(rows[:1])[0], encoder(rows)[0]
     except InputError:
@@ -200,8 +221,7 @@ def _lengths(split: Split, info: DataInfo) -> Tensor:
 
 def _with_cut_note(info: DataInfo, by_split: Mapping[str, Tensor], limit: int) -> tuple[str, ...]:
     """A backbone may read fewer tokens than are stored. Its note then takes the place of the tokenizer's."""
-    repeated = ("calib", "val") if info.folds else ()
-    lengths = torch.cat([own for name, own in by_split.items() if name not in repeated])
+    lengths = torch.cat([own for name, own in by_split.items() if not repeats_train(name, info.folds)])
     if not (cut := int((lengths > limit).sum())):
         return info.notes
     earlier = cut_note_in(info.notes)
@@ -210,24 +230,3 @@ def _with_cut_note(info: DataInfo, by_split: Mapping[str, Tensor], limit: int) -
     else:
         remedy = f"Raise backbone.max_tokens (the longest has {int(lengths.max()):,})."
     return *(note for note in info.notes if note != earlier), cut_note(cut, len(lengths), limit, remedy)
-
-
-class EndToEnd(nn.Module):
-    def __init__(
-        self, stage: FeatureStage, inputs: DataInfo, head: nn.Module, architecture: Path | None = None
-    ) -> None:
-        """With a bundle's ``architecture``, no pretrained weights are loaded."""
-        super().__init__()
-        self.rescale = Renormalise(inputs, (0.0,), (1.0,)) if inputs.kind == "images" else nn.Identity()
-        self.encoder = load_encoder(stage.backbone, inputs, architecture)
-        self.adapter: Adapter = stage.adapter(inputs)
-        self.head = head
-
-    def forward(self, rows: Tensor) -> Tensor:
-        return self.head(self.adapter(self.encoder(self.rescale(rows)).float(), rows))
-
-    def train(self, mode: bool = True) -> Self:
-        """The head was fitted to features without dropout, and with the backbone's own batch statistics."""
-        super().train(mode)
-        self.encoder.eval()
-        return self

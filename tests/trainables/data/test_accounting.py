@@ -122,16 +122,18 @@ def test_whatever_pillow_reads_is_used_and_the_rest_is_counted(tmp_path):
     assert "26 files: 23 used and 3 skipped" in notes(data) and "a/x.HEIC" in notes(data)
 
 
-def test_a_jpeg_whose_orientation_is_text_is_used_or_named(tmp_path):
-    mini.class_folders(tmp_path, "ab")
-    entries = b"\x01\x12\0\x03\0\0\0\x01\0\x06\0\0" + b"\x01\x1a\0\x02\0\0\0\x02a\0\0\0"
-    as_text = b"\x01\x12\0\x02\0\0\0\x026\0\0\0"
-    for name, tags in {"text": b"\0\x01" + as_text, "mixed": b"\0\x02" + entries}.items():
-        mini.picture(tmp_path / f"a/{name}.jpg", exif=b"Exif\0\0MM\0*\0\0\0\x08" + tags + b"\0\0\0\0")
-    try:
-        assert examples(load(path=tmp_path)) == 22
-    except InputError as error:
-        assert "1 image(s) cannot be read" in str(error) and "mixed.jpg" in str(error)
+@pytest.mark.parametrize("is_damaged", [False, True])
+def test_a_jpeg_with_a_tag_of_the_wrong_type_is_used_or_else_named(tmp_path, is_damaged):
+    """An orientation that is text is ignored. A turned image's tags are written again, and its resolution cannot be."""
+    orientation_as_text = b"\0\x01" + b"\x01\x12\0\x02\0\0\0\x026\0\0\0"
+    resolution_as_text = b"\0\x02" + b"\x01\x12\0\x03\0\0\0\x01\0\x06\0\0" + b"\x01\x1a\0\x02\0\0\0\x02a\0\0\0"
+    tags = resolution_as_text if is_damaged else orientation_as_text
+    mini.picture(mini.class_folders(tmp_path, "ab") / "a/odd.jpg", exif=b"Exif\0\0MM\0*\0\0\0\x08" + tags + bytes(4))
+    if is_damaged:
+        with pytest.raises(InputError, match=r"1 image\(s\) cannot be read.*\n.*odd\.jpg"):
+            load(path=tmp_path)
+    else:
+        assert examples(load(path=tmp_path)) == 21
 
 
 def test_split_folders_without_class_folders_are_no_classes(tmp_path):

@@ -7,11 +7,16 @@ import trainables.tensor_files as files
 from trainables import metrics, seeding
 from trainables.composition import compose
 from trainables.criterion import PeacockLoss
+from trainables.data.published import Download, Published
 from trainables.extras import require
 from trainables.head import intercept, last_linear
 from trainables.locations import cache_home
 from trainables.metrics import BINS, Bins, checked, equal_mass_edges, equal_width_edges, evaluate
 from trainables.mixing import assemble
+from trainables.models import small_cnn
+from trainables.models.base import Network
+from trainables.models.pretrained import IMAGENET, ZooNetwork, for_images
+from trainables.models.torchvision import Torchvision
 from trainables.options import Range, Strict
 from trainables.part import Part
 from trainables.peers import gather
@@ -22,6 +27,7 @@ from trainables.registry import register
 from trainables.scores import METRICS
 
 assert (register, PeacockLoss, evaluate) == (trainables.register, trainables.PeacockLoss, trainables.evaluate)
+assert Network is trainables.Network and small_cnn.SmallCNN is Network.named("small-cnn")
 print(files.to_bytes.__name__, metrics.top_label.__name__, seeding.__name__, trainables.smooth.__name__)
 """
 PROGRAM = """

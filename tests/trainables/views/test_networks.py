@@ -19,7 +19,7 @@ from trainables.data.texts import Pretrained
 from trainables.networks.pretrained import load_matching
 from trainables.views.backbone import Backbone
 from trainables.views.encoders import architecture_files, load_encoder
-from trainables.views.extraction import Encoder
+from trainables.views.extraction import Extractor
 from trainables.views.features import FeatureStage
 
 TEXTS = ["red", "tall green <pad> slow warm", "blue small quick red red green tall warm slow"]
@@ -36,7 +36,7 @@ def fetched(folder, **settings):
 
 
 def encode(folder, rows, **settings):
-    return Encoder(fetched(folder, **settings), info(rows), torch.device("cpu"))(rows)
+    return Extractor(fetched(folder, **settings), info(rows), torch.device("cpu"))(rows)
 
 
 def tokens(folder, texts=TEXTS):

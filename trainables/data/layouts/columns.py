@@ -63,7 +63,7 @@ class RoleOptions(Strict):
             found = next(filter(None, free), [])
             titles = [header[position].strip() for position in found]
             if len(set(map(column_name, titles))) < len(titles):
-                raise InputError(f"{where} has two columns called '{titles[0]}'. Rename one.")
+                raise two_columns(where, titles[0])
             if len(found) > 1:
                 raise InputError(
                     f"In {where}, both '{titles[0]}' and '{titles[1]}' could be the {role}. "
@@ -93,6 +93,10 @@ def no_column(where: str, name: str, setting: str, header: Sequence[str]) -> Inp
     return InputError(f"{where} has no column '{name}' for data.{setting}. It has: {listed(header, 50)}.")
 
 
+def two_columns(where: str, title: str) -> InputError:
+    return InputError(f"{where} has two columns called '{title}'. Rename one.")
+
+
 def locate(columns: Sequence[str], header: Sequence[str], where: str) -> list[int]:
     """Where a model's features stand in another table."""
     exact = {cell: position for position, cell in enumerate(header)}
@@ -101,5 +105,5 @@ def locate(columns: Sequence[str], header: Sequence[str], where: str) -> list[in
         raise InputError(f"{where} lacks the column {listed(missing)}, which the model reads. Add it.")
     same, alike = Counter(header), Counter(map(column_name, header))
     if repeated := [name for name in columns if (same[name] or alike[column_name(name)]) > 1]:
-        raise InputError(f"{where} has two columns called '{repeated[0]}'. Rename one.")
+        raise two_columns(where, repeated[0])
     return [exact.get(name, similar[column_name(name)]) for name in columns]

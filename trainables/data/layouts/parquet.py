@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from trainables.data.layouts.columns import two_columns
 from trainables.data.layouts.grid import Limit, Sheet
 from trainables.data.tabular.cells import written
 from trainables.errors import InputError
@@ -49,7 +50,7 @@ def as_parquet(frame: pd.DataFrame, labels: np.ndarray | None = None) -> io.Byte
 
     frame = frame.rename(columns=str).reset_index(drop=True)
     if len(repeated := frame.columns[frame.columns.duplicated()]):
-        raise InputError(f"The DataFrame has two columns called '{repeated[0]}'. Rename one.")
+        raise two_columns("The DataFrame", repeated[0])
     columns = {name: _storable(cells) for name, cells in frame.items()}
     if labels is not None:
         columns[next(name for name in ("label", "the label y") if name not in columns)] = pd.Series(labels)
@@ -70,7 +71,7 @@ def _read(path: Path) -> tuple[pa.Schema, pa.Table]:
         schema, layout = file.schema_arrow, file.metadata
     names = [field.name for field in schema if not _is_nested(field.type)]
     if len(set(schema.names)) < len(schema):
-        raise InputError(f"{path} has two columns called '{Counter(schema.names).most_common(1)[0][0]}'. Rename one.")
+        raise two_columns(str(path), Counter(schema.names).most_common(1)[0][0])
     Limit.ROWS.check(layout.num_rows, path)
     Limit.COLUMNS.check(len(schema), path)
     Limit.CELLS.check(layout.num_rows * len(schema), path)

@@ -39,15 +39,6 @@ def read_training_listing(path: Path, options: LayoutOptions) -> Listing:
     return _latest_table(path, settings, status.st_size, status.st_mtime_ns)
 
 
-def stem(path: Path) -> str:
-    return path.name if path.is_dir() else Path(path.name.removesuffix(".gz")).stem
-
-
-@lru_cache(1)
-def _latest_table(path: Path, settings: str, *version: int) -> Listing:
-    return read_table(path, LayoutOptions.model_validate_json(settings))
-
-
 def read_folders(root: Path) -> Listing:
     survey = Survey(root)
     paths: list[str] = []
@@ -67,6 +58,15 @@ def read_folders(root: Path) -> Listing:
             " ".join([f"No images were found in class folders of {root}. Expected {LAYOUT}.", *survey.notes])
         )
     return Listing(root, "images", paths, labels, splits, notes=[*survey.notes, *notes], exact_names=True)
+
+
+def stem(path: Path) -> str:
+    return path.name if path.is_dir() else Path(path.name.removesuffix(".gz")).stem
+
+
+@lru_cache(1)
+def _latest_table(path: Path, settings: str, *version: int) -> Listing:
+    return read_table(path, LayoutOptions.model_validate_json(settings))
 
 
 def _parents_of_classes(root: Path, survey: Survey) -> dict[Path, str]:

@@ -29,6 +29,8 @@ from trainables.support.wording import listed
 _NAMES_FILES = re.compile(r"\b(path|image|img|file|filename|photo|picture|id)\b")
 _SPLITS = SPLIT_NAMES | dict.fromkeys(["cal", "calib", "calibration"], "val")
 _SAMPLE = 50
+TABLE_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".xlsx")
+_TOTALS = ("total", "totals", "grand total", "sum")
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,19 @@ def read_inputs(path: Path, options: LayoutOptions, info: DataInfo) -> Unlabelle
     if kind != info.kind:
         raise InputError(f"{path} holds {kind}, but this bundle reads {info.kind}.")
     return Unlabelled(items, items, table.notes())
+
+
+def read_sheet(path: Path, encoding: str | None, header_tests: Sequence[IsHeader], label_names: Sequence[str]) -> Sheet:
+    """The header is the first early line that passes a test, and an earlier test wins. Failing that it is line 1."""
+    if path.suffix.lower() == ".parquet":
+        return read_parquet(path)
+    if path.suffix.lower() == ".xlsx":
+        sheet = read_workbook(path, header_tests)
+    else:
+        sheet = read_delimited(path, encoding, header_tests, label_names)
+    if not any(sheet.header) and not sheet.lines:
+        raise InputError(f"{path} is empty. Save the table again.")
+    return _without_totals(sheet)
 
 
 class _Table:
@@ -166,10 +181,7 @@ class _Table:
         stated = {column_name(name): kind for name, kind in options.kinds.items()}
         kinds: dict[str, Kind] = {title: stated[column_name(title)] for title in titles if column_name(title) in stated}
         own = Notation(delimiter=self._sheet.delimiter, decimal=options.decimal, date_order=options.date_order)
-        found = typed(table, str(self._path), own, kinds, self._model.trained)
-        for conflict in found.conflicts:
-            raise InputError(conflict)
-        return found
+        return typed(table, str(self._path), own, kinds, self._model.trained).checked()
 
     def refuse_units(self, cells: DataFrame) -> None:
         """A first row that has only words in the columns of numbers would be predicted too."""
@@ -275,23 +287,6 @@ def _has_no_header(sheet: Sheet) -> bool:
     pairs = list(zip(sheet.header, sheet.columns, strict=True))[:_SAMPLE]
     are_data = (numbers_in(title) != (None, None) or (title and title in set(cells[:1000])) for title, cells in pairs)
     return 2 * sum(map(bool, are_data)) >= len(pairs) > 0
-
-
-TABLE_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".xlsx")
-_TOTALS = ("total", "totals", "grand total", "sum")
-
-
-def read_sheet(path: Path, encoding: str | None, header_tests: Sequence[IsHeader], label_names: Sequence[str]) -> Sheet:
-    """The header is the first early line that passes a test, and an earlier test wins. Failing that it is line 1."""
-    if path.suffix.lower() == ".parquet":
-        return read_parquet(path)
-    if path.suffix.lower() == ".xlsx":
-        sheet = read_workbook(path, header_tests)
-    else:
-        sheet = read_delimited(path, encoding, header_tests, label_names)
-    if not any(sheet.header) and not sheet.lines:
-        raise InputError(f"{path} is empty. Save the table again.")
-    return _without_totals(sheet)
 
 
 def _without_totals(sheet: Sheet) -> Sheet:

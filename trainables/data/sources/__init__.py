@@ -1,1 +1,1 @@
-"""One module for each data set or file layout."""
+"""The data sources: the user's own files and masks, the demo, and the published data sets."""

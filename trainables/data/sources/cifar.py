@@ -18,8 +18,6 @@ _SEVERITIES = 5
 
 
 class _Cifar(Corrupted):
-    archive: ClassVar[Download]
-    companion: ClassVar[Download]
     files: ClassVar[tuple[str, ...]]
     """The class names, the test batch, then the training batches."""
     prefix: ClassVar[str]
@@ -29,7 +27,7 @@ class _Cifar(Corrupted):
         root = self.find(f"the Python version of {self.name} ({paths[1]} and the rest)", paths, [self.archive])
         meta, test_batch, *batches = (_unpickle(root / path) for path in paths)
         test = self._split([test_batch])
-        folder, notes = self.corruptions(root, self.companion)
+        folder, notes = self.corruptions(root)
         shifts = _read_corruptions(folder, test.labels) if folder else {}
         return Corpus(meta[f"{self.prefix}label_names"], self._split(batches), test, shifts=shifts, notes=notes)
 

@@ -59,16 +59,14 @@ class Masks(DataSource):
     def _split(self, folder: Path, images: list[str], survey: Survey, shape: tuple[int, int, int]) -> Split:
         if not images:
             raise InputError(f"{folder}/images holds no image.")
-        masks = {
-            Path(path).relative_to(folder / "masks").with_suffix(""): path for path in survey.images(folder / "masks")
-        }
+        masks = {_name(path, folder / "masks"): path for path in survey.images(folder / "masks")}
+        names = [_name(image, folder / "images") for image in images]
         labels = np.empty((len(images), *shape[:2]), np.int16)
-        for image, row in zip(images, labels, strict=True):
-            name = Path(image).relative_to(folder / "images").with_suffix("")
+        for image, name, row in zip(images, names, labels, strict=True):
             if name not in masks:
                 raise InputError(f"{image} has no mask. Add {folder}/masks/{name}.png, or remove the image.")
             row[:] = self._mask(masks[name], shape)
-        for name in masks.keys() - {Path(image).relative_to(folder / "images").with_suffix("") for image in images}:
+        for name in masks.keys() - set(names):
             survey.give_back(masks[name], "a mask without an image")
         return Split(Images(images, shape), torch.from_numpy(labels))
 
@@ -81,3 +79,8 @@ class Masks(DataSource):
         except (OSError, ValueError, Image.DecompressionBombError) as error:
             raise InputError(f"Cannot use the mask {path}: {error}. Save it as a PNG of class indices.") from None
         return np.where(mask == self.options.ignore_index, -1, mask)
+
+
+def _name(path: str, folder: Path) -> Path:
+    """What an image and its mask share."""
+    return Path(path).relative_to(folder).with_suffix("")

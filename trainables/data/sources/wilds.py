@@ -3,11 +3,13 @@
 import sys
 import warnings
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -20,23 +22,25 @@ from trainables.errors import InputError
 from trainables.parts.registry import register
 from trainables.support.extras import require
 
-_LAYOUTS = {
-    "camelyon17": ("1.0", "metadata.csv", "patches"),
-    "iwildcam": ("2.0", "metadata.csv", "train"),
-    "fmow": ("1.1", "rgb_metadata.csv", "country_code_mapping.csv", "images"),
-    "amazon": ("2.1", "reviews.csv", "splits/user.csv"),
-    "civilcomments": ("1.0", "all_data_with_identities.csv"),
-}
-_GROUPS = {"camelyon17": "slide", "iwildcam": "location", "amazon": "user"}
-"""What the intervals on a test split resample."""
-_OFFICIAL: dict[str, Official] = {
-    "iwildcam": "macro F1",
-    "fmow": "worst-group accuracy",
-    "amazon": "10th-percentile accuracy",
-    "civilcomments": "worst-group accuracy",
-}
-"""Camelyon17's is plain accuracy."""
 _IDENTITIES = ("male", "female", "LGBTQ", "christian", "muslim", "other_religions", "black", "white")
+
+
+class _Set(NamedTuple):
+    version: str
+    files: tuple[str, ...]
+    group: str | None = None
+    """What the intervals on a test split resample."""
+    official: Official | None = None
+    """Unless it is plain accuracy."""
+
+
+_SETS = {
+    "camelyon17": _Set("1.0", ("metadata.csv", "patches"), "slide"),
+    "iwildcam": _Set("2.0", ("metadata.csv", "train"), "location", "macro F1"),
+    "fmow": _Set("1.1", ("rgb_metadata.csv", "country_code_mapping.csv", "images"), None, "worst-group accuracy"),
+    "amazon": _Set("2.1", ("reviews.csv", "splits/user.csv"), "user", "10th-percentile accuracy"),
+    "civilcomments": _Set("1.0", ("all_data_with_identities.csv",), None, "worst-group accuracy"),
+}
 
 
 @register
@@ -54,7 +58,7 @@ class Wilds(Published):
     def location(self) -> Path:
         """Only this data set's folder, though others may lie beside it."""
         root = super().location()
-        folder = f"{self.options.dataset}_v{_LAYOUTS[self.options.dataset][0]}"
+        folder = f"{self.options.dataset}_v{_SETS[self.options.dataset].version}"
         return root if root.name == folder else root / folder
 
     def read(self) -> Corpus:
@@ -69,7 +73,7 @@ class Wilds(Published):
             splits.get("id_test") if is_shifted else splits["test"],
             splits["id_val" if is_shifted else "val"],
             {"ood_test": splits["test"]} if is_shifted else {},
-            official=_OFFICIAL.get(self.options.dataset),
+            official=_SETS[self.options.dataset].official,
             subgroups=list(subgroups),
             stretched=self.options.dataset == "iwildcam",  # the other sets' images are square
         )
@@ -77,7 +81,7 @@ class Wilds(Published):
     def open(self) -> Any:
         name = self.options.dataset
         folder = self.location()
-        version, *files = _LAYOUTS[name]
+        version, files, *_ = _SETS[name]
         expected = [f"RELEASE_v{version}.txt", *files]
         fault = InputError(
             f"{folder} should hold {', '.join(expected)}. The WILDS downloads often fail: get the archive by hand "
@@ -86,7 +90,7 @@ class Wilds(Published):
         if self.options.path and not all((folder / file).exists() for file in expected):
             raise fault
         try:
-            return open_dataset(name, version, folder.parent, download=not self.options.path)
+            return _open_dataset(name, version, folder.parent, download=not self.options.path)
         except FileNotFoundError:  # wilds only prints a message when its download fails
             raise fault from None
         except (KeyError, ValueError, AssertionError) as error:
@@ -116,7 +120,7 @@ class Wilds(Published):
             shape = rgb_shape(self.options.image_size)
             inputs = Images(names, shape, lambda index: dataset.get_input(rows[index]), stretched=kind == "iwildcam")
         chosen = torch.from_numpy(rows)
-        groups = _field(dataset, _GROUPS[kind])[chosen] if kind in _GROUPS and name.endswith("test") else None
+        groups = _field(dataset, group)[chosen] if (group := _SETS[kind].group) and name.endswith("test") else None
         members = torch.stack(list(subgroups.values()), 1)[chosen] if subgroups else None
         return Split(inputs, dataset.y_array[chosen].long(), groups, members)
 
@@ -130,26 +134,20 @@ def _field(dataset: Any, name: str) -> Tensor:
     return dataset.metadata_array[:, dataset.metadata_fields.index(name)].long()
 
 
-def open_dataset(name: str, version: str, root: Path, download: bool) -> Any:
+def _open_dataset(name: str, version: str, root: Path, download: bool) -> Any:
+    """The two places where Peacock reaches inside ``wilds`` 2.0, which has no setting for either."""
     # Importing wilds starts a version check over the network, unless this module cannot be imported.
     sys.modules.setdefault("outdated", None)  # type: ignore[arg-type]
     wilds = require("wilds", "wilds")
-    with patch("pandas.read_csv", _mended_reader()), warnings.catch_warnings(action="ignore"):
+    with patch("pandas.read_csv", partial(_read_mended, pd.read_csv)), warnings.catch_warnings(action="ignore"):
         return wilds.get_dataset(name, version, root_dir=str(root), download=download)
 
 
-def _mended_reader() -> Any:
-    """``pandas.read_csv``, giving wilds 2.0 the two columns that it cannot handle under pandas 3."""
-    import pandas as pd
-
-    read_csv = pd.read_csv
-
-    def read(*arguments: Any, **options: Any) -> Any:
-        table = read_csv(*arguments, **options)
-        if "timestamp" in table:  # FMoW mixes whole and fractional seconds
-            table["timestamp"] = pd.to_datetime(table["timestamp"], format="ISO8601")
-        if "comment_text" in table:  # CivilComments writes integers into this column of strings
-            table["split"] = table["split"].astype(object)
-        return table
-
-    return read
+def _read_mended(read_csv: Any, *arguments: Any, **options: Any) -> Any:
+    """With the two columns that wilds cannot handle under pandas 3."""
+    table = read_csv(*arguments, **options)
+    if "timestamp" in table:  # FMoW mixes whole and fractional seconds
+        table["timestamp"] = pd.to_datetime(table["timestamp"], format="ISO8601")
+    if "comment_text" in table:  # CivilComments writes integers into this column of strings
+        table["split"] = table["split"].astype(object)
+    return table

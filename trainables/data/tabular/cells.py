@@ -1,4 +1,7 @@
-"""What one cell holds. It is a typed value, such as a float or a date, or text as somebody wrote it."""
+"""What one cell holds. It is a typed value, such as a float or a date, or text as somebody wrote it.
+
+Two cells are the same category if they hold the same value, however it is typed or spelt.
+"""
 
 import math
 import re
@@ -39,6 +42,12 @@ _CLOCK = re.compile(r"(\d\d?)(:.*?) ?([ap]m)?")
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _FIRST_SHORT_YEAR = 1950
 _SECONDS_A_DAY = 86_400
+_BARE_NUMBER = re.compile(r"-?\d{0,15}([.,]\d+)?(e[+-]?\d+)?")
+_ANSWERS = {
+    **dict.fromkeys(["true", "yes", "t", "y", "1", "1.0"], 1.0),
+    **dict.fromkeys(["false", "no", "f", "n", "0", "0.0"], 0.0),
+}
+_BETWEEN_WORDS = re.compile(r"(?<=\w)[\s_-]+(?=\w)")
 
 
 class Percentage(float):
@@ -145,14 +154,6 @@ def _time(clock: str) -> time:
     assert found is not None
     hour = int(found[1]) % 12 + 12 * (found[3] == "pm") if found[3] else int(found[1])
     return time.fromisoformat(f"{hour:02}{found[2].replace(' ', '').upper()}")
-
-
-_BARE_NUMBER = re.compile(r"-?\d{0,15}([.,]\d+)?(e[+-]?\d+)?")
-_ANSWERS = {
-    **dict.fromkeys(["true", "yes", "t", "y", "1", "1.0"], 1.0),
-    **dict.fromkeys(["false", "no", "f", "n", "0", "0.0"], 0.0),
-}
-_BETWEEN_WORDS = re.compile(r"(?<=\w)[\s_-]+(?=\w)")
 
 
 def identity(name: str) -> str:

@@ -28,13 +28,13 @@ from trainables.data.tabular.cells import (
     written,
 )
 from trainables.data.tabular.notation import Kind, Notation, Typed, typed
-from trainables.errors import InputError
 from trainables.parts.options import Strict
 from trainables.support.wording import counted
 
 _SERIAL_OF_1970 = 25_569
 _SERIAL_DAYS = (10_000, 80_000)
 """From 1927 to 2119. A smaller number could be a year."""
+COLUMNS = "columns.json"
 
 
 class Column(Strict):
@@ -69,7 +69,7 @@ class Column(Strict):
         return np.where(np.isfinite(numbers), numbers, np.nan)
 
     def features(self, values: Tensor) -> Tensor:
-        return Features([self])(values[:, None])
+        return Embedding([self])(values[:, None])
 
     def surprises(self, cells: pd.Series, values: np.ndarray) -> list[str]:
         """What the cells hold that training did not prepare the model for, each as it would follow "has"."""
@@ -119,7 +119,7 @@ def _days(cell: Any) -> float:
     return as_days(f"{digits[:4]}-{digits[4:6]}-{digits[6:]}") if len(digits) == 8 else math.nan
 
 
-class Features:
+class Embedding:
     """From the columns' values, in double precision, to what a network reads.
 
     It works on all columns at once, and in PyTorch so that an exported graph can hold it.
@@ -158,9 +158,6 @@ class Features:
         return torch.cat(blocks, 1).index_select(1, self._order)
 
 
-COLUMNS = "columns.json"
-
-
 @dataclass(frozen=True)
 class Reading:
     values: np.ndarray
@@ -191,15 +188,12 @@ class TableEncoding(Strict):
         return {column.name: column.kind for column in self.columns}
 
     @cached_property
-    def features(self) -> Features:
-        return Features(self.columns)
+    def features(self) -> Embedding:
+        return Embedding(self.columns)
 
     def from_csv(self, table: pd.DataFrame) -> pd.DataFrame:
         """For the cells of a file that has been split at its commas, so that they are read as that file would be."""
-        found = self._typed(table, Notation(delimiter=","))
-        for conflict in found.conflicts:
-            raise InputError(conflict)
-        return found.table
+        return self._typed(table, Notation(delimiter=",")).checked().table
 
     def reading(self, table: pd.DataFrame) -> Reading:
         found = self._typed(table, Notation())

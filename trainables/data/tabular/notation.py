@@ -44,6 +44,12 @@ class Typed:
     conflicts: Sequence[str]
     """Where the table contradicts the reading that a row alone gets."""
 
+    def checked(self) -> "Typed":
+        """A file is refused for a conflict, where text in memory only gets a warning."""
+        if self.conflicts:
+            raise InputError(self.conflicts[0])
+        return self
+
 
 @dataclass(frozen=True)
 class _Question:

@@ -1,4 +1,7 @@
-"""The text of a running function, and the names that it takes from outside."""
+"""For a network that ships as code: the text of its running functions, and what they take from outside.
+
+What a library provides is imported, what else they reach must be written out, and the rest is left behind.
+"""
 
 import ast
 import copyreg
@@ -22,6 +25,10 @@ from trainables.networks.custom.graph import is_own
 
 _PLUMBING = ("NOP", "PUSH_NULL", "EXTENDED_ARG")
 _LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF")
+_FOR_BUILDING = ("__new__", "__init_subclass__", "__repr__", "_abc_impl")
+_MADE_BY_DATACLASS = ("__eq__", "__hash__", "__setattr__", "__delattr__", "__replace__")
+_REACHING_ANY = ("getattr", "hasattr", "vars", "__dict__", "asdict")
+_HOLDERS = (object, nn.Module, SimpleNamespace, *Namespace.__mro__)
 
 
 def source_of(code: CodeType, name: str) -> str | None:
@@ -120,12 +127,6 @@ def _with_explicit_super(definition: ast.FunctionDef) -> ast.FunctionDef:
         if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "super" and not node.args:
             node.args = [ast.Name("__class__"), ast.Name([*definition.args.posonlyargs, *definition.args.args][0].arg)]
     return definition
-
-
-_FOR_BUILDING = ("__new__", "__init_subclass__", "__repr__", "_abc_impl")
-_MADE_BY_DATACLASS = ("__eq__", "__hash__", "__setattr__", "__delattr__", "__replace__")
-_REACHING_ANY = ("getattr", "hasattr", "vars", "__dict__", "asdict")
-_HOLDERS = (object, nn.Module, SimpleNamespace, *Namespace.__mro__)
 
 
 def is_reached(owner: Any, name: str, mentioned: Set[str], layer_kinds: Container[type]) -> bool:

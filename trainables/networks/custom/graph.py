@@ -1,7 +1,8 @@
 """A network as a list of PyTorch operators, so that it loads without the code that defined it.
 
 ``torch.export`` makes the list. Its own files can hold pickles and Python expressions, which would run on loading,
-so the list is stored as JSON and may name only tensor operators and arithmetic.
+so the list is stored as JSON and may name only tensor operators and arithmetic. The second half of this module lets
+``torch.export`` through ordinary code, and names the user's line where it cannot pass.
 """
 
 import builtins
@@ -30,6 +31,11 @@ from trainables.networks.classifier import Classifier
 
 _ARITHMETIC = ("getitem", "add", "sub", "mul", "floordiv", "truediv", "mod", "neg", "eq", "ne", "lt", "le", "gt", "ge")
 _TOUCH_FILES = ("from_file", "save")
+_FRAME = re.compile(r'File "(.+?)", line (\d+)')
+_GENERATED = ("<frozen", "<eval_with_key", "<string>")
+_LARGE_BATCH = 65_000
+"""PyTorch's own kernels cap a batch only above this."""
+_INSTALLED = {"site-packages", "dist-packages"}
 
 
 def trace(
@@ -173,13 +179,6 @@ def _nodes_in(value: Any) -> list[str]:
     return []
 
 
-_FRAME = re.compile(r'File "(.+?)", line (\d+)')
-_GENERATED = ("<frozen", "<eval_with_key", "<string>")
-_LARGE_BATCH = 65_000
-"""PyTorch's own kernels cap a batch only above this."""
-_INSTALLED = {"site-packages", "dist-packages"}
-
-
 class NoGraph(Exception):
     """Its message says why, as a clause. ``stack`` is a printed one that leads to the cause."""
 
@@ -262,7 +261,7 @@ def exported(module: nn.Module, inputs: tuple[Tensor, ...]) -> torch.export.Expo
 def is_own(filename: str) -> bool:
     """Whether code in that file is the user's: not Peacock's, Python's or an installed library's."""
     path = Path(filename)
-    peacock = (Path(__file__).parents[2] / package for package in ("trainables", "orchestrator", "peacock"))
+    peacock = (Path(__file__).parents[3] / package for package in ("trainables", "orchestrator", "peacock"))
     others = (*peacock, Path(sysconfig.get_path("stdlib")))
     return not (
         _INSTALLED & set(path.parts) or any(map(path.is_relative_to, others)) or filename.startswith(_GENERATED)

@@ -1,4 +1,7 @@
-"""Makes a user's network give each row one answer, in any batch and in any process."""
+"""Makes a user's network give each row one answer, in any batch and in any process.
+
+For that its ``state_dict`` must also hold the values that it keeps elsewhere, such as ``self.w = torch.randn(...)``.
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
@@ -22,6 +25,7 @@ _DROPOUTS = {
     *(functional.dropout, functional.dropout1d, functional.dropout2d, functional.dropout3d),
     *(functional.alpha_dropout, functional.feature_alpha_dropout, torch.dropout),
 }
+EMPTY_LAYER = vars(nn.Module())
 
 
 def steadied(network: nn.Module, habits: Habits) -> nn.Module:
@@ -106,9 +110,6 @@ def _joined(parts: list[Tensor]) -> Tensor:
     return parts[0] if len(parts) == 1 else torch.cat(parts)
 
 
-_EMPTY_LAYER = vars(nn.Module())
-
-
 def unsaved(network: nn.Module) -> dict[str, Any]:
     """By dotted path, which may lead through plain lists and dicts and the layers in them."""
     seen = {id(value) for value in network.state_dict(keep_vars=True).values()}
@@ -117,7 +118,7 @@ def unsaved(network: nn.Module) -> dict[str, Any]:
 
 def own_attributes(layer: nn.Module) -> dict[str, Any]:
     """Those that ``nn.Module`` does not manage."""
-    return {name: value for name, value in vars(layer).items() if name not in _EMPTY_LAYER}
+    return {name: value for name, value in vars(layer).items() if name not in EMPTY_LAYER}
 
 
 def form_of(value: Any) -> Form | None:

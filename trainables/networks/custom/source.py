@@ -30,6 +30,7 @@ from trainables.networks.custom.definitions import (
     steps_of,
     without_places,
 )
+from trainables.networks.custom.habits import EMPTY_LAYER
 
 CODE = "network.py"
 
@@ -61,7 +62,6 @@ def layer(kind):
     return made
 
 '''
-_EMPTY_LAYER = vars(nn.Module())
 
 
 def write(network: nn.Module) -> tuple[str, dict[str, Tensor]]:
@@ -212,8 +212,8 @@ class _Writer:
         name = self._assign(layer, type(layer).__name__.lower(), f"layer({self.expression(type(layer))})")
         attributes: dict[str, Any] = {}
         for key, value in vars(layer).items():
-            if key not in _EMPTY_LAYER or not isinstance(value, dict):
-                attributes |= {} if key in _EMPTY_LAYER and value == _EMPTY_LAYER[key] else {key: value}
+            if key not in EMPTY_LAYER or not isinstance(value, dict):
+                attributes |= {} if key in EMPTY_LAYER and value == EMPTY_LAYER[key] else {key: value}
             elif "hooks" in key:  # their numbers count the process's hooks, and must not meet those of another
                 hooks = list(vars(layer)[key.removesuffix("_with_kwargs").removesuffix("_always_called")])
                 self._fill(f"{name}.{key}", {-1 - hooks.index(number): hook for number, hook in value.items()})
