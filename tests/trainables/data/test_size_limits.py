@@ -15,6 +15,8 @@ from pyarrow import parquet
 
 from tests.helpers import ROOT
 from tests.helpers import miniatures as mini
+from trainables.data.layouts.listing import LayoutOptions
+from trainables.data.layouts.paths import read_listing
 
 _READ_UNDER_A_CAP = """
 import re, resource, sys
@@ -39,6 +41,7 @@ def repeated_gzip(path, block, times):
     path.write_bytes(gzip.compress(b"x,label\n") + gzip.compress(block) * times)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
 def test_a_file_past_a_limit_is_refused_before_it_is_unpacked(tmp_path):
     book = Workbook()
@@ -72,17 +75,26 @@ def test_a_file_past_a_limit_is_refused_before_it_is_unpacked(tmp_path):
         assert wanted in said
 
 
+def test_the_lines_within_a_cell_are_not_counted_as_rows(tmp_path):
+    (tmp_path / "t.csv").write_text("text,label" + ",x" * 2000 + '\n"a' + "\nb" * 60_000 + '",yes\n\nc,no')
+    assert read_listing(tmp_path / "t.csv", LayoutOptions()).labels == ["yes", "no"]
+
+
 def test_a_sweep_parses_its_table_once(run, monkeypatch):
     mini.patients(200).to_csv("d.csv", index=False)
     reader = csv.reader
+    last = Path("d.csv").read_text().splitlines()[-1]
     parsed = []
 
     def counting(lines, **dialect):
-        lines = list(lines)
-        parsed.extend([lines] if len(lines) == 201 and lines[0].startswith("record_id") else [])
-        return reader(lines, **dialect)
+        def watched():
+            for number, line in enumerate(lines):
+                parsed.extend([line] if number == 200 and line.strip() == last else [])
+                yield line
+
+        return reader(watched(), **dialect)
 
     monkeypatch.setattr(csv, "reader", counting)
     flags = ["--set=data.label_column=ill", "--set=training.weight_decay=0.001", "--set=data.cross_fit_below=0"]
-    run("sweep", "baselines", "--data=d.csv", "--methods=ce", "--epochs=1", "--finalists=0", *flags, deliver=True)
+    run("sweep", "baselines", "--data=d.csv", "--methods=ce", "--epochs=1", "--finalists=0", *flags, keep="references")
     assert "gradient boosting" in Path("sweeps/d/sweep.json").read_text() and len(parsed) == 1

@@ -58,10 +58,11 @@ def read_delimited(path: Path, encoding: str | None, tests: Sequence[IsHeader], 
         header = next(rows, (0, []))[1]
         skipped: Counter[str] = +Counter({"above the header": start})
         kept = without_filler(rows, header, lambda number: lines[number - 1].strip() in titles, skipped, path)
-        columns, numbers = _columns(kept, len(header), path)
+        columns, numbers = _columns(kept, len(header))
         return Sheet(header, columns, numbers, skipped, notes, None if delimiter == _NO_DELIMITER else delimiter)
 
     try:
+        _check_padded_size(lines, start, delimiter, path)
         spans: list[slice] = []
         found = sheet(_parsed(lines, start, delimiter, spans, path))
         _refuse_stray_quotes(lines, spans, delimiter, found, label_names, path)
@@ -96,6 +97,14 @@ def _check_size(path: Path) -> None:
         Limit.TABLE_BYTES.check(size, path)
         Limit.ROWS.check(ends, path)
         Limit.LINE_BYTES.check(unbroken, path)
+
+
+def _check_padded_size(lines: Sequence[str], start: int, delimiter: str, path: Path) -> None:
+    """Short rows are filled up to the header's width. A row may take several lines, so only many lines are parsed."""
+    rows = (cells for _, cells in _parsed(lines, start, delimiter, [], path))
+    width = len(next(rows, []))
+    if len(lines) * width > Limit.CELLS.most:
+        Limit.CELLS.check(sum(map(any, rows)) * width, path)
 
 
 def _lines(path: Path, encoding: str | None) -> tuple[list[str], list[str]]:
@@ -139,13 +148,12 @@ def _parsed(lines: Sequence[str], start: int, delimiter: str, spans: list[slice]
         raise InputError(f"{path}, line {at + 1}: {error}. Check its quotation marks.") from None
 
 
-def _columns(rows: Iterable[Row], width: int, path: Path) -> tuple[list[pd.Series], Sequence[int]]:
+def _columns(rows: Iterable[Row], width: int) -> tuple[list[pd.Series], Sequence[int]]:
     """In Arrow's form, which takes a fraction of the memory of Python's strings."""
     numbers = array("q")
     blocks = []
     while block := list(islice(rows, _BLOCK_CELLS // max(width, 1) + 1)):
         numbers.extend(number for number, _ in block)
-        Limit.CELLS.check(len(numbers) * width, path)
         blocks.append(pa.array(chain.from_iterable(cells for _, cells in block), pa.large_string()))
     cells = pa.concat_arrays([pa.array([], pa.large_string()), *blocks])
     del blocks

@@ -84,10 +84,9 @@ def without_filler(
     names = [column_name(cell) for cell in header]
     own_names = set(names)
     for number, row in rows:
-        cells = row + [""] * (len(header) - len(row))
-        if cells.count("") + cells.count("-") * (len(header) > 1) == len(cells):
+        if row.count("") + row.count("-") * (len(header) > 1) == len(row):
             skipped["blank"] += 1
-        elif _are_titles(cells, own_names):
+        elif _are_titles(cells := row + [""] * (len(header) - len(row)), own_names):
             if [column_name(str(cell)) for cell in cells] != names:
                 raise InputError(f"{path}, line {number}: the header comes again in another order. Keep to one order.")
             skipped["repeating the header"] += 1
