@@ -33,6 +33,7 @@ def with_pandas(path, rows, delimiter, quoting):
     pd.DataFrame(rows, columns=["text", "label"]).to_csv(path, sep=delimiter, quoting=quoting, lineterminator="\r\n")
 
 
+@pytest.mark.slow
 @SEEDED
 @given(
     ROWS,

@@ -59,7 +59,7 @@ def test_a_pretrained_torchvision_network(name, monkeypatch):
     for key, value in list(published.items()):
         del published[key]
         old_key = re.sub(r"(denselayer\d+\.\w+)([12])\.(?!num)", r"\1.\2.", key)
-        published[old_key] = torch.full(value.shape, 0.001).to(value.dtype)
+        published[old_key] = torch.tensor(0.001).to(value.dtype).expand(value.shape)
     monkeypatch.setattr(models.WeightsEnum, "get_state_dict", lambda *_, **__: copy.copy(published))
     for drawing in ("kaiming_uniform_", "kaiming_normal_", "normal_", "trunc_normal_", "xavier_uniform_"):
         monkeypatch.setattr(nn.init, drawing, lambda tensor, *_, **__: nn.init.zeros_(tensor))  # for speed

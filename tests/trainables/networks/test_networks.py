@@ -34,6 +34,7 @@ def test_networks_have_their_known_sizes(name, options, parameters):
     assert model(torch.randn(2, 3, 32, 32)).shape == (2, 10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["torchvision", "timm"])
 def test_local_weights_are_loaded_under_a_new_head_and_name_the_trial(tmp_path, name):
     section = {"name": name, "architecture": "resnet18", "weights": str(tmp_path / "w.safetensors")}

@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 FIRST_PLUGIN = """
 import trainables.smooth
 import trainables.tensor_files as files
@@ -42,6 +44,7 @@ load_plugin(Plugin("first.py", sys.argv[1]))
 """
 
 
+@pytest.mark.slow
 def test_the_first_module_paths_are_there_for_a_plugin_and_not_before():
     done = subprocess.run([sys.executable, "-c", PROGRAM, FIRST_PLUGIN], capture_output=True, text=True)
     expected = ["None False", "to_bytes top_label trainables.support.seeding trainables.metrics.smooth"]

@@ -21,6 +21,7 @@ from typing import Any
 
 from torch import nn
 
+import trainables
 from trainables.networks.custom.graph import is_own
 
 _PLUMBING = ("NOP", "PUSH_NULL", "EXTENDED_ARG")
@@ -186,5 +187,7 @@ def address_of(value: Any) -> tuple[str, str] | None:
     name = getattr(value, "__name__", "")
     if value is MethodType:
         return "types", "MethodType"
+    if name in trainables.__all__ and getattr(trainables, name) is value:  # its own module may move in a later release
+        return "trainables", name
     module = sys.modules.get(getattr(value, "__module__", None) or "")
     return (module.__name__, name) if module and getattr(module, name, None) is value and address_of(module) else None

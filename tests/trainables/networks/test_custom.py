@@ -23,7 +23,7 @@ from trainables.parts.part import Part
 from trainables.parts.plugins import Builder
 from trainables.support.tensor_files import from_bytes, to_bytes
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*weight_norm.*deprecated")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*weight_norm.*deprecated")]
 
 Y = torch.arange(33) % 3
 X = torch.randn(33, 5, 4, generator=torch.Generator().manual_seed(0))
@@ -132,6 +132,24 @@ def test_shipped_code_holds_neither_the_scripts_data_nor_its_path(has_text, tmp_
     assert "ann@" not in code and "a\\x00\\x00\\x00n" not in code and str(tmp_path) not in code
     assert ("return x * SCALE" in code) == has_text
     original = build(INFO).eval()
+    assert torch.equal(shipped(setup, tmp_path, original.state_dict())(X), original(X))
+
+
+class KeepingInfo(ordinary.Looping):
+    def __init__(self, info):
+        super().__init__(info)
+        self.info = info
+
+    def forward(self, x):
+        return super().forward(x) / len(self.info.classes)
+
+
+def test_shipped_code_imports_only_the_supported_names_of_peacock(tmp_path):
+    setup = setup_of(KeepingInfo)
+    assert re.findall(r"from (trainables\S*) import (\w+)", setup.architecture["network.py"].decode()) == [
+        ("trainables", "DataInfo")
+    ]
+    original = KeepingInfo(INFO).eval()
     assert torch.equal(shipped(setup, tmp_path, original.state_dict())(X), original(X))
 
 

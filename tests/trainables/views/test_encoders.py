@@ -16,7 +16,7 @@ from tests.helpers import miniatures as mini
 from trainables import DataInfo, InputError, Network
 from trainables.data.base import Data, Split
 from trainables.data.texts import Pretrained
-from trainables.networks.pretrained import load_matching
+from trainables.networks.pretrained import IMAGENET, load_matching
 from trainables.views.backbone import Backbone
 from trainables.views.encoders import architecture_files, load_encoder
 from trainables.views.extraction import Extractor
@@ -80,6 +80,32 @@ def test_images_get_the_librarys_processor_and_pooling(tmp_path, family):
     assert torch.equal(features, encode(tmp_path, rows))
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name, last", [("squeezenet1_1", "classifier.1"), ("googlenet", "fc")])
+@torch.no_grad()
+def test_a_torchvision_backbone_is_the_published_network_without_its_head(tmp_path, monkeypatch, name, last):
+    """The published file is stood in for by a new network's. A bundle needs no such file."""
+    from torchvision import models
+
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    file = tmp_path / "hub/checkpoints" / models.get_model_weights(name).DEFAULT.url.rpartition("/")[2]
+    file.parent.mkdir(parents=True)
+    torch.save(models.get_model(name, **({"init_weights": False} if name == "googlenet" else {})).state_dict(), file)
+    published = models.get_model(name, weights="DEFAULT").eval()
+    published.set_submodule(last, torch.nn.Identity())
+    rows = images(32)
+    pixels = rows.permute(0, 3, 1, 2) / 255
+    expected = published(((rows / 255 - torch.tensor(IMAGENET[0])) / torch.tensor(IMAGENET[1])).permute(0, 3, 1, 2))
+
+    backbone = fetched(name, image_size=32)
+    encoder = load_encoder(backbone, info(rows))
+    file.unlink()
+    shipped = load_encoder(backbone, info(rows), tmp_path)
+    shipped.load_state_dict(encoder.state_dict())
+    assert_close(encoder(pixels) / expected.max(), expected / expected.max())  # a new network's are tiny
+    assert torch.equal(shipped(pixels), encoder(pixels)) and not file.exists()
+
+
 def test_plain_treats_every_network_alike(tmp_path):
     model = checkpoints.save("siglip", tmp_path)
     rows = images()
@@ -123,6 +149,7 @@ def test_texts_get_the_pooling_of_sentence_transformers(tmp_path, family, config
     assert_close(encode(tmp_path, tokens(tmp_path)), torch.stack([pool(states) for states in alone]))
 
 
+@pytest.mark.slow
 def test_a_prompt_and_the_layers_after_the_pooling_reach_a_bundle(tmp_path):
     folder = tmp_path / "model"
     model = checkpoints.save("bert", folder).base_model
@@ -170,6 +197,10 @@ def test_a_network_that_is_random_even_in_eval_mode_is_refused(tmp_path, monkeyp
     [
         ("swin", lambda weights: {f"backbone.{name}": value for name, value in weights.items()}),
         ("bert", lambda weights: {name: value for name, value in weights.items() if "query.weight" not in name}),
+        (
+            "bert",
+            lambda weights: {name: value[:4] if "query.bias" in name else value for name, value in weights.items()},
+        ),
         ("mobilevit", lambda weights: {name: value for name, value in weights.items() if "running" not in name}),
     ],
 )
