@@ -55,7 +55,7 @@ class Progress:
     def __init__(self, terminal: TextIO, sizes: Mapping[Any, int]) -> None:
         from tqdm import tqdm  # slow to import
 
-        self._terminal = terminal
+        self.say = sayer(terminal)
         self._counts = {stage: (0, size) for stage, size in sizes.items()}
         self._running: dict[str, float] = {}
         self._said: set[str] = set()
@@ -95,10 +95,6 @@ class Progress:
         if not self._has_trained:  # speed is measured from the first news, without start-up and resumed trials
             self._has_trained = True
             self._bar.initial, self._bar.start_t = self._bar.n, time.time()
-
-    def say(self, message: str) -> None:
-        self._bar.clear()
-        print(message, file=self._terminal)
 
     def say_once(self, message: str) -> None:
         if message not in self._said:

@@ -8,7 +8,7 @@ from typing import Any
 import joblib
 import torch
 
-from search_spaces.settings import Run
+from search_spaces.schema import Run
 from trainables.errors import InputError
 
 

@@ -9,7 +9,7 @@ from orchestrator import environment
 from orchestrator.executors.base import Executor
 from orchestrator.executors.capacity import allocate, this_machine
 from orchestrator.executors.in_process import InProcess
-from search_spaces.settings import Run
+from search_spaces.schema import Run
 from trainables.support.hardware import unusable_gpu, why_no_gpu
 
 

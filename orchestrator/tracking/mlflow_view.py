@@ -10,9 +10,10 @@ from orchestrator.results.ranking import with_shift_mean
 from orchestrator.store.folder import CONFIG, RECORD, REPORT, RESULTS, SUMMARY, SweepFolder
 from orchestrator.store.records import Record
 from orchestrator.tracking.mlflow_internals import insert_metrics
-from orchestrator.tracking.mlflow_labels import as_text, trial_parameters, trial_tags
 from orchestrator.tracking.mlflow_model import log_bundle
 from orchestrator.tracking.mlflow_store import MlflowStore
+from search_spaces.documents import flattened
+from trainables.criterion.recipe import POST_HOC_COMPONENT, TRAINING_COMPONENTS
 from trainables.learners.trial import Ensemble
 from trainables.support.hashing import digest
 
@@ -20,6 +21,7 @@ _STATUS = {"started": "RUNNING", "finished": "FINISHED", "pruned": "KILLED", "fa
 _SWEEP = "peacock.sweep"
 _TRIAL = "peacock.trial"
 _REVISION = "peacock.revision"
+_DIFFER_BY_TRIAL = ("components", "weighter", "options", "model", "training")
 _OPEN = ""
 """The revision of a run that this launch is still writing. A closed run has its record's hash."""
 
@@ -68,8 +70,8 @@ class MlflowView:
         first = self._revisions.get(key) != _OPEN
         metrics = self._new_epochs(key) + self._new_scores(record)
         ended = record.status != "started"
-        params = self._new_parameters(key, trial_parameters(record, self._config)) if first else []
-        tags = [RunTag(*item) for item in {**trial_tags(record), _REVISION: _OPEN}.items() if first or ended]
+        params = self._new_parameters(key, _trial_parameters(record, self._config)) if first else []
+        tags = [RunTag(*item) for item in {**_trial_tags(record), _REVISION: _OPEN}.items() if first or ended]
         if ended:  # these calls read the whole run, so they come before it fills
             self._upload(self._client.log_text, run_id, record.model_dump_json(indent=1), RECORD)
         if ended or first:
@@ -88,7 +90,7 @@ class MlflowView:
     def begin(self) -> None:
         """The parent's parameters are the first launch's settings. Its tags hold those that have changed since."""
         self._set_status(self.parent_id, "RUNNING")
-        settings = as_text(self._config)
+        settings = _as_text(self._config)
         params = self._new_parameters(None, settings)
         tagged = self._client.get_run(self.parent_id).data.tags
         changed = [name for name, value in settings.items() if name in tagged or self._parameters[None][name] != value]
@@ -180,3 +182,35 @@ class MlflowView:
 
 def _now() -> int:
     return int(time.time() * 1000)
+
+
+def _as_text(settings: Mapping[str, Any]) -> dict[str, str]:
+    flat = flattened(settings)
+    return {name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in flat.items()}
+
+
+def _trial_parameters(record: Record, config: Mapping[str, Any]) -> dict[str, str]:
+    spec = record.spec
+    recipe = spec.learner.recipe
+    active = spec.active("none")
+    own = {
+        **{name: name in active for name in (*TRAINING_COMPONENTS, *active)},
+        "members": len(spec.trials),
+        "components": spec.label("none"),
+        "seed": spec.seed,
+        "stage": "sweep" if record.stage == "screen" else record.stage,  # a leader goes on in the same run
+        "weighter": recipe.weighter.name if recipe.weighter else "none",
+        "model": spec.learner.model.name,
+    }
+    shared = {name: value for name, value in config.items() if name not in _DIFFER_BY_TRIAL}
+    return _as_text(shared) | _as_text(own) | _as_text(spec.learner.settings)
+
+
+def _trial_tags(record: Record) -> dict[str, str]:
+    """What can change after training is a tag, because MLflow's parameters cannot."""
+    tags = _as_text({name: calibration.part.options for name, calibration in record.calibrations.items()})
+    tags |= _as_text({POST_HOC_COMPONENT: bool(record.scores(POST_HOC_COMPONENT))})
+    tags |= {"method": record.method, "study": record.study, "status": record.status}
+    if record.status == "failed":
+        tags["failure"] = record.failures[-1].message[:1000]
+    return tags

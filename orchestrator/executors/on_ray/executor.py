@@ -21,7 +21,7 @@ from orchestrator.executors.capacity import Allocation, Node, allocate, this_mac
 from orchestrator.executors.node import check_node
 from orchestrator.executors.on_ray.membership import Membership
 from orchestrator.executors.on_ray.private_cluster import LocalRay
-from search_spaces.settings import Run
+from search_spaces.schema import Run
 from trainables.errors import InputError
 from trainables.support.hardware import unusable_gpu, why_no_gpu
 from trainables.support.locations import cache_home
@@ -106,7 +106,7 @@ class OnRay(Executor):
         return answers
 
     def together(self, function: Callable[[torch.device], None], url: str) -> int:
-        from orchestrator.executors.on_ray.train import run_together  # slow to import
+        from orchestrator.executors.on_ray.runners import run_together  # slow to import
 
         self.connect()
         nodes = [Node.of(node["Resources"]) for node in _working_nodes()]

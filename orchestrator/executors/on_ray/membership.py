@@ -15,7 +15,7 @@ from ray.autoscaler.sdk import request_resources
 
 from orchestrator.executors.capacity import Allocation, Node, allocate, with_autoscaling, worker_slots
 from orchestrator.executors.on_ray.autoscaler_internals import autoscaler_news
-from search_spaces.settings import Run
+from search_spaces.schema import Run
 from trainables.errors import InputError
 
 _JOIN_SECONDS = 180

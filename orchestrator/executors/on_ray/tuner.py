@@ -10,9 +10,8 @@ from ray.tune.search import Searcher
 
 from orchestrator.executors.base import Context, Queue
 from orchestrator.executors.capacity import Allocation
-from orchestrator.executors.on_ray.errors import classify_on_ray
 from orchestrator.executors.on_ray.membership import Membership
-from orchestrator.executors.on_ray.runners import trainable
+from orchestrator.executors.on_ray.runners import classify_on_ray, trainable
 from orchestrator.store.records import Failure
 
 _MOST_AT_ONCE = 10_000
