@@ -26,7 +26,7 @@ def winners_nll(table: Path, seed: int, cross_fit_below: int) -> float:
     settings = [*SETTINGS, f"data.path={table}", f"data.split_seed={seed}", f"data.cross_fit_below={cross_fit_below}"]
     out = table.with_name(f"{seed}-{cross_fit_below}")
     outcome = start(Request.gather("baselines", None, assignments(settings), str(out), False))
-    return outcome.verdict.winner.scores["test"]["nll"]
+    return outcome.winner.scores["test"]["nll"]
 
 
 def main(folder: Path) -> None:

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 
 from orchestrator.results.predictions import SavedPredictions
-from orchestrator.results.ranking import Candidate, Ranking, with_shift_mean
-from orchestrator.results.ties import tied_with_best
+from orchestrator.results.ranking import Candidate, Ranking
 from orchestrator.store.folder import SweepFolder
 from orchestrator.store.records import Record, StagePlan
 from trainables.contest.objective import BASELINE, Objective
+from trainables.metrics.names import with_shift_mean
 
 
 class Exhaustive:
@@ -41,9 +41,8 @@ class Exhaustive:
         """Shortlisted on one seed, and confirmed on another with the product's own tie test."""
         shortlist = self.ranking(self.methods, first, rule).finalists(finalists)
         final = self.ranking([BASELINE, *shortlist], second, rule)
-        winner = final.simplest(tied_with_best(self._saved, final, rule))
-        assert winner is not None
-        return winner
+        winner, _ = self._saved.contest(final)
+        return next(candidate for candidate in final.candidates if candidate.name == winner)
 
     def unseen(self, method: str, seen: Sequence[int]) -> list[tuple[Record, Record]]:
         """The method's full runs on the other seeds, each with the baseline's."""

@@ -8,9 +8,8 @@ promise by more than sampling error.
 import math
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,16 +19,15 @@ from scipy.stats import binom
 from benchmarks.sampling import DESIGNS, Design, Sample, repeated
 from orchestrator.report.drawing import metric_name
 from orchestrator.results import warnings as adequacy
-from orchestrator.results.comparisons import COMPARED, Comparisons
-from orchestrator.results.ranking import Candidate
-from orchestrator.results.ties import harm_margin
 from trainables.contest.choosing import is_clearly_worse, is_surely_worse
+from trainables.contest.comparing import Comparisons
+from trainables.contest.entrants import Entrant, HeldOut
 from trainables.contest.warnings import mismatched
 from trainables.metrics.binary import Binary, Measure
 from trainables.metrics.bounds import FEWEST_GROUPS
-from trainables.metrics.evaluation import Outcomes, evaluate
+from trainables.metrics.evaluation import evaluate
 from trainables.metrics.groups import effective_groups
-from trainables.metrics.names import FLOOR
+from trainables.metrics.names import COMPARED, FLOOR
 
 RUNS = 1000
 SEEDS = 3
@@ -88,7 +86,7 @@ def sweeps(design: Design, spread: float = 0.05) -> Run:
         own = random.normal(size=(SEEDS, len(sample.groups)))[:, sample.originals]
         return list(sharpness * np.exp(spread * random.normal(size=(SEEDS, 1))) * (sample.log_odds + noise * own))
 
-    def pair(random: np.random.Generator, sample: Sample) -> list[Candidate]:
+    def pair(random: np.random.Generator, sample: Sample) -> list[Entrant]:
         return [_trained(sample, networks(random, sample, *own)) for own in ((1, 0.2), (1.6, 0.6))]
 
     def truth_of(random: np.random.Generator) -> dict[str, float]:
@@ -99,7 +97,7 @@ def sweeps(design: Design, spread: float = 0.05) -> Run:
 
     def run(random: np.random.Generator) -> dict[str, Any]:
         sample = design.sample(random)
-        intervals = Comparisons.on(_saved(sample), "test", COMPARED).between(*pair(random, sample))
+        intervals = _comparisons(sample, COMPARED).between(*pair(random, sample))
         return {
             f"Difference in {metric_name(metric)}": np.array([own.estimate, own.low, own.high])
             - (truth[metric] if own.reach < math.inf else math.nan)
@@ -145,13 +143,14 @@ def alarms(design: Design) -> Run:
         sample = design.sample(random)
         groups = torch.from_numpy(sample.groups)
         pair = [torch.from_numpy(nll(sample, offset)) for offset in (high, -1)]
-        shipped = _trained(sample, [sample.log_odds + high], uncalibrated=sample.log_odds - 1)
-        margin = harm_margin(_saved(sample), shipped)
+        shipped, plain = (_trained(sample, [sample.log_odds + offset]) for offset in (high, -1))
+        margin = _comparisons(sample, ["nll"]).between(shipped, plain)["nll"].reach
+        is_harm = adequacy.is_harmful(*(own.scores["test"]["nll"] for own in (shipped, plain)), len(groups), margin)
         has_groups = effective_groups(groups) >= FEWEST_GROUPS
         return {
             "`calibrate` prefers a rival": is_clearly_worse(*pair, groups),
             "`calibrate` warns of clear harm": is_surely_worse(*pair, groups) if has_groups else math.nan,
-            "A sweep warns of clear harm": bool(adequacy.harm(shipped, len(groups), margin)) if margin else math.nan,
+            "A sweep warns of clear harm": is_harm if math.isfinite(margin) else math.nan,
             "Scores are called mismatched": bool(mismatched(sample.predictions(design.sample(random).log_odds))),
         }
 
@@ -209,26 +208,13 @@ def rates(simulation: Callable[[Design], Run], design: Design, runs: int) -> dic
     return {name: Rate.of(name, outcomes) for name, outcomes in repeated(simulation(design), runs).items()}
 
 
-def _trained(sample: Sample, networks: list[np.ndarray], uncalibrated: np.ndarray | None = None) -> Candidate:
-    """With what a comparison reads of each seed's record."""
-
-    def record(log_odds: np.ndarray) -> Any:
-        forms = {"platt": log_odds} | ({} if uncalibrated is None else {"none": uncalibrated})
-        made = {name: sample.predictions(own) for name, own in forms.items()}
-        scores = {name: {"test": evaluate(own.logits, own.labels, only=COMPARED)} for name, own in made.items()}
-        return SimpleNamespace(key=id(made), scores=scores.get, made=made)
-
-    return Candidate("", "platt", tuple(map(record, networks)))
+def _trained(sample: Sample, networks: list[np.ndarray]) -> Entrant:
+    """With one seed for each network's log-odds."""
+    return Entrant("", "", tuple(HeldOut.of(object(), {"test": sample.predictions(own)}, COMPARED) for own in networks))
 
 
-def _saved(sample: Sample) -> Any:
-    """In the place of a sweep's folder."""
-
-    def outcomes(record: Any, calibrator: str, split: str) -> Outcomes:
-        return Outcomes.of(record.made[calibrator].logits, record.made[calibrator].labels)
-
-    sources = {"test": torch.from_numpy(sample.groups)}
-    return SimpleNamespace(sources=sources, splits_of=lambda split: [split], outcomes=outcomes)
+def _comparisons(sample: Sample, metrics: Sequence[str]) -> Comparisons:
+    return Comparisons({"test": torch.from_numpy(sample.groups)}, {"test": 1}, metrics)
 
 
 def main(runs: int) -> bool:

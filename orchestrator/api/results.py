@@ -37,12 +37,12 @@ class SweepResult:
     @property
     def winner(self) -> Candidate | None:
         """``None`` while no method has finished all its seeds."""
-        return self._outcome.verdict.winner
+        return self._outcome.winner
 
     @property
     def baseline(self) -> Candidate | None:
         """Cross-entropy with a temperature, on the winner's seeds."""
-        return self._outcome.verdict.baseline
+        return self._outcome.baseline
 
     @property
     def failures(self) -> list[str]:

@@ -33,8 +33,8 @@ def status(args: argparse.Namespace) -> int:
             "study": plan.study,
             "state": state,
             "trials": counts,
-            "winner": describe(outcome.verdict.winner, plan.objective),
-            "baseline": describe(outcome.verdict.baseline, plan.objective),
+            "winner": describe(outcome.winner, plan.objective),
+            "baseline": describe(outcome.baseline, plan.objective),
             "warnings": outcome.warnings,
         }
         print(json.dumps(answer))

@@ -1,13 +1,10 @@
 """What every part of the report reads."""
 
 from collections.abc import Callable
-from functools import cached_property
 
-from orchestrator.results.comparisons import COMPARED, Comparisons
 from orchestrator.results.outcome import Outcome
-from orchestrator.results.predictions import SavedPredictions
+from orchestrator.results.predictions import SavedPredictions, settled
 from orchestrator.results.ranking import Ranking
-from orchestrator.results.ties import with_ties
 from orchestrator.store.records import StagePlan
 from search_spaces.studies import study_named
 from search_spaces.studies.base import Study
@@ -36,17 +33,12 @@ class Findings:
         for what, name, known in (("metric", self.metric, METRICS), ("split", self.split, self.splits)):
             if name not in known:
                 raise unknown(what, name, known)
-        self.outcome = outcome if outcome.plan.complete else with_ties(self.saved, outcome)
+        self.outcome = outcome if outcome.plan.complete else settled(self.saved, outcome)
         self.plan = self.outcome.plan
-        self.verdict = self.outcome.verdict
         self.contenders = self.outcome.contenders
         unscreened = (plan for plan in outcome.plans.values() if not plan.is_screened)
         self._stages = {study_named(plan.study): plan.stages["sweep"] for plan in unscreened}
-        self._rankings = {outcome.study: self.verdict.rankings["sweep"]}
-
-    @cached_property
-    def comparisons(self) -> dict[str, Comparisons]:
-        return {split: Comparisons.on(self.saved, split, COMPARED) for split in self.reported}
+        self._rankings = {outcome.study: self.outcome.rankings["sweep"]}
 
     def stage(self, suits: Callable[[Study], bool]) -> StagePlan | None:
         """The sweep stage of the largest study here that suits."""

@@ -12,7 +12,7 @@ def headline(found: Findings) -> str:
 
 def caveats(found: Findings) -> list[str]:
     counts = found.outcome.counts
-    winner = found.verdict.winner
+    winner = found.outcome.winner
     lines = [warning for warning in found.outcome.warnings if warning not in found.outcome.doubts[:1]]
     if (quoted := found.outcome.quoted) and (weak := weakness(found.outcome.identity, quoted)):
         lines.append(weak)
@@ -21,9 +21,9 @@ def caveats(found: Findings) -> list[str]:
         lines.append(cut)
     if not found.plan.complete:
         lines.append(f"This sweep is unfinished: {counts['finished']} of {counts['total']} trials are done.")
-    if winner and (baseline := found.verdict.baseline) and found.shifts:
+    if winner and (baseline := found.outcome.baseline) and found.shifts:
         own, plain = (candidate.scores["test"]["ece"] for candidate in (winner, baseline))
-        if found.comparisons["test"].between(winner, baseline)["ece"].low > 0:
+        if found.saved.between(winner, baseline, "test")["ece"].low > 0:
             lines.append(
                 f"On unshifted data the winner is worse calibrated than the baseline: ECE {own:.1%} against "
                 f"{plain:.1%}. If you expect no shift, run the sweep again with --select-on val."

@@ -42,20 +42,19 @@ def write_results(folder: SweepFolder, plan: PlanRecord, records: Mapping[str, R
 
 def write_summary(outcome: Outcome, mlflow: Mapping[str, Any]) -> None:
     plan = outcome.plan
-    verdict = outcome.verdict
     summary = {
         "format_version": outcome.identity.format_version,
         "study": plan.study,
         "objective": plan.objective.model_dump(),
-        "winner": describe(verdict.winner, plan.objective),
+        "winner": describe(outcome.winner, plan.objective),
         "shipped": outcome.shipped_alone.scores if outcome.has_bundle else None,
-        "baseline": describe(verdict.baseline, plan.objective),
-        "fair_baseline": describe(verdict.deciding.fair_baseline, plan.objective),
+        "baseline": describe(outcome.baseline, plan.objective),
+        "fair_baseline": describe(outcome.deciding.fair_baseline, plan.objective),
         "credit": [{"cause": step.cause, **(describe(step.candidate, plan.objective) or {})} for step in outcome.steps],
         "margins": plan.margins,
-        "finalists": [describe(candidate, plan.objective) for candidate in verdict.final],
+        "finalists": [describe(candidate, plan.objective) for candidate in outcome.final],
         "tied": [{"method": method, "calibrator": calibrator} for method, calibrator in plan.tied],
-        "pareto_front": [describe(candidate, plan.objective) for candidate in verdict.front],
+        "pareto_front": [describe(candidate, plan.objective) for candidate in outcome.front],
         "references": [reference.model_dump() for reference in outcome.identity.references],
         "trials": outcome.counts,
         "warnings": outcome.warnings,

@@ -8,7 +8,7 @@ from statistics import fmean
 from orchestrator.report.learned_weights import LearnedWeights
 from orchestrator.report.verdict import DEFINITIONS, advice, evidence
 from orchestrator.results.outcome import Outcome
-from orchestrator.results.ranking import LEADERS, Candidate, Ranking, Verdict, by_subset
+from orchestrator.results.ranking import LEADERS, Candidate, Ranking, by_subset
 from orchestrator.results.warnings import beside_reference, weakness
 from orchestrator.store.folder import BEST, REPORT, RESULTS, SweepFolder
 from orchestrator.terminal import format_table
@@ -22,11 +22,10 @@ _WIDTH = 120
 def format_outcome(outcome: Outcome) -> str:
     folder = outcome.folder
     plan = outcome.plan
-    verdict = outcome.verdict
     study = outcome.study
     objective = plan.objective
-    sweep = verdict.rankings["sweep"]
-    final = verdict.rankings.get("final")
+    sweep = outcome.rankings["sweep"]
+    final = outcome.rankings.get("final")
     warnings = [f"Warning: {warning}" for warning in outcome.warnings]
     blocks = list(warnings)
     if sweep.candidates:
@@ -34,21 +33,21 @@ def format_outcome(outcome: Outcome) -> str:
     if outcome.screening_note:
         blocks.append(outcome.screening_note)
     if sweep.candidates:
-        rows = _ablation(sweep) if study.leaves_one_out else _leaders(sweep, study.is_large, verdict)
+        rows = _ablation(sweep) if study.leaves_one_out else _leaders(sweep, study.is_large, outcome.winner)
         title = f"Sweep: {len(sweep.candidates)} candidates on {_seeds(sweep)}, ranked by {objective}"
         blocks.append(f"{title}\n{_table(rows, sweep, objective)}")
     if study.compares_weighters and sweep.candidates:
         blocks.append(_weighters(folder, sweep))
-    if verdict.front:
-        front = [(candidate.method, candidate) for candidate in verdict.front]
+    if outcome.front:
+        front = [(candidate.method, candidate) for candidate in outcome.front]
         blocks.append(f"Pareto front of {' and '.join(objective.metrics)}\n{_table(front, sweep, objective)}")
     if final and final.candidates:
         table = _table([(c.method, c) for c in outcome.contenders], final, objective)
         blocks.append(f"Final: trained again on {_seeds(final, 'fresh ')}; quote these\n{table}")
     if failures := outcome.failures:
         blocks.append("\n  ".join([f"{len(failures)} failed:", *failures[:_LISTED_FAILURES]]))
-    if verdict.winner:
-        title = f"Winner: {verdict.winner.method} with {verdict.winner.calibrator}"
+    if outcome.winner:
+        title = f"Winner: {outcome.winner.method} with {outcome.winner.calibrator}"
         blocks.append("\n".join([title, *map(_wrapped, [advice(outcome), *evidence(outcome)])]))
         if (own := outcome.quoted) and (comparison := beside_reference(outcome.identity, own)):
             blocks.append("\n".join(filter(None, [comparison, weakness(outcome.identity, own)])))
@@ -63,8 +62,8 @@ def format_outcome(outcome: Outcome) -> str:
     return "\n\n".join(blocks)
 
 
-def _leaders(ranking: Ranking, only_best: bool, verdict: Verdict) -> list[tuple[str, Candidate]]:
-    return [(c.method, c) for c in ranking.leaders(LEADERS if only_best else None, verdict.winner)]
+def _leaders(ranking: Ranking, only_best: bool, winner: Candidate | None) -> list[tuple[str, Candidate]]:
+    return [(c.method, c) for c in ranking.leaders(LEADERS if only_best else None, winner)]
 
 
 def _ablation(ranking: Ranking) -> list[tuple[str, Candidate]]:

@@ -6,6 +6,7 @@ from itertools import pairwise
 from orchestrator.results.outcome import Outcome
 from orchestrator.results.ranking import FAIR_CALIBRATOR, Candidate
 from orchestrator.store.folder import BEST
+from trainables.contest.objective import BASELINE
 from trainables.learners.network import EMA, NetworkLearner
 from trainables.metrics.names import FLOOR, GENERATED_SPLITS, shift_groups
 from trainables.support.wording import counted, listed
@@ -27,11 +28,13 @@ _NAMED_SITES = 8
 
 
 def advice(outcome: Outcome) -> str:
-    winner = outcome.verdict.winner
+    winner = outcome.winner
     if winner is None:
         return "No method has finished all its seeds yet, so there is no verdict."
-    if winner is outcome.verdict.baseline:
+    if winner is outcome.baseline:
         text = "keep cross-entropy with a temperature: nothing is clearly better on validation data."
+    elif winner.name == (BASELINE, "none"):
+        text = "keep cross-entropy with no calibrator: nothing is clearly better on validation data."
     else:
         calibrator = _CALIBRATORS.get(winner.calibrator, f"the calibrator {winner.calibrator}")
         text = f"ship {_model(winner)}, with {calibrator}."
@@ -40,10 +43,10 @@ def advice(outcome: Outcome) -> str:
 
 def evidence(outcome: Outcome) -> list[str]:
     """What the winner gains and costs, and how sure that is."""
-    winner = outcome.verdict.winner
+    winner = outcome.winner
     if winner is None:
         return []
-    baseline = None if winner is outcome.verdict.baseline else outcome.verdict.baseline
+    baseline = None if winner is outcome.baseline else outcome.baseline
     is_mean = len(winner.records) > 1
     lines = [*_shipped(outcome, winner)]
     if baseline:
@@ -142,8 +145,8 @@ def _sites(outcome: Outcome, winner: Candidate) -> Iterator[str]:
 
 
 def _fair_baseline(outcome: Outcome) -> Iterator[str]:
-    fair = outcome.verdict.deciding.fair_baseline
-    if fair and fair is not outcome.verdict.winner:
+    fair = outcome.deciding.fair_baseline
+    if fair and fair is not outcome.winner:
         split = outcome.reported[:2][-1]
         own = fair.scores[split]
         yield (
@@ -174,10 +177,10 @@ def _cost(outcome: Outcome, winner: Candidate) -> Iterator[str]:
 
 
 def _choice(outcome: Outcome, winner: Candidate) -> Iterator[str]:
-    ranking = outcome.verdict.deciding
+    ranking = outcome.deciding
     objective = outcome.plan.objective
     if (best := ranking.best) and best is not winner:
-        yield f"It is the simplest of those tied with the best on {objective.where}: {' with '.join(best.name)}."
+        yield f"It is the simplest not clearly behind the best on {objective.where}: {' with '.join(best.name)}."
     lowest = min(ranking.candidates, key=lambda candidate: objective.costs(candidate.scores))
     harm = ranking.baseline and objective.objection(lowest.scores, ranking.baseline.scores)
     if harm and objective.clean_margin is not None and objective.share < 1:
@@ -185,7 +188,7 @@ def _choice(outcome: Outcome, winner: Candidate) -> Iterator[str]:
             f"{lowest.method} with {lowest.calibrator} scores better, but has {harm}. If shifted data is all that "
             "matters, use --select-on val_shift."
         )
-    if outcome.verdict.final:
+    if outcome.final:
         seeds = counted(len(winner.members or winner.records), "fresh seed")
         yield f"These figures are from {seeds}. Test and shift scores played no part in the choice."
     else:

@@ -10,7 +10,7 @@ from functools import cached_property
 
 from orchestrator.results import warnings as adequacy
 from orchestrator.results.credit import Step, steps_to
-from orchestrator.results.ranking import LEADERS, Candidate, Verdict
+from orchestrator.results.ranking import LEADERS, Candidate, Ranking, rankings_of
 from orchestrator.results.warnings import Stale, find_stale
 from orchestrator.store.folder import BEST, SweepFolder
 from orchestrator.store.records import Identity, PlanRecord, Record
@@ -29,11 +29,12 @@ class Outcome:
     plan: PlanRecord
     records: Mapping[str, Record]
     """Of every study in the folder."""
-    verdict: Verdict
+    rankings: Mapping[str, Ranking]
+    """By stage."""
 
     @classmethod
     def of(cls, folder: SweepFolder, plan: PlanRecord, records: Mapping[str, Record]) -> "Outcome":
-        return cls(folder, folder.identity(), plan, records, Verdict.of(plan, records))
+        return cls(folder, folder.identity(), plan, records, rankings_of(plan, records))
 
     @classmethod
     def read(cls, folder: SweepFolder) -> "Outcome":
@@ -55,6 +56,34 @@ class Outcome:
         models = (self.records[key].spec.learner.model for key in keys if key in self.records)
         return next((model.model_copy(update={"habits": Habits()}).identity for model in models), None)
 
+    @property
+    def final(self) -> list[Candidate]:
+        """Those of the fresh-seed stage."""
+        return self.rankings["final"].candidates if "final" in self.rankings else []
+
+    @property
+    def deciding(self) -> Ranking:
+        """The fresh-seed stage where it has results, and the sweep otherwise."""
+        return self.rankings["final" if self.final else "sweep"]
+
+    @property
+    def baseline(self) -> Candidate | None:
+        return self.deciding.baseline
+
+    @cached_property
+    def winner(self) -> Candidate | None:
+        """The one that the plan names. Until it names one, the cheapest of any that are tied, or else the best."""
+        named = {candidate.name: candidate for candidate in self.deciding.candidates}
+        if self.plan.winner in named:
+            return named[self.plan.winner]
+        tied = (candidate for name, candidate in named.items() if name in self.plan.tied)
+        return min(tied, key=lambda candidate: candidate.cost, default=self.deciding.best)
+
+    @cached_property
+    def front(self) -> list[Candidate]:
+        """The sweep stage's Pareto front, if there are several objectives."""
+        return self.rankings["sweep"].front() if len(self.plan.objective.metrics) > 1 else []
+
     @cached_property
     def planned(self) -> list[Record]:
         """The records of the latest plan's trials."""
@@ -64,41 +93,41 @@ class Outcome:
     @cached_property
     def contenders(self) -> list[Candidate]:
         """The deciding stage's leading methods, the plain finalists, the winner and the baseline's forms, in order."""
-        ranking = self.verdict.deciding
+        ranking = self.deciding
         methods = ranking.methods()
-        plain = [c for c in methods if self.verdict.final and not (c.members or c.spec.extras)]
-        shown = [*methods[:LEADERS], *plain, ranking.fair_baseline, self.verdict.winner]
+        plain = [c for c in methods if self.final and not (c.members or c.spec.extras)]
+        shown = [*methods[:LEADERS], *plain, ranking.fair_baseline, self.winner]
         shown += [step.candidate for step in self.steps]
         return [candidate for candidate in ranking.candidates if any(candidate is other for other in shown)]
 
     @cached_property
     def steps(self) -> list[Step]:
         """From the baseline to the winner."""
-        winner = self.verdict.winner
-        return steps_to(winner, self.verdict.deciding) if winner else []
+        winner = self.winner
+        return steps_to(winner, self.deciding) if winner else []
 
     @property
     def shipped(self) -> Record:
         """Of the winner's seeds, the one that scored best on the objective."""
-        winner = self.verdict.winner
+        winner = self.winner
         assert winner is not None
         return min(winner.records, key=lambda record: self.plan.objective.costs(record.scores(winner.calibrator)))
 
     @cached_property
     def shipped_alone(self) -> Candidate:
         """The winner with only that seed, and without the members of an ensemble."""
-        assert self.verdict.winner is not None
-        return replace(self.verdict.winner, records=(self.shipped,), members=())
+        assert self.winner is not None
+        return replace(self.winner, records=(self.shipped,), members=())
 
     @property
     def has_bundle(self) -> bool:
         """Whether ``best/`` holds this outcome's winner."""
-        return self.plan.complete and self.verdict.winner is not None and self.folder.store.exists(BEST)
+        return self.plan.complete and self.winner is not None and self.folder.store.exists(BEST)
 
     @property
     def quoted(self) -> Candidate | None:
         """What stands beside another single model: the one in ``best/``, or without it the winner's mean."""
-        return self.shipped_alone if self.has_bundle else self.verdict.winner
+        return self.shipped_alone if self.has_bundle else self.winner
 
     @property
     def reported(self) -> list[str]:
@@ -137,15 +166,15 @@ class Outcome:
     @cached_property
     def doubts(self) -> list[str]:
         """Reasons that the whole comparison may be worth little."""
-        if self.verdict.winner is None:
+        if self.winner is None:
             return []
         failed = adequacy.many_failures(self.counts["failed"], self.counts["total"])
-        others = adequacy.doubts(self.folder, self.verdict.deciding, self.shipped_alone, self.plan.harm_margin)
+        others = adequacy.doubts(self.folder, self.deciding, self.shipped_alone, self.plan.harm_margin)
         return [*filter(None, [failed]), *others]
 
     @cached_property
     def _unsteady_seeds(self) -> str | None:
-        winner = self.verdict.winner
+        winner = self.winner
         if winner is None:
             return None
         of_members = [member.by_seed[seed] for seed, member in enumerate(winner.members)]

@@ -1,11 +1,15 @@
-"""Reads back what the trials predicted. It runs no plug-in code."""
+"""Reads back what the trials predicted, and enters it in the contest. It runs no plug-in code."""
 
-from functools import cache, cached_property
+import math
+from dataclasses import replace
+from functools import cache, cached_property, partial
 
 import torch
 from cachetools import LRUCache, cached
 from torch import Tensor
 
+from orchestrator.results.outcome import Outcome
+from orchestrator.results.ranking import Candidate, Name, Ranking
 from orchestrator.store.folder import (
     LABELS,
     LOGITS,
@@ -19,6 +23,10 @@ from orchestrator.store.records import Record
 from orchestrator.store.retention import brief_splits
 from trainables.calibrators.base import Calibrator
 from trainables.calibrators.predictions import Predictions
+from trainables.contest.bootstrap import Interval
+from trainables.contest.choosing import choose
+from trainables.contest.comparing import Comparisons
+from trainables.contest.entrants import Entrant, HeldOut
 from trainables.errors import InputError
 from trainables.metrics.evaluation import Outcomes
 from trainables.metrics.names import shift_groups
@@ -32,6 +40,7 @@ class SavedPredictions:
         self._folder = folder
         self._read = cached(LRUCache(_CACHED_BYTES, _size))(self._read_file)
         self._exists = cache(folder.store.exists)
+        self._comparisons: dict[str, Comparisons] = {}
 
     @cached_property
     def brief(self) -> list[str]:
@@ -82,11 +91,77 @@ class SavedPredictions:
     def predictions(self, record: Record, calibrator: str, split: str) -> Predictions:
         return Predictions(self.logits(record, calibrator, split), self.labels[split], None, self.sources[split])
 
+    def comparisons(self, split: str) -> Comparisons:
+        """On one split, or on a group such as ``shift``."""
+        if split not in self._comparisons:
+            splits = self.splits_of(split)
+            self._comparisons[split] = Comparisons(self.sources, dict.fromkeys(splits, 1 / len(splits)))
+        return self._comparisons[split]
+
+    def between(self, candidate: Candidate, reference: Candidate, split: str) -> dict[str, Interval]:
+        """``candidate`` minus ``reference``, for each metric in ``COMPARED``."""
+        return self.comparisons(split).between(self._entrant(candidate), self._entrant(reference))
+
+    def contest(self, ranking: Ranking) -> tuple[Name, tuple[Name, ...]]:
+        """The winner, and the candidates that are tied with the best."""
+        entrants = (
+            replace(self._entrant(own), is_eligible=ranking.is_eligible(own), is_baseline=own is ranking.baseline)
+            for own in ranking.candidates
+        )
+        winner, tied = choose(entrants, self.sources, ranking.objective)
+        return winner.name, tuple(entrant.name for entrant in tied)
+
+    def _entrant(self, candidate: Candidate) -> Entrant:
+        calibrator = candidate.calibrator
+        kind = Calibrator.registered().get(calibrator, Calibrator)  # a plug-in may not be loaded
+        seeds = (
+            HeldOut(
+                record.key,
+                record.scores(calibrator),
+                partial(self.outcomes, record, calibrator),
+                partial(self.predictions, record, calibrator),
+            )
+            for record in candidate.records
+        )
+        return Entrant(
+            candidate.method,
+            calibrator,
+            tuple(seeds),
+            members=tuple(map(self._entrant, candidate.members)),
+            cost=candidate.cost,
+            complexity=kind.complexity,
+            keeps_predictions=kind.keeps_predictions,
+            is_plain=candidate.is_cross_entropy,
+        )
+
     def _read_file(self, name: str) -> dict[str, Tensor]:
         if tensors := from_bytes(self._folder.store.read(name)):
             return tensors
         advice = "Delete that trial's folder, and run" if name.startswith("trials/") else "Run"
         raise InputError(f"{self._folder}/{name} is missing or damaged. {advice} the sweep again.")
+
+
+def settled(saved: SavedPredictions, outcome: Outcome) -> Outcome:
+    """With a winner in its plan, unless that has one, and with how sure its differences from the baseline are."""
+    plan = outcome.plan
+    if outcome.deciding.candidates and not (plan.winner or plan.tied):
+        name, tied = saved.contest(outcome.deciding)
+        outcome = replace(outcome, plan=plan.model_copy(update={"winner": name, "tied": tied}))
+    winner, baseline = outcome.winner, outcome.baseline
+    if winner is None:
+        return outcome
+
+    def reaches(candidate: Candidate, reference: Candidate, split: str) -> dict[str, float]:
+        intervals = saved.between(candidate, reference, split)
+        return {metric: interval.reach for metric, interval in intervals.items() if math.isfinite(interval.reach)}
+
+    margins = {}
+    if baseline and winner is not baseline:
+        margins = {split: reaches(winner, baseline, split) for split in outcome.reported}
+    shipped = outcome.shipped_alone
+    harm_margin = reaches(shipped, shipped.under("none"), "test").get("nll")
+    changes = {"winner": winner.name, "margins": margins, "harm_margin": harm_margin}
+    return replace(outcome, plan=outcome.plan.model_copy(update=changes))
 
 
 def calibrator_state(folder: SweepFolder, record: Record, calibrator: str) -> dict[str, Tensor]:

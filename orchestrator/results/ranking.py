@@ -1,16 +1,18 @@
 """Ranks candidates. Every choice reads the objective's validation split and nothing else."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from statistics import fmean
 
 from orchestrator.store.records import PlanRecord, Record, StagePlan
-from trainables.contest.objective import BASELINE, Objective
+from trainables.contest.objective import BASELINE, Objective, lower_front
 from trainables.learners.base import Learner
 from trainables.learners.network import FineTuning, NetworkLearner
 from trainables.learners.trial import Ensemble, Trial
-from trainables.metrics.names import Scores, shift_groups
+from trainables.metrics.names import Scores, mean_scores, with_shift_mean
+
+Name = tuple[str, str]
+"""A method and a calibrator."""
 
 LEADERS = 5
 """How many methods a table of a large study shows."""
@@ -18,23 +20,9 @@ FAIR_CALIBRATOR = "shift-temperature"
 _SIMPLEST_FIRST = ("temperature", "none", FAIR_CALIBRATOR)
 
 
-def with_shift_mean(scores: Scores) -> Scores:
-    """Adds the means over the ``shift/`` splits."""
-    return scores | {name: _mean([scores[split] for split in group]) for name, group in shift_groups(scores).items()}
-
-
 def best_scores(record: Record, objective: Objective, calibrators: Iterable[str]) -> Scores:
     """A trial's scores under the best of ``calibrators``; empty if it has none."""
     return min(filter(None, map(record.scores, calibrators)), key=objective.costs, default={})
-
-
-def lower_front(points: Sequence[tuple[float, ...]]) -> list[int]:
-    """The indices of the points that no other beats on every coordinate, in order of the first."""
-    front: list[int] = []
-    for index in sorted(range(len(points)), key=points.__getitem__):
-        if not any(all(a <= b for a, b in zip(points[rival], points[index], strict=True)) for rival in front):
-            front.append(index)
-    return front
 
 
 @dataclass(frozen=True)
@@ -48,7 +36,7 @@ class Candidate:
     """Of an ensemble: for each seed, the candidate whose network of that seed it holds."""
 
     @property
-    def name(self) -> tuple[str, str]:
+    def name(self) -> Name:
         return self.method, self.calibrator
 
     @property
@@ -83,6 +71,16 @@ class Candidate:
         """Why its calibrator must not be chosen, however well it scores."""
         return next(filter(None, (record.calibrations[self.calibrator].doubt for record in self.records)), None)
 
+    @property
+    def cost(self) -> tuple[int, ...]:
+        """What costs most to train and to serve counts first. AdaTS is one of the components."""
+        spec = self.spec
+        order = _SIMPLEST_FIRST
+        calibrator = order.index(self.calibrator) if self.calibrator in order else len(order)
+        methods = len({member.method for member in self.members})
+        is_other = self.method != BASELINE
+        return self.learner.cost, methods, len(self.active), len(spec.extras), is_other, calibrator
+
     @cached_property
     def by_seed(self) -> list[Scores]:
         return [with_shift_mean(record.scores(self.calibrator)) for record in self.records]
@@ -90,7 +88,7 @@ class Candidate:
     @cached_property
     def scores(self) -> Scores:
         """``[split][metric]``, as means over the seeds. The split ``shift`` is the mean of the shifted ones."""
-        return {split: _mean([scores[split] for scores in self.by_seed]) for split in self.by_seed[0]}
+        return mean_scores(self.by_seed)
 
     def under(self, calibrator: str) -> "Candidate":
         return Candidate(
@@ -109,7 +107,7 @@ class Ranking:
     """One stage's candidates, best first. A method takes part only if all its seeds finished."""
 
     def __init__(self, stage: StagePlan, records: Mapping[str, Record], objective: Objective) -> None:
-        self._objective = objective
+        self.objective = objective
         planned = [
             Candidate(method, calibrator, tuple(records[key] for key in keys))
             for method, keys in stage.trials.items()
@@ -138,15 +136,11 @@ class Ranking:
     def objection(self, candidate: Candidate) -> str | None:
         """The reason that it cannot win, if there is one."""
         reference = self._reference or candidate
-        return candidate.doubt or self._objective.objection(candidate.scores, reference.scores)
+        return candidate.doubt or self.objective.objection(candidate.scores, reference.scores)
 
     @property
     def best(self) -> Candidate | None:
         return self.candidates[0] if self.candidates else None
-
-    def simplest(self, tied: Collection[tuple[str, str]]) -> Candidate | None:
-        """Of the ``tied``, or else the best. Among equally simple ones the better score wins."""
-        return min((c for c in self.candidates if c.name in tied), key=self._complexity, default=self.best)
 
     def methods(self) -> list[Candidate]:
         """Each method's best candidate, in order."""
@@ -162,7 +156,7 @@ class Ranking:
 
     def front(self) -> list[Candidate]:
         """The candidates that no other beats on every objective, in order of the first."""
-        return [self.candidates[i] for i in lower_front([self._objective.costs(c.scores) for c in self.candidates])]
+        return [self.candidates[i] for i in lower_front([self.objective.costs(c.scores) for c in self.candidates])]
 
     def finalists(self, count: int) -> list[str]:
         """The best methods besides the baseline, those on the Pareto front first."""
@@ -171,49 +165,12 @@ class Ranking:
         return list(dict.fromkeys(c.method for c in contenders if c.method != baseline))[:count]
 
     def _order(self, candidate: Candidate) -> tuple[bool, tuple[float, ...], tuple[int, ...]]:
-        return not self.is_eligible(candidate), self._objective.costs(candidate.scores), self._complexity(candidate)
-
-    def _complexity(self, candidate: Candidate) -> tuple[int, ...]:
-        """What costs most to train and to serve counts first. AdaTS is one of the components."""
-        spec = candidate.spec
-        order = _SIMPLEST_FIRST
-        calibrator = order.index(candidate.calibrator) if candidate.calibrator in order else len(order)
-        methods = len({member.method for member in candidate.members})
-        is_other = candidate.method != BASELINE
-        return candidate.learner.cost, methods, len(candidate.active), len(spec.extras), is_other, calibrator
+        return not self.is_eligible(candidate), self.objective.costs(candidate.scores), candidate.cost
 
 
-@dataclass(frozen=True)
-class Verdict:
-    """The outcome of a plan: from the fresh-seed stage where it has results, and from the sweep otherwise."""
-
-    rankings: Mapping[str, Ranking]
-    deciding: Ranking
-    tied: tuple[tuple[str, str], ...]
-    baseline: Candidate | None
-    final: Sequence[Candidate]
-    front: Sequence[Candidate]
-    recorded: tuple[str, str] | None
-    """The winner's name, if the plan has settled it."""
-
-    @classmethod
-    def of(cls, plan: PlanRecord, records: Mapping[str, Record]) -> "Verdict":
-        full = {name: stage for name, stage in plan.stages.items() if name != "screen"}
-        if extras := full.get("extras"):  # they are ranked among the methods that they add to
-            full["extras"] = extras.model_copy(update={"trials": full["sweep"].trials | extras.trials})
-        rankings: dict[str, Ranking] = {name: Ranking(stage, records, plan.objective) for name, stage in full.items()}
-        sweep = rankings["sweep"]
-        final = rankings.get("final")
-        deciding = final if final and final.candidates else sweep
-        front = sweep.front() if len(plan.objective.metrics) > 1 else []
-        finalists = final.candidates if final else []
-        return cls(rankings, deciding, plan.tied, deciding.baseline, finalists, front, plan.winner)
-
-    @cached_property
-    def winner(self) -> Candidate | None:
-        recorded = (candidate for candidate in self.deciding.candidates if candidate.name == self.recorded)
-        return next(recorded, None) or self.deciding.simplest(self.tied)
-
-
-def _mean(rows: Sequence[Mapping[str, float]]) -> dict[str, float]:
-    return {name: fmean(row[name] for row in rows) for name in rows[0]}
+def rankings_of(plan: PlanRecord, records: Mapping[str, Record]) -> dict[str, Ranking]:
+    """Of each stage that trains in full."""
+    full = {name: stage for name, stage in plan.stages.items() if name != "screen"}
+    if extras := full.get("extras"):  # they are ranked among the methods that they add to
+        full["extras"] = extras.model_copy(update={"trials": full["sweep"].trials | extras.trials})
+    return {name: Ranking(stage, records, plan.objective) for name, stage in full.items()}

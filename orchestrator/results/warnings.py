@@ -60,7 +60,7 @@ def doubts(folder: SweepFolder, ranking: Ranking, shipped: Candidate, harm_margi
     labels = _column(folder, LABELS, "test")
     sentences = [
         _near_guessing(ranking, labels, _independent(folder, "test"), cut_note_in(folder.identity().data.notes)),
-        harm(shipped, len(labels), harm_margin),
+        _harm(shipped, len(labels), harm_margin),
         too_little_data(_independent(folder, "val")),
     ]
     return [sentence for sentence in sentences if sentence]
@@ -104,15 +104,20 @@ def _near_guessing(ranking: Ranking, labels: np.ndarray, independent: int, cut: 
     )
 
 
-def harm(shipped: Candidate, rows: int, margin: float | None) -> str | None:
+def _harm(shipped: Candidate, rows: int, margin: float | None) -> str | None:
     """``margin`` is half the 95% interval of what its calibrator changes in NLL, if that is known."""
     with_it, without = (shipped.under(name).scores["test"]["nll"] for name in (shipped.calibrator, "none"))
-    if with_it <= _HARMFUL_NLL_RATIO * without or with_it - without <= max(margin or 0, _HARMFUL_NATS / max(rows, 1)):
+    if not is_harmful(with_it, without, rows, margin or 0):
         return None
     return (
         f"On test data the winner is {'worse' if margin is None else 'clearly worse'} with {shipped.calibrator} than "
         f"with no calibrator: NLL {with_it:.3f} against {without:.3f}."
     )
+
+
+def is_harmful(with_it: float, without: float, rows: int, margin: float) -> bool:
+    """From the NLL with a calibrator and without."""
+    return with_it > _HARMFUL_NLL_RATIO * without and with_it - without > max(margin, _HARMFUL_NATS / max(rows, 1))
 
 
 def _independent(folder: SweepFolder, split: str) -> int:

@@ -8,8 +8,7 @@ from typing import TextIO
 from orchestrator.executors.placement import executor_for
 from orchestrator.report.summary import write_results, write_summary
 from orchestrator.results.outcome import Outcome
-from orchestrator.results.predictions import SavedPredictions
-from orchestrator.results.ties import with_ties
+from orchestrator.results.predictions import SavedPredictions, settled
 from orchestrator.results.warnings import find_stale
 from orchestrator.run import budget
 from orchestrator.run.encode import Views, encode
@@ -94,7 +93,7 @@ def _choose(
     remove_leftovers(folder, records)
     if earlier and plan.has_contest_of(earlier) and records == earlier_records:
         plan = plan.model_copy(update={"winner": earlier.winner, "tied": earlier.tied})
-    outcome = with_ties(SavedPredictions(folder), Outcome.of(folder, plan, records))
+    outcome = settled(SavedPredictions(folder), Outcome.of(folder, plan, records))
     return replace(outcome, plan=outcome.plan.model_copy(update={"complete": True}))
 
 
@@ -105,7 +104,7 @@ def _report(outcome: Outcome, tracker: Tracker, is_new: bool) -> None:
         _write_page(outcome)
     write_summary(outcome, tracker.flush())
     folder.save(PLAN, outcome.plan)
-    winner = outcome.verdict.winner
+    winner = outcome.winner
     tracker.close("FINISHED", {"winner": f"{winner.method} with {winner.calibrator}"} if winner else {})
 
 

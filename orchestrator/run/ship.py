@@ -8,7 +8,7 @@ from orchestrator.export.held_out import as_shipped, guarantees_from, held_out_f
 from orchestrator.export.network import architecture_of, whole_network
 from orchestrator.results.outcome import Outcome
 from orchestrator.results.predictions import SavedPredictions, calibrator_state
-from orchestrator.results.ranking import Candidate, with_shift_mean
+from orchestrator.results.ranking import Candidate
 from orchestrator.run.encode import Views
 from orchestrator.store.files import Store
 from orchestrator.store.folder import BEST
@@ -16,6 +16,7 @@ from orchestrator.store.records import by_content
 from trainables.calibrators.fitting import needs_features
 from trainables.data.layouts.labels import positive_index
 from trainables.learners.setup import Setup
+from trainables.metrics.names import with_shift_mean
 from trainables.parts.plugins import Plugin
 from trainables.shipping import manifest as names
 from trainables.shipping.decisions.seen import certifying_test_rows
@@ -34,7 +35,7 @@ def ship(
 ) -> None:
     if not _export_winner(outcome, views, setup, plugins, positive):
         remove_bundle(outcome.folder.store, f"{BEST}/")
-        if outcome.verdict.winner:
+        if outcome.winner:
             say("The winner's weights were not kept, so there is no best/. --finalists trains it again.")
 
 
@@ -42,7 +43,7 @@ def _export_winner(
     outcome: Outcome, views: Views, setup: Setup, plugins: Sequence[Plugin], positive: str | None
 ) -> bool:
     """False if there is no winner, or its weights are gone."""
-    winner = outcome.verdict.winner
+    winner = outcome.winner
     if winner is None:
         return False
     folder = outcome.folder

@@ -6,7 +6,6 @@ from typing import Any
 
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 
-from orchestrator.results.ranking import with_shift_mean
 from orchestrator.store.folder import CONFIG, RECORD, REPORT, RESULTS, SUMMARY, SweepFolder
 from orchestrator.store.records import Record
 from orchestrator.tracking.mlflow_internals import insert_metrics
@@ -15,6 +14,7 @@ from orchestrator.tracking.mlflow_store import MlflowStore
 from search_spaces.documents import flattened
 from trainables.criterion.recipe import POST_HOC_COMPONENT, TRAINING_COMPONENTS
 from trainables.learners.trial import Ensemble
+from trainables.metrics.names import with_shift_mean
 from trainables.support.hashing import digest
 
 _STATUS = {"started": "RUNNING", "finished": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}

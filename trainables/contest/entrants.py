@@ -1,13 +1,13 @@
 """What takes part in a contest: a way to get a model, with a calibrator, known only by its held-out predictions."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 from trainables.calibrators.predictions import Predictions
-from trainables.metrics.evaluation import Outcomes, score_logits
-from trainables.metrics.names import Scores, mean_scores
+from trainables.metrics.evaluation import Outcomes, Scorer
+from trainables.metrics.names import METRICS, Scores, mean_scores
 
 
 @dataclass(frozen=True)
@@ -22,9 +22,11 @@ class HeldOut:
     """Only for comparing by a metric in ``NEED_LOGITS``."""
 
     @classmethod
-    def of(cls, model: Hashable, splits: Mapping[str, Predictions]) -> Self:
-        scores = {name: score_logits(own.logits, own.labels, own.groups) for name, own in splits.items()}
-        outcomes = {name: Outcomes.of(own.logits, own.labels) for name, own in splits.items()}
+    def of(cls, model: Hashable, splits: Mapping[str, Predictions], metrics: Sequence[str] = METRICS) -> Self:
+        """From predictions in memory."""
+        scorers = {name: Scorer.of(own.logits, own.labels, metrics) for name, own in splits.items()}
+        scores = {name: {metric: float(own.score(metric)) for metric in metrics} for name, own in scorers.items()}
+        outcomes = {name: own.outcomes for name, own in scorers.items()}
         return cls(model, scores, outcomes.__getitem__, splits.__getitem__)
 
 

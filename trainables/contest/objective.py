@@ -1,5 +1,6 @@
 """What a sweep optimises, and on which split."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from trainables.metrics.names import CALIBRATION_ERRORS, Scores
@@ -64,3 +65,12 @@ class Objective(Strict):
 
     def __str__(self) -> str:
         return f"{self.metrics[0]} on {self.where}"
+
+
+def lower_front(points: Sequence[tuple[float, ...]]) -> list[int]:
+    """The indices of the points that no other beats on every coordinate, in order of the first."""
+    front: list[int] = []
+    for index in sorted(range(len(points)), key=points.__getitem__):
+        if not any(all(a <= b for a, b in zip(points[rival], points[index], strict=True)) for rival in front):
+            front.append(index)
+    return front

@@ -137,6 +137,7 @@ class Scorer:
         include_lowest: bool = True,
         by_class: _ClassErrors | None = None,
     ) -> None:
+        self.outcomes = outcomes
         self._confidence, self._correct, self._nll = outcomes
         self._residual = self._confidence - self._correct
         self._weights = weights or Weights.once(len(self._nll))

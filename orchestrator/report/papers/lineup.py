@@ -6,10 +6,10 @@ from typing import Self
 
 from orchestrator.report.findings import Findings
 from orchestrator.report.table import Cell, Figure, Table
-from orchestrator.results.ranking import Candidate, with_shift_mean
+from orchestrator.results.ranking import Candidate
 from orchestrator.store.records import Record, StagePlan
 from trainables.criterion.recipe import POST_HOC_COMPONENT, Recipe
-from trainables.metrics.names import Scores
+from trainables.metrics.names import Scores, with_shift_mean
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def lineups(found: Findings) -> list[Lineup]:
     """The last is the one to quote: the named methods, or else the finalists, or else the leaders."""
     stages = found.plan.stages
     result = []
-    if final := found.verdict.final:
+    if final := found.outcome.final:
         ensembles = {candidate.method for candidate in final if candidate.members}
         singles = [name for name in stages["final"].trials if name not in ensembles]
         result.append(Lineup.of("finalists", found, stages["final"], singles))

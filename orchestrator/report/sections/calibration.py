@@ -43,7 +43,7 @@ def _reliability_diagrams(found: Findings) -> Section | None:
                     shown = bins.count >= _MIN_BIN
                     size = len(bins.count)
                     name = "before" if stage.calibrator == "none" else f"after {stage.calibrator}"
-                    if stage.name == candidate.name and candidate is found.verdict.winner:
+                    if stage.name == candidate.name and candidate is found.outcome.winner:
                         name += " (chosen)"
                     label = f"{name}: ECE {scores['ece']:.1%}, floor {scores[FLOOR]:.1%}"
                     axes.bar(
@@ -138,8 +138,8 @@ def _bars(
 
 
 def _pair(found: Findings) -> list[Candidate]:
-    winner = found.verdict.winner
-    baseline = found.verdict.baseline
+    winner = found.outcome.winner
+    baseline = found.outcome.baseline
     return [candidate for candidate in (winner, None if baseline is winner else baseline) if candidate]
 
 

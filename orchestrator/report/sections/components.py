@@ -41,7 +41,7 @@ def sections(found: Findings) -> Iterator[Section]:
     if not all(view.effects.single for view in views):
         return
     header = ["component", "with", "without_adats", "kind", "pairs", "split", "metric", "effect", "sd"]
-    winner = found.verdict.winner
+    winner = found.outcome.winner
     section = _effects(found, views)
     section.files["effects.csv"] = to_csv([header, *_rows(found, views)]).encode()
     yield section

@@ -7,14 +7,14 @@ from orchestrator.report.drawing import Section
 from orchestrator.report.findings import Findings
 from orchestrator.report.sections.finalists import interval_text
 from orchestrator.report.table import Cell, Table
-from orchestrator.results.comparisons import COMPARED
+from trainables.metrics.names import COMPARED
 
 
 def sections(found: Findings) -> Iterator[Section]:
     rows: list[list[Cell]] = []
-    for split, comparisons in found.comparisons.items():
+    for split in found.reported:
         for before, after in pairwise(found.outcome.steps):
-            change = comparisons.between(after.candidate, before.candidate)
+            change = found.saved.between(after.candidate, before.candidate, split)
             rows.append([split, after.cause, *after.candidate.name, *(interval_text(change[m], m) for m in COMPARED)])
     if rows:
         text = (

@@ -7,20 +7,20 @@ from typing import Any
 from orchestrator.report.drawing import Section
 from orchestrator.report.findings import Findings
 from orchestrator.report.table import Cell, Figure, Table
-from orchestrator.results.comparisons import COMPARED, Interval
 from orchestrator.results.ranking import Candidate
+from trainables.contest.bootstrap import Interval
 from trainables.metrics.bounds import FEWEST_GROUPS
-from trainables.metrics.names import FLOOR
+from trainables.metrics.names import COMPARED, FLOOR
 from trainables.support.wording import counted
 
 
 def sections(found: Findings) -> Iterator[Section]:
-    winner = found.verdict.winner
-    baseline = found.verdict.baseline
+    winner = found.outcome.winner
+    baseline = found.outcome.baseline
     objective = found.objective
     if winner is None:
         return
-    seeds = counted(len(winner.members or winner.records), "fresh seed" if found.verdict.final else "seed")
+    seeds = counted(len(winner.members or winner.records), "fresh seed" if found.outcome.final else "seed")
     guard = ""
     if objective.guards_accuracy:
         guard = f", among those whose accuracy is within {objective.accuracy_margin:g} of the baseline's"
@@ -41,7 +41,7 @@ def sections(found: Findings) -> Iterator[Section]:
         [*c.name, _standing(found, c), Figure([objective.values(scores)[0] for scores in c.by_seed], 4)]
         for c in found.contenders
     ]
-    objections = ((c, found.verdict.deciding.objection(c)) for c in found.contenders)
+    objections = ((c, found.outcome.deciding.objection(c)) for c in found.contenders)
     notes = [f"{c.method} with {c.calibrator} cannot win: {objection}." for c, objection in objections if objection]
     header = ["Method", "Calibrator", "Standing", str(objective)]
     section.tables.append(Table("verdict", f"The choice, as mean ± deviation over {seeds}.", header, rows, 3, notes))
@@ -81,11 +81,11 @@ def _shipped(found: Findings, winner: Candidate) -> Table:
 
 def _differences(found: Findings, rivals: list[Candidate], baseline: Candidate) -> Table:
     rows: list[list[Cell]] = []
-    for split, comparisons in found.comparisons.items():
+    for split in found.reported:
         for rival in rivals:
-            intervals = comparisons.between(rival, baseline)
+            intervals = found.saved.between(rival, baseline, split)
             rows.append([split, *rival.name, *(interval_text(intervals[metric], metric) for metric in COMPARED)])
-    sources = " and ".join(f"{c.resampling.sources:,} on {split}" for split, c in found.comparisons.items())
+    sources = " and ".join(f"{found.saved.comparisons(name).resampling.sources:,} on {name}" for name in found.reported)
     caption = (
         "Each minus cross-entropy with temperature, with its paired 95% interval over seeds and over independent "
         f"examples, source images or groups ({sources}). * marks an interval that excludes zero. One is "
@@ -108,13 +108,13 @@ def _settings(options: dict[str, Any]) -> str:
 
 
 def _standing(found: Findings, candidate: Candidate) -> str:
-    verdict = found.verdict
+    outcome = found.outcome
     marks = {
-        "winner": candidate is verdict.winner,
-        "best": candidate is verdict.deciding.best,
-        "tied": candidate.name in verdict.tied and candidate is not verdict.deciding.best,
-        "baseline": candidate is verdict.baseline,
-        "baseline that saw shift": candidate is verdict.deciding.fair_baseline,
-        "cannot win": not verdict.deciding.is_eligible(candidate),
+        "winner": candidate is outcome.winner,
+        "best": candidate is outcome.deciding.best,
+        "tied": candidate.name in outcome.plan.tied and candidate is not outcome.deciding.best,
+        "baseline": candidate is outcome.baseline,
+        "baseline that saw shift": candidate is outcome.deciding.fair_baseline,
+        "cannot win": not outcome.deciding.is_eligible(candidate),
     }
     return ", ".join(mark for mark, holds in marks.items() if holds)

@@ -10,8 +10,8 @@ from orchestrator.report.findings import Findings
 
 
 def sections(found: Findings) -> Iterator[Section]:
-    candidates = [c for c in (*found.contenders, *found.verdict.rankings["sweep"].candidates) if not c.members]
-    candidates.sort(key=lambda candidate: candidate is not found.verdict.winner)
+    candidates = [c for c in (*found.contenders, *found.outcome.rankings["sweep"].candidates) if not c.members]
+    candidates.sort(key=lambda candidate: candidate is not found.outcome.winner)
     weighed = next((c for c in candidates if c.records[0].spec.learner.recipe.weighter), None)
     adapted = next((c for c in candidates if "adafocal" in c.records[0].spec.learner.recipe.components), None)
     section = Section("Learned weights and gammas", ["Of the winner, or else of the best method that has them."])

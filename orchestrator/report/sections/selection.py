@@ -7,12 +7,12 @@ from scipy.stats import spearmanr
 from orchestrator.report.drawing import BLUE, GREEN, GREY, ORANGE, Section, metric_name, unit
 from orchestrator.report.findings import Findings
 from orchestrator.report.table import Cell, Figure, Table
-from orchestrator.results.ranking import lower_front
+from trainables.contest.objective import lower_front
 from trainables.metrics.names import FLOOR
 
 
 def sections(found: Findings) -> Iterator[Section]:
-    ranking = found.verdict.rankings["sweep"]
+    ranking = found.outcome.rankings["sweep"]
     objective = found.objective
     split = found.main
     candidates = ranking.candidates
@@ -30,7 +30,7 @@ def sections(found: Findings) -> Iterator[Section]:
     if objective.guards_accuracy:
         section.paragraphs[0] += " Hollow points could not win."
     names = [candidate.name for candidate in candidates]
-    winner = found.verdict.winner
+    winner = found.outcome.winner
     marked = {"winner": (winner, BLUE), "cross-entropy with temperature": (ranking.baseline, ORANGE)}
     faces = [GREY if ranking.is_eligible(candidate) else "none" for candidate in candidates]
     front = lower_front(list(zip(clean, reported, strict=True)))

@@ -12,7 +12,7 @@ from trainables.support.tensor_files import from_bytes
 
 
 def sections(found: Findings) -> Iterator[Section]:
-    winner = found.verdict.winner
+    winner = found.outcome.winner
     classes = found.data.classes
     if winner is None or found.data.pixels:
         return

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from orchestrator.executors.base import Context, Executor
-from orchestrator.results.ranking import Verdict
+from orchestrator.results.ranking import rankings_of
 from orchestrator.run.training.ensembles import add_ensembles
 from orchestrator.run.training.pruning import screen
 from orchestrator.run.training.queue import TrialQueue
@@ -76,7 +76,7 @@ def _best_extra(session: Session, plain: Learners, run: Run) -> str | None:
     if not tried:
         return None
     run(TrialQueue(session, "extras", distinct((name, learner) for name, (learner, _) in tried.items())))
-    best = Verdict.of(session.plan_record, session.records).rankings["extras"].best
+    best = rankings_of(session.plan_record, session.records)["extras"].best
     return tried[best.method][1] if best and best.method in tried else None
 
 

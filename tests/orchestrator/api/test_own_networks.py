@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import peacock
-from orchestrator.results.ranking import Ranking
 from tests.helpers import ordinary
 from tests.helpers.commands import results, scored_probabilities
 from tests.helpers.reading import load, rows
+from tests.orchestrator.results.winners import an_ensemble, record_winner
 
 OUT = Path("sweeps/data")
 Y = np.arange(90) % 3
@@ -71,10 +71,12 @@ assert "tests" not in sys.modules
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
-def test_an_ensemble_of_a_plugins_networks_gives_what_was_scored(sweep_here, monkeypatch):
-    monkeypatch.setattr(Ranking, "simplest", lambda ranking, _: next(c for c in ranking.candidates if c.members))
+def test_an_ensemble_of_a_plugins_networks_gives_what_was_scored(sweep_here):
     Path("own.py").write_text(PLUGIN)
     settings = {"plugins": "own.py", "data.raw_arrays": True, "final_seeds": 2, "extras": [], "final_calibrators": []}
-    bundle = sweep_here("components", data=(X, Y), model="own", finalists=1, components="cpc", set=settings).bundle
+    keywords = {"data": (X, Y), "model": "own", "finalists": 1, "components": "cpc", "set": settings}
+    sweep_here("components", **keywords)
+    record_winner(OUT, an_ensemble)
+    bundle = sweep_here("components", **keywords).bundle
     for size in (1, 64):
         assert np.abs(bundle.predict(held_out(), size) - scored_probabilities(OUT)).max() < 1e-5

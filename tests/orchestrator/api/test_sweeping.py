@@ -12,12 +12,12 @@ from torch import nn
 from torch.utils.data import TensorDataset
 
 import peacock
-from orchestrator.results.ranking import Ranking
 from search_spaces.shortcuts import SHORTCUTS
 from tests.helpers import miniatures as mini
 from tests.helpers import networks
 from tests.helpers.commands import results, scored_probabilities, stamps, summary
 from tests.helpers.reading import load, rows
+from tests.orchestrator.results.winners import record_winner, with_calibrator
 
 Y = np.arange(90) % 3
 X = np.random.default_rng(0).normal(size=(90, 4)) + 2 * np.eye(4)[Y]
@@ -68,10 +68,11 @@ def test_texts_and_pictures_come_from_memory(sweep_here):
     ],
     ids=["head first", "recurrent", "attending"],
 )
-def test_an_own_network_ships_with_adats_as_one_exportable_module(sweep_here, monkeypatch, network, inputs):
-    monkeypatch.setattr(Ranking, "simplest", lambda ranking, _: ranking.best.under("adats"))
-    bundle = sweep_here(data=(inputs(), Y), model=network, methods="peacock-gradnorm").bundle
-    folder = Path("sweeps/data")
+def test_an_own_network_ships_with_adats_as_one_exportable_module(sweep_here, network, inputs):
+    keywords = {"data": (inputs(), Y), "model": network, "methods": "peacock-gradnorm"}
+    sweep_here(**keywords)
+    record_winner(folder := Path("sweeps/data"), with_calibrator("adats"))
+    bundle = sweep_here(**keywords).bundle
     data = peacock.load_sweep(folder)._outcome.folder.config()["data"]
     test = rows(load(**{key: value for key, value in data.items() if key != "name"}), "test")
     expected = scored_probabilities(folder)

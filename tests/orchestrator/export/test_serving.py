@@ -14,11 +14,11 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from orchestrator.results.ranking import Ranking
 from peacock import InputError, load_bundle
 from tests.helpers import ROOT
 from tests.helpers import miniatures as mini
 from tests.helpers.commands import QUICK, summary
+from tests.orchestrator.results.winners import record_winner
 
 WITHOUT_PYTORCH = """
 import json, sys
@@ -87,24 +87,13 @@ def printed(script, *arguments):
 
 
 @pytest.mark.parametrize("kind", [images, texts, table])
-def test_onnx_and_mlflow_answer_as_predict_does(run, monkeypatch, kind):
-    monkeypatch.setattr(
-        Ranking,
-        "simplest",
-        lambda self, _: max(self.candidates, key=lambda c: (len(c.members), c.calibrator), default=None),
-    )
+def test_onnx_and_mlflow_answer_as_predict_does(run, kind):
     flags, inputs, for_onnx, for_http = kind()
-    run(
-        "sweep",
-        "components",
-        "--components=cpc",
-        "--out=s",
-        *QUICK,
-        "--set=extras=[]",
-        "--set=final_calibrators=[]",
-        *flags,
-        deliver=True,
-    )
+    sweep = ["sweep", "components", "--components=cpc", "--out=s", *QUICK, "--set=extras=[]"]
+    sweep += ["--set=final_calibrators=[]", *flags]
+    run(*sweep)
+    record_winner("s", lambda candidates: max(candidates, key=lambda c: (len(c.members), c.calibrator)))
+    run(*sweep, deliver=True)
     bundle = load_bundle("s/best")
     expected = bundle.predict(inputs)
     assert bool(summary(Path("s"))["winner"]["members"]) == (kind is images)

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from orchestrator.report.effects import effects
-from orchestrator.results.ranking import lower_front
 
 NAMES = list("abcde")
 SUBSETS = [frozenset(subset) for size in range(6) for subset in combinations(NAMES, size)]
@@ -37,7 +36,3 @@ def test_an_incomplete_set_gives_on_off_effects_and_says_so():
     found = effects({subset: planted(subset) for subset in SUBSETS if len(subset) >= 4}, NAMES)
     assert not found.is_exact and not found.pairwise and {effect.pairs for effect in found.single} == {1}
     assert by_name(found.single) == pytest.approx({"a": 2, "b": 1, "c": 4, "d": 0, "e": 0})
-
-
-def test_the_front():
-    assert lower_front([(3, 1), (1, 3), (2, 2), (2, 3), (4, 1)]) == [1, 2, 0]

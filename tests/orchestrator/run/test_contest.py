@@ -8,28 +8,22 @@ import pandas as pd
 import pytest
 import torch
 
-from orchestrator.results.ranking import Ranking
 from peacock import load_bundle
 from tests.helpers import miniatures as mini
-from tests.helpers.commands import QUICK, records, results, scored_probabilities, stamps, summary
+from tests.helpers.commands import QUICK, TINY, records, results, scored_probabilities, stamps, summary
+from tests.orchestrator.results.winners import an_ensemble, record_winner
 
 OUT = Path("s")
 SWEEP = ["sweep", "components", "--components=cpc", *QUICK, "--finalists=1", "--out=s", "--set=final_calibrators=[]"]
 
 
-@pytest.fixture
-def ensembles_win(monkeypatch):
-    def largest(ranking, tied):
-        return max(ranking.candidates, key=lambda c: (len(c.members), c.is_finetuned), default=None)
-
-    monkeypatch.setattr(Ranking, "simplest", largest)
-
-
-def test_extras_ensembles_and_calibrators_reach_the_baseline_too(run, ensembles_win):
+def test_extras_ensembles_and_calibrators_reach_the_baseline_too(run):
     images = mini.tinted("d.npz", 400)
     flags = [*SWEEP, "--data=d.npz", "--preset=images", "--set=model.widths=[4]", "--set=final_seeds=2"]
     flags += ["--set=accuracy_margin=1", "--set=clean_margin=100"]
-    out, _ = run(*flags, deliver=True)
+    run(*flags)
+    record_winner(OUT, an_ensemble)
+    out, _ = run(*flags, keep="report")
     rows = pd.DataFrame(results(OUT))
     tried = set(rows.query("stage == 'extras'")["method"])
     assert tried == {f"{m}+{extra}" for m in ("ce", "cpc-only") for extra in ("augmix", "trivialaugment", "ema")}
@@ -66,12 +60,15 @@ def test_extras_ensembles_and_calibrators_reach_the_baseline_too(run, ensembles_
 
 
 @pytest.mark.parametrize("flags, backbones", [([], 1), (["--finetune", "--set=finetune.lr=3e-3"], 2)])
-def test_an_ensemble_of_heads_shares_its_backbone_unless_fine_tuned(run, ensembles_win, flags, backbones):
+def test_an_ensemble_of_heads_shares_its_backbone_unless_fine_tuned(run, flags, backbones):
     mini.dinov2(Path("model"))
     images = mini.tinted("d.npz", 400)
     weak = ["--epochs=1", "--set=training={lr: 0.001, weight_decay: 0.3}", "--set=data.generated_shift=false"]
     backbone = "--set=backbone={name: model, precision: float32}"
-    run(*SWEEP, "--data=d.npz", backbone, "--set=final_seeds=2", *weak, *flags)
+    sweep = [*SWEEP, "--data=d.npz", backbone, "--set=final_seeds=2", *weak, *flags]
+    run(*sweep)
+    record_winner(OUT, an_ensemble)
+    run(*sweep)
     bundle = load_bundle(OUT / "best")
     assert sum(name.endswith("adapter") for name, _ in bundle.module.named_modules()) == backbones
     assert np.abs(bundle.predict(images) - scored_probabilities(OUT)).max() < 1e-4
@@ -95,6 +92,24 @@ def test_a_real_site_calibrates_and_chooses_and_others_are_reported_by_name(run)
     assert "The worst by NLL is" in out and "oslo (accuracy" in out and "tromso (accuracy" in out
     assert summary(OUT)["fair_baseline"]["calibrator"] == "shift-temperature"
     assert "input-temperature" in {row["calibrator"] for row in results(OUT)}
+
+
+@pytest.mark.parametrize(
+    "rows, flags, tried",
+    [
+        (200, [], {"platt", "beta"}),
+        (1300, [], {"platt", "beta", "isotonic"}),
+        (200, ["--set=skip_calibrators=beta"], {"platt"}),
+        (200, ["--set=auto_calibrators=false"], set()),
+    ],
+)
+def test_the_finalists_of_two_classes_get_the_calibrators_for_two(run, rows, flags, tried):
+    """Isotonic regression needs 500 rows to fit on."""
+    site("d.csv", rows, 0)
+    sizes = [f"--set=data.calib_size={rows * 2 // 5}", "--set=final_seeds=1", "--set=final_calibrators=[]"]
+    run("sweep", "baselines", "--methods=ce", *TINY, "--data=d.csv", "--out=s", "--finalists=1", *sizes, *flags)
+    fitted = {(row["stage"], row["calibrator"]) for row in results(OUT)}
+    assert {pair for pair in fitted if pair[1] in ("platt", "beta", "isotonic")} == {("final", name) for name in tried}
 
 
 def test_a_tuned_finalist_brings_cross_entropy_with_its_training(run):

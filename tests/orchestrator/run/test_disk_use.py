@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 from safetensors.torch import load_file
 
-from orchestrator.results.comparisons import Comparisons
 from orchestrator.results.outcome import Outcome
 from orchestrator.results.predictions import SavedPredictions
 from orchestrator.store import retention
@@ -21,8 +20,8 @@ SWEEP += ["--set=data.generated_shift=false", "--set=model.widths=[4]"]
 def shifted_margin(path):
     """Of the NLL, between the best two methods."""
     folder = SweepFolder(str(path))
-    first, second, *_ = Outcome.read(folder).verdict.deciding.methods()
-    return Comparisons.on(SavedPredictions(folder), "shift", ["nll"]).between(first, second)["nll"].margin
+    first, second, *_ = Outcome.read(folder).deciding.methods()
+    return SavedPredictions(folder).between(first, second, "shift")["nll"].margin
 
 
 def test_brief_outcomes_give_the_same_answer_and_a_report(run, monkeypatch):

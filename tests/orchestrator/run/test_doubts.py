@@ -22,7 +22,7 @@ def save(rows, signal):
 def test_too_little_data_is_said_before_training_and_no_interval_leaves_its_range(run):
     save(60, signal=2)
     assert "too little data" in "".join(run(*SWEEP, "--dry-run"))
-    assert "too little data" in run(*SWEEP, deliver=True)[0]
+    assert "too little data" in run(*SWEEP, keep="report")[0]
     page = Path("s/report.html").read_text()
     assert "too little data" in page
     bounds = np.array(re.findall(r"\[([-+]?[\d.]+), ([-+]?[\d.]+)\]", page.replace("\N{MINUS SIGN}", "-")), float)
@@ -32,7 +32,7 @@ def test_too_little_data_is_said_before_training_and_no_interval_leaves_its_rang
 @pytest.mark.parametrize("signal", [0, 1])
 def test_the_verdict_opens_with_a_model_that_only_guesses(run, signal):
     save(1500, signal)
-    out, _ = run(*SWEEP, deliver=True)
+    out, _ = run(*SWEEP, keep="report")
     headline = Path("s/report.html").read_text().partition("<h1>")[2][:60]
     assert ("little better than guessing" in out) == ("little better than guessing" in headline) == (signal == 0)
     assert "too little data" not in out
@@ -56,9 +56,9 @@ def test_other_files_of_the_users_survive_a_sweep_and_its_resumption(run):
     for path in mine:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("mine")
-    run(*SWEEP, deliver=True)
+    run(*SWEEP, keep="report")
     (edited := Path("s/tables/mine.tex")).write_text("mine")
-    run(*SWEEP, deliver=True)
+    run(*SWEEP, keep="report")
     assert all(path.read_text() == "mine" for path in (*mine, edited))
 
 

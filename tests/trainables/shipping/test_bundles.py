@@ -12,10 +12,10 @@ import pytest
 import torch
 from PIL import Image
 
-from orchestrator.results.ranking import Ranking
 from tests.helpers import ROOT
 from tests.helpers import miniatures as mini
 from tests.helpers.commands import QUICK, scored_probabilities, summary
+from tests.orchestrator.results.winners import record_winner, with_calibrator
 from trainables import InputError, load_bundle
 
 IN_A_NEW_PROCESS = """
@@ -34,15 +34,14 @@ numpy.save("predicted.npy", model.predict(pandas.DataFrame({"path": json.loads(s
 
 
 @pytest.fixture
-def ship(run, monkeypatch):
+def ship(run):
     """Sweeps the baseline alone, with the given calibrator as the winner."""
 
     def sweep(*flags, calibrator="adats", **options):
-        def pick(ranking, tied):
-            return next((c for c in ranking.candidates if c.calibrator == calibrator), None)
-
-        monkeypatch.setattr(Ranking, "simplest", pick)
-        run("sweep", "baselines", "--methods=ce", *QUICK, "--out=s", *flags, **options)
+        command = ["sweep", "baselines", "--methods=ce", *QUICK, "--out=s", *flags]
+        run(*command)
+        record_winner("s", with_calibrator(calibrator))
+        run(*command, **options)
         return Path("s")
 
     return sweep

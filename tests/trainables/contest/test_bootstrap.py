@@ -3,9 +3,8 @@ import math
 import pytest
 import torch
 
-from orchestrator.results.comparisons import ensemble_by_seed, paired_interval
 from trainables import evaluate
-from trainables.contest.bootstrap import Resampling
+from trainables.contest.bootstrap import Resampling, ensemble_by_seed, paired_interval
 from trainables.metrics.evaluation import Outcomes, Scorer
 from trainables.metrics.names import METRICS
 from trainables.metrics.weights import Weights

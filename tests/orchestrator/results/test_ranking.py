@@ -1,20 +1,30 @@
+from functools import cache
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
+from scipy.special import expit
 
-from orchestrator.results import ties
-from orchestrator.results.comparisons import Interval
+import peacock
+from orchestrator.results.predictions import SavedPredictions
 from orchestrator.results.ranking import Ranking
 from orchestrator.store.records import Calibration, Record, StagePlan
 from tests.helpers import tiny
 from tests.helpers.reading import settings
 from trainables import evaluate
+from trainables.contest.cross_validation import assess, calibrator_parts
 from trainables.contest.objective import Objective
 from trainables.learners.trial import Trial
 from trainables.parts.part import Part
+from trainables.shipping.labelled_scores import from_arrays
 
 COMPONENTS = {"ce": [], "a": ["cpc"], "b": ["acls"], "c": ["cpc", "acls"]}
+
+
+@cache
+def trial(name):
+    return Trial(data="", learner=tiny.trainer(COMPONENTS[name]).learner, seed=0)
 
 
 def ranking(scores, metrics=("nll",), status=None):
@@ -25,7 +35,7 @@ def ranking(scores, metrics=("nll",), status=None):
             study="",
             stage="sweep",
             method=name,
-            spec=Trial(data="", learner=tiny.trainer(COMPONENTS[name]).learner, seed=0),
+            spec=trial(name),
             status=(status or {}).get(name, "finished"),
             calibrations={
                 "temperature": Calibration(
@@ -71,10 +81,10 @@ def test_the_pareto_front_leads_the_finalists():
     assert ranked.finalists(2) == ["a", "c"]
 
 
-@pytest.mark.parametrize("tied, winner", [("cb", "b"), ("cab", "b"), ("c", "c"), ("", "c")])
-def test_the_simplest_of_the_tied_wins(tied, winner):
+def test_fewer_components_cost_less():
     ranked = ranking({name: {"nll": nll, "accuracy": 1} for nll, name in enumerate(["c", "b", "a", "ce"])})
-    assert ranked.simplest([(name, "temperature") for name in tied]).method == winner
+    costs = {candidate.method: candidate.cost for candidate in ranked.candidates}
+    assert costs["ce"] < costs["a"] == costs["b"] < costs["c"]
 
 
 def test_clean_accuracy_is_guarded_when_choosing_on_shifted_data():
@@ -82,18 +92,6 @@ def test_clean_accuracy_is_guarded_when_choosing_on_shifted_data():
     baseline = {"val": {"accuracy": 0.9}, "val_shift": {"accuracy": 0.5}}
     assert objective.accuracy_shortfall({**baseline, "val": {"accuracy": 0.88}}, baseline) <= 0
     assert objective.accuracy_shortfall({**baseline, "val": {"accuracy": 0.87}}, baseline) > 0
-
-
-@pytest.mark.parametrize("noisy, tied", [("c", ["c", "ce", "a"]), ("b", ["c"])])
-def test_noise_does_not_lift_a_candidate_over_the_baseline(monkeypatch, noisy, tied):
-    def between(self, candidate, reference):
-        gap = candidate.scores["val"]["nll"] - reference.scores["val"]["nll"]
-        return {"nll": Interval(gap, 10 if noisy in (candidate.method, reference.method) else 0.5)}
-
-    monkeypatch.setattr(ties, "Comparisons", type("Noisy", (), {"__init__": lambda *_: None, "between": between}))
-    ranked = ranking({name: {"nll": nll, "accuracy": 1} for name, nll in {"c": 1, "ce": 2, "a": 2.2, "b": 3}.items()})
-    objective = Objective(metrics=("nll",), split="val", accuracy_margin=0)
-    assert [method for method, _ in ties.tied_with_best(None, ranked, objective)] == tied
 
 
 @pytest.mark.parametrize(
@@ -119,30 +117,36 @@ def test_the_score_mixes_clean_and_shifted_data():
     assert objective.values({"val": {"nll": 1}, "val_shift": {"nll": 5}}) == (2,)
 
 
-def test_a_temperature_gets_the_tie_with_no_calibrator():
-    (record,) = ranking({"ce": {"nll": 1, "accuracy": 1}}).best.records
-    both = dict.fromkeys(["none", "temperature"], record.calibrations["temperature"])
-    stage = StagePlan(calibrators=tuple(both), trials={"ce": ("ce",)}, size=1)
-    objective = Objective(metrics=("nll",), split="val", accuracy_margin=0)
-    ranked = Ranking(stage, {"ce": record.model_copy(update={"calibrations": both})}, objective)
-    assert ranked.simplest([("ce", name) for name in both]).calibrator == "temperature"
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    "distort, expected",
+    [
+        (lambda z: z, "none"),
+        (lambda z: 3 * z, "temperature"),
+        (lambda z: z + 2, "platt"),
+        (lambda z: np.where(z > 0, 8 * z, z / 2), "beta"),
+    ],
+)
+def test_a_sweep_and_calibrate_choose_alike_from_the_same_held_out_predictions(distort, expected):
+    random = np.random.default_rng(0)
+    truth = 2 * random.normal(size=1500)
+    labels, logits = (random.random(1500) < expit(truth)).astype(int), distort(truth)
+    names = ["temperature", "platt", "beta", "isotonic"]
+    evidence = from_arrays(labels, logits, None, None, None, None).divided().evidence
+    entries = {part.name: assess(part, evidence) for part in calibrator_parts(names, {}, evidence.val)[0]}
 
+    class Saved(SavedPredictions):
+        def outcomes(self, record, calibrator, split):
+            return entries[calibrator].outcomes
 
-def test_a_noisy_best_does_not_hide_a_clear_gain(monkeypatch):
-    def between(self, candidate, reference):
-        gap = candidate.scores["val"]["nll"] - reference.scores["val"]["nll"]
-        return {"nll": Interval(gap, 10 if reference.method == "c" else 0.5)}
-
-    monkeypatch.setattr(ties, "Comparisons", type("Noisy", (), {"__init__": lambda *_: None, "between": between}))
-    ranked = ranking({name: {"nll": nll, "accuracy": 1} for name, nll in {"c": 1, "a": 1.1, "ce": 2}.items()})
-    objective = Objective(metrics=("nll",), split="val", accuracy_margin=0)
-    assert [method for method, _ in ties.tied_with_best(None, ranked, objective)] == ["c", "a"]
-
-
-@pytest.mark.parametrize("nll, tied", [(1.004, ["a", "ce"]), (1.01, ["a"])])
-def test_a_sure_but_negligible_gain_is_a_tie(monkeypatch, nll, tied):
-    between = {"between": lambda *_: {"nll": Interval(nll - 1, 1e-4)}, "__init__": lambda *_: None}
-    monkeypatch.setattr(ties, "Comparisons", type("Sure", (), between))
-    ranked = ranking({"a": {"nll": 1, "accuracy": 1}, "ce": {"nll": nll, "accuracy": 1}})
-    objective = Objective(metrics=("nll",), split="val", accuracy_margin=0)
-    assert [method for method, _ in ties.tied_with_best(None, ranked, objective)] == tied
+    calibrations = {
+        name: Calibration(part=own.part, scores={"val": {"nll": float(own.held_out_nll.mean()), "accuracy": 1}})
+        for name, own in entries.items()
+    }
+    ranked = ranking({"ce": {"nll": 1, "accuracy": 1}})
+    record = ranked.best.records[0].model_copy(update={"calibrations": calibrations})
+    stage = StagePlan(calibrators=tuple(entries), trials={"ce": ("ce",)}, size=1)
+    saved = Saved(SimpleNamespace(store=SimpleNamespace(exists=bool)))
+    saved.sources = {"val": evidence.val.sources}
+    (_, of_sweep), _ = saved.contest(Ranking(stage, {"ce": record}, ranked.objective))
+    assert of_sweep == peacock.calibrate(labels, logits=logits, calibrators=names).chosen == expected
