@@ -26,7 +26,7 @@ Model = str | Mapping[str, Any] | Callable[[DataInfo], nn.Module] | None
 def sweep(study: str = ..., *, dry_run: Literal[True], **keywords: Any) -> str: ...
 @overload
 def sweep(study: str = ..., *, dry_run: Literal[False] = ..., **keywords: Any) -> SweepResult: ...
-def sweep(  # type: ignore[misc]
+def sweep(
     study: str = "components",
     *,
     data: Any = None,
