@@ -9,7 +9,7 @@ import math
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,23 +81,11 @@ def sweeps(design: Design, spread: float = 0.05) -> Run:
 
     Seeds differ in each prediction, and by ``spread`` in the logarithm of their sharpness.
     """
-
-    def networks(random: np.random.Generator, sample: Sample, sharpness: float, noise: float) -> list[np.ndarray]:
-        own = random.normal(size=(SEEDS, len(sample.groups)))[:, sample.originals]
-        return list(sharpness * np.exp(spread * random.normal(size=(SEEDS, 1))) * (sample.log_odds + noise * own))
-
-    def pair(random: np.random.Generator, sample: Sample) -> list[Entrant]:
-        return [_trained(sample, networks(random, sample, *own)) for own in ((1, 0.2), (1.6, 0.6))]
-
-    def truth_of(random: np.random.Generator) -> dict[str, float]:
-        first, second = pair(random, replace(design, sizes=np.ones(20_000, int), correlation=0).sample(random))
-        return {metric: first.scores["test"][metric] - second.scores["test"][metric] for metric in COMPARED}
-
-    truth = {metric: values.mean() for metric, values in repeated(truth_of, 60).items()}
+    truth = _true_differences(design.centre, spread)
 
     def run(random: np.random.Generator) -> dict[str, Any]:
         sample = design.sample(random)
-        intervals = _comparisons(sample, COMPARED).between(*pair(random, sample))
+        intervals = _comparisons(sample, COMPARED).between(*_pair(random, sample, spread))
         return {
             f"Difference in {metric_name(metric)}": np.array([own.estimate, own.low, own.high])
             - (truth[metric] if own.reach < math.inf else math.nan)
@@ -206,6 +194,23 @@ class Rate(NamedTuple):
 
 def rates(simulation: Callable[[Design], Run], design: Design, runs: int) -> dict[str, Rate]:
     return {name: Rate.of(name, outcomes) for name, outcomes in repeated(simulation(design), runs).items()}
+
+
+def _pair(random: np.random.Generator, sample: Sample, spread: float) -> list[Entrant]:
+    def networks(sharpness: float, noise: float) -> list[np.ndarray]:
+        own = random.normal(size=(SEEDS, len(sample.groups)))[:, sample.originals]
+        return list(sharpness * np.exp(spread * random.normal(size=(SEEDS, 1))) * (sample.log_odds + noise * own))
+
+    return [_trained(sample, networks(*own)) for own in ((1, 0.2), (1.6, 0.6))]
+
+
+@cache
+def _true_differences(centre: float, spread: float) -> dict[str, float]:
+    def run(random: np.random.Generator) -> dict[str, float]:
+        first, second = _pair(random, Design(np.ones(20_000, int), 0, centre).sample(random), spread)
+        return {metric: first.scores["test"][metric] - second.scores["test"][metric] for metric in COMPARED}
+
+    return {metric: values.mean() for metric, values in repeated(run, 60).items()}
 
 
 def _trained(sample: Sample, networks: list[np.ndarray]) -> Entrant:

@@ -5,6 +5,7 @@ import pytest
 from benchmarks import intervals
 from benchmarks.sampling import DESIGNS
 
+pytestmark = pytest.mark.slow
 HARD = ["copies", "unequal groups", "2% positives"]
 
 

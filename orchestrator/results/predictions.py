@@ -9,7 +9,7 @@ from cachetools import LRUCache, cached
 from torch import Tensor
 
 from orchestrator.results.outcome import Outcome
-from orchestrator.results.ranking import Candidate, Name, Ranking
+from orchestrator.results.ranking import BASELINE_CALIBRATOR, Candidate, Name, Ranking
 from orchestrator.store.folder import (
     LABELS,
     LOGITS,
@@ -26,7 +26,7 @@ from trainables.calibrators.predictions import Predictions
 from trainables.contest.bootstrap import Interval
 from trainables.contest.choosing import choose
 from trainables.contest.comparing import Comparisons
-from trainables.contest.entrants import Entrant, HeldOut
+from trainables.contest.entrants import INCUMBENT, Entrant, HeldOut
 from trainables.errors import InputError
 from trainables.metrics.evaluation import Outcomes
 from trainables.metrics.names import shift_groups
@@ -129,7 +129,7 @@ class SavedPredictions:
             tuple(seeds),
             members=tuple(map(self._entrant, candidate.members)),
             cost=candidate.cost,
-            complexity=kind.complexity,
+            complexity=INCUMBENT if calibrator == BASELINE_CALIBRATOR else kind.complexity,
             keeps_predictions=kind.keeps_predictions,
             is_plain=candidate.is_cross_entropy,
         )

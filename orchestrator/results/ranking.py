@@ -16,8 +16,9 @@ Name = tuple[str, str]
 
 LEADERS = 5
 """How many methods a table of a large study shows."""
+BASELINE_CALIBRATOR = "temperature"
 FAIR_CALIBRATOR = "shift-temperature"
-_SIMPLEST_FIRST = ("temperature", "none", FAIR_CALIBRATOR)
+_SIMPLEST_FIRST = (BASELINE_CALIBRATOR, "none", FAIR_CALIBRATOR)
 
 
 def best_scores(record: Record, objective: Objective, calibrators: Iterable[str]) -> Scores:
@@ -120,7 +121,7 @@ class Ranking:
             for c in planned
             if set(keys := [(trial, c.calibrator) for trial in c.spec.trials]) <= holders.keys()
         ]
-        self.baseline = next((c for c in planned if c.name == (BASELINE, "temperature")), None)
+        self.baseline = next((c for c in planned if c.name == (BASELINE, BASELINE_CALIBRATOR)), None)
         self.fair_baseline = next((c for c in planned if c.name == (BASELINE, FAIR_CALIBRATOR)), None)
         """The same networks, with a temperature that has seen shifted data."""
         self._reference = self.baseline or max(

@@ -2,7 +2,8 @@
 
 What counts as clearly depends on what the leader costs more. Another way of training is one of many tried, and is
 dearer to train or to serve, so it must win by a 95% margin. Another calibrator of the same model is free, so a
-standard error will do.
+standard error will do. The incumbent counts as the simplest: the baseline's temperature in a sweep, a bundle's own
+calibrator at a new site, and otherwise the scores as they were given.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence

@@ -15,7 +15,7 @@ from trainables.calibrators.base import Calibrator
 from trainables.calibrators.fitting import doubt, fit_calibrator, unasked_calibrators
 from trainables.calibrators.predictions import Predictions
 from trainables.contest.choosing import choose
-from trainables.contest.entrants import Entrant, HeldOut
+from trainables.contest.entrants import INCUMBENT, Entrant, HeldOut
 from trainables.contest.objective import Objective
 from trainables.data.layouts.labels import positive_index
 from trainables.data.splitting import sample
@@ -28,7 +28,7 @@ from trainables.support.seeding import generator
 _MIN_ROWS = 10
 _CHUNK_ROWS = 4096
 _OBJECTIVE = Objective(metrics=("nll",), split="val", accuracy_margin=0)
-_ALREADY_THERE = {"current": -2, "adjusted": -1}
+_ALREADY_THERE = {"current": INCUMBENT, "adjusted": INCUMBENT + 1}
 """The complexity of a bundle's own calibrator, which is less than that of any new one."""
 
 

@@ -9,6 +9,9 @@ from trainables.calibrators.predictions import Predictions
 from trainables.metrics.evaluation import Outcomes, Scorer
 from trainables.metrics.names import METRICS, Scores, mean_scores
 
+INCUMBENT = -2
+"""The complexity of the calibrator that one would use without a contest. It comes first, and stays unless beaten."""
+
 
 @dataclass(frozen=True)
 class HeldOut:

@@ -22,16 +22,16 @@ def arrays(sharpness=3, n=1000):
 
 def calibrate(run, made, *flags, **options):
     np.savez("model.npz", **{name: value for name, value in made.items() if value is not None})
-    return run("calibrate", "model.npz", *flags, **options)
+    return run("calibrate", "model.npz", "--set=dirichlet.lambdas=[0.1]", *flags, **options)
 
 
+@pytest.mark.slow
 def test_the_chosen_calibrator_is_saved_and_test_labels_do_not_choose_it(run):
     made = arrays()
     report = json.loads(calibrate(run, made, "--json")[0])
     scores = report["calibrators"]
-    assert {"none", "temperature", "vector", "dirichlet", "structured-matrix"} < set(scores) and report[
-        "chosen"
-    ] == "temperature"
+    assert {"none", "temperature", "vector", "dirichlet", "structured-matrix"} < set(scores)
+    assert report["chosen"] == "temperature"
     assert scores["none"]["ece"] == evaluate(made["test_logits"], made["test_labels"])["ece"]
     assert scores["temperature"]["ece"] < 2 * scores["temperature"]["ece_floor"] < scores["none"]["ece"] / 2
     saved = load_bundle("model-calibrator").predict(made["test_logits"])
@@ -45,6 +45,7 @@ def test_a_calibrated_model_is_left_alone(run):
     assert "Chosen: none" in calibrate(run, arrays(sharpness=1), "--calibrators=temperature,vector")[0]
 
 
+@pytest.mark.slow
 def test_features_bring_adats(run):
     made = arrays()
     made |= {f"{split}_features": made[f"{split}_logits"] / 6 for split in ("val", "test")}

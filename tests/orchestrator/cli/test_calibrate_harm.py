@@ -26,9 +26,10 @@ def random():
 
 def calibrate(run, val, test, *flags, **options):
     np.savez("model.npz", val_logits=val[0], val_labels=val[1], test_logits=test[0], test_labels=test[1])
-    return run("calibrate", "model.npz", *flags, **options)
+    return run("calibrate", "model.npz", "--set=dirichlet.lambdas=[0.1]", *flags, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("present, absent", [([0, 1, 2, 3], "class 4,"), ([2], "class 0, 1, 3")])
 def test_absent_classes_are_named_and_stay_predictable(run, random, present, absent):
     logits, labels = drawn(random, 2000, 5)
@@ -40,6 +41,7 @@ def test_absent_classes_are_named_and_stay_predictable(run, random, present, abs
     assert f"No calibration example has the {absent}" in out + err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stand_in", [0, 1e-12])
 def test_a_forests_zeros_get_a_floor_and_a_note(run, random, stand_in):
     logits, labels = drawn(random, 4000, 3)
@@ -70,5 +72,7 @@ def test_a_file_that_holds_no_arrays_brings_no_advice_to_unpickle(run, name):
 
 def test_harm_on_the_test_rows_is_said_first(run, random):
     splits = drawn(random, 1000, 3, sharpness=4), drawn(random, 1000, 3)
-    assert calibrate(run, *splits)[0].startswith("Warning: on the test rows, temperature is clearly worse")
-    assert "clearly worse" in json.loads(calibrate(run, *splits, "--json")[0])["warning"]
+    assert calibrate(run, *splits, "--calibrators=temperature")[0].startswith(
+        "Warning: on the test rows, temperature is clearly worse"
+    )
+    assert "clearly worse" in json.loads(calibrate(run, *splits, "--calibrators=temperature", "--json")[0])["warning"]

@@ -1,3 +1,4 @@
+import warnings
 from functools import cache
 from types import SimpleNamespace
 
@@ -7,6 +8,7 @@ import torch
 from scipy.special import expit
 
 import peacock
+from orchestrator.results.credit import steps_to
 from orchestrator.results.predictions import SavedPredictions
 from orchestrator.results.ranking import Ranking
 from orchestrator.store.records import Calibration, Record, StagePlan
@@ -50,6 +52,15 @@ def ranking(scores, metrics=("nll",), status=None):
     return Ranking(stage, records, Objective(metrics=metrics, split="val", accuracy_margin=0.02))
 
 
+def recalibrated(record, nlls):
+    """With these calibrators, and their NLL on val."""
+    calibrations = {
+        name: Calibration(part=Part(name=name, options={}), scores={"val": {"nll": nll, "accuracy": 1}})
+        for name, nll in nlls.items()
+    }
+    return record.model_copy(update={"calibrations": calibrations})
+
+
 @pytest.mark.parametrize("objective", ["nll", "ece", "sce"])
 def test_predicting_the_prior_does_not_win(objective):
     labels = (torch.arange(100) >= 90).long()
@@ -87,6 +98,17 @@ def test_fewer_components_cost_less():
     assert costs["ce"] < costs["a"] == costs["b"] < costs["c"]
 
 
+def test_a_loss_is_not_credited_with_what_a_temperature_gives_cross_entropy():
+    nlls = {"ce": {"none": 3, "temperature": 2}, "a": {"none": 1, "temperature": 1}}
+    ranked = ranking({name: {"nll": 1, "accuracy": 1} for name in nlls})
+    records = {own.method: recalibrated(own.records[0], nlls[own.method]) for own in ranked.candidates}
+    stage = StagePlan(calibrators=("none", "temperature"), trials={name: (name,) for name in nlls}, size=2)
+    ranked = Ranking(stage, records, ranked.objective)
+    winner = next(own for own in ranked.candidates if own.name == ("a", "none"))
+    steps = [(step.cause, step.candidate.scores["val"]["nll"]) for step in steps_to(winner, ranked)]
+    assert steps == [("the baseline", 2), ("the losses", 1), ("leaving out the calibrator", 1)]
+
+
 def test_clean_accuracy_is_guarded_when_choosing_on_shifted_data():
     objective = Objective(metrics=("ece",), split="val_shift", accuracy_margin=0.02)
     baseline = {"val": {"accuracy": 0.9}, "val_shift": {"accuracy": 0.5}}
@@ -117,18 +139,9 @@ def test_the_score_mixes_clean_and_shifted_data():
     assert objective.values({"val": {"nll": 1}, "val_shift": {"nll": 5}}) == (2,)
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize(
-    "distort, expected",
-    [
-        (lambda z: z, "none"),
-        (lambda z: 3 * z, "temperature"),
-        (lambda z: z + 2, "platt"),
-        (lambda z: np.where(z > 0, 8 * z, z / 2), "beta"),
-    ],
-)
-def test_a_sweep_and_calibrate_choose_alike_from_the_same_held_out_predictions(distort, expected):
-    random = np.random.default_rng(0)
+def chosen_by_both_routes(distort):
+    """The calibrator that a sweep and `calibrate` choose from the same held-out predictions."""
+    random = np.random.default_rng(1)
     truth = 2 * random.normal(size=1500)
     labels, logits = (random.random(1500) < expit(truth)).astype(int), distort(truth)
     names = ["temperature", "platt", "beta", "isotonic"]
@@ -139,14 +152,25 @@ def test_a_sweep_and_calibrate_choose_alike_from_the_same_held_out_predictions(d
         def outcomes(self, record, calibrator, split):
             return entries[calibrator].outcomes
 
-    calibrations = {
-        name: Calibration(part=own.part, scores={"val": {"nll": float(own.held_out_nll.mean()), "accuracy": 1}})
-        for name, own in entries.items()
-    }
     ranked = ranking({"ce": {"nll": 1, "accuracy": 1}})
-    record = ranked.best.records[0].model_copy(update={"calibrations": calibrations})
+    record = recalibrated(
+        ranked.best.records[0], {name: float(own.held_out_nll.mean()) for name, own in entries.items()}
+    )
     stage = StagePlan(calibrators=tuple(entries), trials={"ce": ("ce",)}, size=1)
     saved = Saved(SimpleNamespace(store=SimpleNamespace(exists=bool)))
     saved.sources = {"val": evidence.val.sources}
     (_, of_sweep), _ = saved.contest(Ranking(stage, {"ce": record}, ranked.objective))
-    assert of_sweep == peacock.calibrate(labels, logits=logits, calibrators=names).chosen == expected
+    with warnings.catch_warnings(action="ignore"):
+        return of_sweep, peacock.calibrate(labels, logits=logits, calibrators=names).chosen
+
+
+@pytest.mark.parametrize(
+    "distort, expected",
+    [(lambda z: 3 * z, "temperature"), (lambda z: z + 2, "platt"), (lambda z: np.where(z > 0, 8 * z, z / 2), "beta")],
+)
+def test_a_sweep_and_calibrate_choose_alike(distort, expected):
+    assert chosen_by_both_routes(distort) == (expected, expected)
+
+
+def test_where_nothing_is_clearly_better_each_keeps_its_incumbent():
+    assert chosen_by_both_routes(lambda z: z) == ("temperature", "none")

@@ -23,6 +23,7 @@ def test_the_shipped_models_own_scores_stand_beside_the_mean_and_its_floor_count
     table = pd.DataFrame(x[patients] + 0.01 * random.normal(size=(1600, 3)), columns=list("abc"))
     table.assign(label=labels[patients], group=patients).to_csv("d.csv", index=False)
     flags = ["--methods=ce", "--data=d.csv", "--out=s", "--seeds=3", "--finalists=0", "--epochs=2"]
+    flags += ["--components=cpc"]
     out, _ = run("sweep", "baselines", *flags, "--set=data.cross_fit_below=0", keep="report")
 
     truth, groups = (from_bytes(Path(f"s/{name}.safetensors").read_bytes())["test"] for name in ("labels", "sources"))

@@ -86,12 +86,37 @@ def test_a_real_site_calibrates_and_chooses_and_others_are_reported_by_name(run)
     for seed, name in enumerate(["d", "bergen", "oslo", "tromso"]):
         site(f"{name}.csv", 200, seed)
     flags = ["sweep", "baselines", "--methods=ce", *QUICK, "--data=d.csv", "--out=s", "--shift=oslo.csv"]
+    flags += ["--components=cpc", "--set=final_calibrators=[]"]
     assert "cannot both choose" in run(*flags, "--val-shift=oslo.csv", status=2)[1]
     out, err = run(*flags, "--shift=tromso.csv", "--val-shift=bergen.csv", "--finalists=1", "--set=final_seeds=1")
     assert "calib_shift 100, val_shift 100" in err and "ranked by nll on val and val_shift" in out
     assert "The worst by NLL is" in out and "oslo (accuracy" in out and "tromso (accuracy" in out
     assert summary(OUT)["fair_baseline"]["calibrator"] == "shift-temperature"
     assert "input-temperature" in {row["calibrator"] for row in results(OUT)}
+
+
+@pytest.mark.parametrize("mislabelled, winner", [(0.6, "brier"), (0, "ce")])
+def test_a_loss_wins_where_it_truly_is_better(run, mislabelled, winner):
+    """Wrong labels far from the boundary tilt cross-entropy's line. The Brier score is bounded, and lets them go."""
+    random = np.random.default_rng(0)
+    x = random.normal(size=(3000, 2))
+    labels = 4 * x.sum(1) + random.logistic(size=3000) > 0
+    splits = np.repeat(["train", "val", "test"], 1000)
+    labels ^= (splits == "train") & (abs(x[:, 0]) > 1.3) & (random.random(3000) < mislabelled)
+    arrays = {
+        f"{name}_{own}": values[splits == own] for own in set(splits) for name, values in (("x", x), ("y", labels))
+    }
+    np.savez("d.npz", **arrays)
+    training = "--set=training={optimizer: adamw, lr: 0.5, weight_decay: 0, batch_size: 1000, epochs: 20}"
+    flags = ["--set=model={name: mlp, widths: []}", training, "--finalists=1", "--set=final_calibrators=[]"]
+    flags += ["--set=auto_calibrators=false"]
+    out, _ = run("sweep", "baselines", "--methods=brier", "--components=cpc", "--data=d.npz", "--out=s", *flags)
+    report = summary(OUT)
+    assert (
+        report["winner"]["method"] == json.loads((OUT / "best/bundle.json").read_text())["origin"]["method"] == winner
+    )
+    won, plain = (report[name]["metrics"]["test"]["nll"] for name in ("winner", "baseline"))
+    assert (won < 0.9 * plain) == ("(clearly better)" in out) == bool(mislabelled)
 
 
 @pytest.mark.parametrize(
@@ -115,6 +140,7 @@ def test_the_finalists_of_two_classes_get_the_calibrators_for_two(run, rows, fla
 def test_a_tuned_finalist_brings_cross_entropy_with_its_training(run):
     flags = ["--set=search.optimizer=true", "--set=extras=[]", "--max-members=1", "--set=final_seeds=1"]
     flags += ["--set=accuracy_margin=1", "--set=clean_margin=100", "--trials=5", "--finalists=3"]
+    flags += ["--epochs=1", "--set=model.widths=[4]", "--set=auto_calibrators=false"]
     run("sweep", "search", *SWEEP[2:], *flags)
     final = [record["spec"]["learner"]["options"] for record in records(OUT) if record["stage"] == "final"]
     trainings = {json.dumps(spec["training"]) for spec in final}

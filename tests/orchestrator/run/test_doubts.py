@@ -12,6 +12,7 @@ from tests.helpers import ROOT
 from tests.helpers import miniatures as mini
 
 SWEEP = ["sweep", "baselines", "--methods=ce,focal", "--data=d.npz", "--out=s", "--finalists=0", "--epochs=10"]
+SWEEP += ["--components=cpc"]  # without AdaTS
 
 
 def save(rows, signal):

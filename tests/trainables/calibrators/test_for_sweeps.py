@@ -5,7 +5,8 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from trainables import Calibrator
-from trainables.calibrators.fitting import fit_calibrator
+from trainables.calibrators.base import OCCASIONS
+from trainables.calibrators.fitting import fit_calibrator, unasked_calibrators
 from trainables.calibrators.predictions import Predictions
 from trainables.parts.part import Part
 
@@ -25,6 +26,30 @@ def nll(calibrator, split):
     return float(cross_entropy(calibrator(split.logits, split.features), split.labels))
 
 
+def test_each_occasion_adds_slower_calibrators_to_those_of_the_last():
+    every, finalists, alone = (unasked_calibrators(occasion, 1000, 2) for occasion in OCCASIONS)
+    assert every == ["temperature"]
+    assert finalists == [*every, "platt", "structured-vector", "beta", "structured-matrix", "isotonic"]
+    assert set(alone) == {*finalists, "vector", "dirichlet"}
+
+
+@pytest.mark.parametrize(
+    "occasion, facts, added",
+    [
+        ("finalists", {"splits": ["calib", "calib_shift"], "has_features": True}, {"shift-temperature"}),
+        ("finalists", {"splits": ["calib", "calib_shift"], "has_real_shift": True}, {"shift-temperature"}),
+        (
+            "finalists",
+            {"splits": ["calib", "calib_shift"], "has_features": True, "has_real_shift": True},
+            {"shift-temperature", "input-temperature"},
+        ),
+        ("one model", {"has_features": True}, {"adats"}),
+    ],
+)
+def test_a_calibrator_is_tried_only_where_it_has_what_it_needs(occasion, facts, added):
+    assert set(unasked_calibrators(occasion, 1000, 3, **facts)) - set(unasked_calibrators(occasion, 1000, 3)) == added
+
+
 @pytest.mark.parametrize("structured", ["structured-vector", "structured-matrix"])
 def test_structured_scaling_overfits_less_and_still_mends_a_bias(structured):
     torch.manual_seed(0)
@@ -35,6 +60,7 @@ def test_structured_scaling_overfits_less_and_still_mends_a_bias(structured):
     assert nll(fitted(structured, many), fresh) < nll(fitted("temperature", many), fresh) - 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name, theirs", [("structured-vector", "svs"), ("structured-matrix", "sms")])
 def test_structured_scaling_agrees_with_probmetrics(name, theirs):
     from probmetrics.calibrators import get_calibrator

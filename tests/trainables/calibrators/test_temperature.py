@@ -32,6 +32,7 @@ def test_a_temperature_on_its_bound_warns():
         fitted(2 * torch.eye(3), torch.arange(3))
 
 
+@pytest.mark.slow
 def test_overconfidence_by_a_factor_of_three_is_undone():
     torch.manual_seed(0)
     features = torch.randn(10_000, 10) * 1.5

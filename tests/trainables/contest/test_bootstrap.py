@@ -33,6 +33,7 @@ def differences(counts, lots, labels, logits, metric):
     return first - second
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "metric, seed_noise, copies", [("nll", 0, 1), ("nll", 0.2, 1), ("accuracy", 0, 1), ("ece", 0.05, 1), ("nll", 0, 5)]
 )
@@ -67,11 +68,21 @@ def test_a_draw_scores_what_the_drawn_rows_would(metric):
     )
 
 
+@pytest.mark.parametrize("metric", METRICS)
+def test_a_draw_of_every_lot_once_gives_the_plain_score(metric):
+    labels, logits = simulate(torch.Generator().manual_seed(0), 900, 1, 0)
+    weights = Weights.of(torch.ones(1, 7, dtype=torch.float64), torch.arange(900) % 7)
+    tolerance = 0.01 if metric == "kse" else 1e-9  # lots get 200 steps
+    expected = evaluate(logits[0, 0], labels)[metric]
+    assert float(Scorer.of(logits[0, 0], labels, weights=weights).score(metric)) == pytest.approx(expected, tolerance)
+
+
 def test_one_group_says_nothing():
     interval = paired_interval([0.5], torch.full((1, 10), 0.5), lots=1)
     assert interval.margin == math.inf and interval.holds_zero
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("members", [2, 3])
 def test_an_ensembles_interval_covers_what_other_seeds_would_give(members):
     random = torch.Generator().manual_seed(0)

@@ -11,10 +11,12 @@ import peacock
 from tests.helpers.problems import drawn
 from trainables import evaluate
 
+ONE_PENALTY = {"dirichlet.lambdas": [0.01]}
+
 
 def calibrated(*arguments, **keywords):
     with warnings.catch_warnings(action="ignore"):
-        return peacock.calibrate(*arguments, **keywords)
+        return peacock.calibrate(*arguments, **keywords, set=ONE_PENALTY)
 
 
 def two_classes(seed, rows=600, centre=0):
@@ -23,11 +25,12 @@ def two_classes(seed, rows=600, centre=0):
     return risk, (random.random(rows) < risk).astype(int)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("centre", [0, -4])
 def test_a_column_for_the_other_class_is_not_reversed_in_silence(tmp_path, centre):
     risk, labels = two_classes(0, 1000, centre)
     with pytest.warns(UserWarning, match="reverses the classes.*Most likely the scores are those of the other class"):
-        result = peacock.calibrate(labels, probabilities=1 - risk, out=tmp_path / "out")
+        result = peacock.calibrate(labels, probabilities=1 - risk, out=tmp_path / "out", set=ONE_PENALTY)
     assert str(result).startswith("Warning:") and "--positive" in result.warning
     assert "reverses the classes" in (tmp_path / "out/report.html").read_text()
 

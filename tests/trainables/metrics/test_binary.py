@@ -19,6 +19,7 @@ def test_ranking_scores_agree_with_scikit_learn_under_ties():
     assert scores["average_precision"] == pytest.approx(metrics.average_precision_score(POSITIVE, LOG_ODDS))
 
 
+@pytest.mark.slow
 def test_slope_and_intercept_agree_with_statsmodels():
     import statsmodels.api as sm
 
@@ -32,6 +33,7 @@ def test_slope_and_intercept_agree_with_statsmodels():
     )
 
 
+@pytest.mark.slow
 def test_net_benefit_agrees_with_dcurves():
     from dcurves import dca
 

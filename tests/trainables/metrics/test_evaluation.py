@@ -79,7 +79,7 @@ def test_the_floor_is_the_mean_ece_of_labels_drawn_from_the_probabilities(n, sha
     random = torch.Generator().manual_seed(n)
     logits = sharpness * torch.randn(n, 5, generator=random)
     draws = logits.softmax(1).multinomial(200, replacement=True, generator=random)
-    scores = [evaluate(logits, labels) for labels in draws.T]
+    scores = [evaluate(logits, labels, only=["ece", "ece_floor"]) for labels in draws.T]
     assert scores[0]["ece_floor"] == pytest.approx(sum(score["ece"] for score in scores) / 200, rel=0.06)
 
 
