@@ -20,9 +20,10 @@ from orchestrator.store.folder import BEST, CONFIG, SweepFolder
 from search_spaces.request import Request
 from search_spaces.settings import Settings
 from trainables.data.cache import load_data
-from trainables.shipping.decisions.drift import Measures, Profile, joined, of_probabilities
-from trainables.shipping.decisions.guarantees import Guarantees
-from trainables.shipping.loading import Watched, load_contents
+from trainables.shipping.contents import Watched
+from trainables.shipping.drift import Measures, Profile, joined, of_probabilities
+from trainables.shipping.format import read_bundle
+from trainables.shipping.guarantees import Guarantees
 
 ROUNDS = 500
 HOME_BATCHES = (50, 500, 5000)
@@ -66,10 +67,10 @@ def is_broken(failures: np.ndarray) -> bool:
 def read_pools(sweep: Path) -> dict[str, Pool]:
     """A backbone's saved features stand in for running it."""
     outcome = Outcome.read(SweepFolder.existing(str(sweep)))
-    contents = load_contents(sweep / BEST, "cpu", False)
+    contents = read_bundle(sweep / BEST)
     request = Request.gather(outcome.plan.study, sweep / CONFIG, [], None, False)
     data = load_data(Settings.checked(request.overrides).data_part)
-    stage = contents.manifest.stage
+    stage = contents.manifest.views.get("features")
     frozen = read_features(outcome.folder, stage).section("features") if stage else {}
     saved = SavedPredictions(outcome.folder)
     pools = {}

@@ -16,7 +16,7 @@ from trainables import evaluate
 from trainables.calibrators.identity import Identity
 from trainables.contest.cross_validation import Evidence, assess_current, winner_of
 from trainables.metrics.names import shift_groups
-from trainables.shipping.manifest import Manifest
+from trainables.shipping.format import read_manifest
 
 LABELS = 50
 FITTED = 35
@@ -27,7 +27,7 @@ ROUNDS = 200
 def main(sweep: Path) -> None:
     torch.manual_seed(0)
     outcome = Outcome.read(SweepFolder.existing(str(sweep)))
-    as_it_is = Manifest.read(sweep / BEST)  # its calibrator is in the saved logits already
+    as_it_is = read_manifest(sweep / BEST)  # its calibrator is in the saved logits already
     saved = SavedPredictions(outcome.folder)
     for split in ["test", *shift_groups(saved.labels)["shift"]]:
         site = saved.predictions(outcome.shipped, as_it_is.calibrator.name, split)

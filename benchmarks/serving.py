@@ -11,12 +11,12 @@ import onnxruntime
 
 from benchmarks.timing import compare, in_turns, run_module
 from trainables.shipping.bundle import load_bundle
-from trainables.shipping.manifest import Manifest
+from trainables.shipping.format import read_manifest
 
 
 def main(folder: Path) -> None:
     onnxruntime.disable_telemetry_events()
-    inputs = Manifest.read(folder).inputs
+    inputs = read_manifest(folder).inputs
     assert inputs is not None
     with tempfile.TemporaryDirectory() as scratch:
         run_module("orchestrator", "export", folder, f"--onnx={(graph := Path(scratch, 'model.onnx'))}")

@@ -13,8 +13,10 @@ from pandas import DataFrame
 
 from orchestrator.api.calibration_result import CalibrationResult
 from orchestrator.api.in_memory import as_path
-from orchestrator.api.priors import Priors, with_priors
-from orchestrator.export import calibrator as export
+from orchestrator.store.bundles import is_vacant, replace_bundle
+from orchestrator.store.files import LocalStore
+from orchestrator.store.folder import REPORT
+from orchestrator.store.outputs import check_writable
 from orchestrator.terminal import say
 from search_spaces.documents import assignments, merged
 from search_spaces.schema import split_names
@@ -27,12 +29,15 @@ from trainables.data.layouts.listing import LayoutOptions
 from trainables.data.layouts.paths import read_listing
 from trainables.data.layouts.table import TABLE_SUFFIXES
 from trainables.errors import InputError
+from trainables.shipping.adapting import MADE_BY, Priors, for_priors, for_scores, for_site
 from trainables.shipping.bundle import Bundle
+from trainables.shipping.contents import Contents
+from trainables.shipping.format import bundle_files, read_bundle, read_manifest
 from trainables.shipping.labelled_scores import LabelledScores, from_arrays, from_file, from_table
-from trainables.shipping.loading import Contents, load_contents
+from trainables.shipping.manifest import MANIFEST
 from trainables.shipping.new_site import NewSite, read_site
-from trainables.shipping.score_columns import ScoreOptions
-from trainables.shipping.score_table import read_score_table
+from trainables.shipping.scores.columns import ScoreOptions
+from trainables.shipping.scores.table import read_score_table
 
 _FEW_ROWS = 200
 """With fewer, a bundle's own calibrator is worth more than a new one with a parameter for each class."""
@@ -68,14 +73,14 @@ def calibrate(
     _check_source(source, data is not None or priors is not None, has_scores)
     folder = None if out is None else Path(out).expanduser()
     if folder:
-        export.check_output(folder, source)
+        _check_output(folder, source)
     options = merged(assignments(set))
     layout = options.pop("data", {})
     positive = None if positive is None else str(positive)
     names = split_names(calibrators)
-    earlier = load_contents(source, device, trust_plugins) if source and source.is_dir() else None
+    earlier = read_bundle(source, device, trust_plugins) if source and source.is_dir() else None
     if earlier and source and priors is not None:
-        return _announced(_for_priors(earlier, source, priors, data, layout, folder))
+        return _announced(_with_priors(earlier, source, priors, data, layout, folder))
 
     given: NewSite | LabelledScores
     if earlier:
@@ -88,19 +93,23 @@ def calibrate(
         entries, skipped = _enter(given.evidence, earlier, names, options)
         chosen = winner_of(entries)
         warning = harm(chosen, entries)
-        contents = export.certified(chosen, given, earlier, source, warning)
+        if isinstance(given, LabelledScores):
+            contents = for_scores(chosen, given, source, warning)
+        else:
+            assert earlier is not None
+            contents = for_site(earlier, chosen, given, source, warning)
         result = _result(Bundle(contents), entries, chosen, skipped, warning)
     if folder:
-        export.save(contents, source, folder, _page(folder, entries, chosen, result))
+        _save(contents, folder, _page(folder, entries, chosen, result))
     return _announced(result)
 
 
-def _for_priors(
+def _with_priors(
     earlier: Contents, source: Path, priors: Priors, data: Any, layout: Mapping[str, Any], folder: Path | None
 ) -> CalibrationResult:
-    contents, notes = with_priors(earlier, source, priors, data, layout)
+    contents, notes = for_priors(earlier, source, priors, data, layout)
     if folder:
-        export.save(contents, source, folder)
+        _save(contents, folder)
     shares = dict(zip(contents.manifest.classes, contents.manifest.priors, strict=False))
     return CalibrationResult(Bundle(contents), "priors", {}, tuple(notes), priors=shares)
 
@@ -128,10 +137,25 @@ def _page(folder: Path, entries: Sequence[Entry], chosen: Entry, result: Calibra
     return calibration_report(folder, chosen.evidence, entries, chosen, notes)
 
 
+def _save(contents: Contents, folder: Path, page: bytes | None = None) -> None:
+    replace_bundle(LocalStore(folder), "", {**bundle_files(contents), REPORT: page})
+
+
 def _announced(result: CalibrationResult) -> CalibrationResult:
     for message in filter(None, (result.warning, *result.notes)):
         warnings.warn(message, stacklevel=3)
     return result
+
+
+def _check_output(out: Path, source: Path | None) -> None:
+    """Only what ``calibrate`` saved before is ever replaced."""
+    is_ours = (out / MANIFEST).is_file() and read_manifest(out).origin.get("made_by") == MADE_BY
+    overlaps = source is not None and (
+        source.resolve().is_relative_to(out.resolve()) or out.resolve().is_relative_to(source.resolve())
+    )
+    if overlaps or not (is_vacant(out) or is_ours):
+        raise InputError(f"Saving in {out} would change files that are already there. Choose another --out.")
+    check_writable(out)
 
 
 def _check_source(source: Path | None, changes_bundle: bool, has_scores: bool) -> None:
@@ -176,7 +200,7 @@ def _enter(
     entries = []
     if earlier:
         manifest = earlier.manifest
-        entries = assess_current(manifest.calibrator, earlier.module.calibrator, manifest.adjustment, evidence)
+        entries = assess_current(manifest.calibrator, earlier.calibrator, manifest.adjustment, evidence)
     for number, part in enumerate(parts, 1):
         if rows * classes >= _QUIET_VALUES:
             say(f"Fitting {part.name} ({number} of {len(parts)}) on {rows:,} rows of {classes:,} classes.")

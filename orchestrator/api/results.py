@@ -14,7 +14,7 @@ from orchestrator.results.ranking import Candidate
 from orchestrator.store.files import LocalStore
 from orchestrator.store.folder import BEST, SweepFolder
 from trainables.errors import InputError
-from trainables.shipping.files import MANIFEST
+from trainables.shipping.manifest import MANIFEST
 
 if TYPE_CHECKING:
     from pandas import DataFrame

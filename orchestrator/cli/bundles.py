@@ -14,15 +14,17 @@ from typing import Any
 import numpy as np
 
 from orchestrator.errors import DONE
+from orchestrator.store.files import LocalStore
 from orchestrator.store.folder import REPORT
-from orchestrator.store.outputs import check_writable, replace_file
+from orchestrator.store.outputs import check_writable, replace_file, replace_files
 from orchestrator.terminal import say
 from search_spaces.documents import assignments, merged
 from trainables.errors import InputError
-from trainables.shipping.deciding import COLUMNS, DECISIONS, Asked, Decisions, check, decide
-from trainables.shipping.from_files import predict_files
-from trainables.shipping.loading import load_contents
+from trainables.shipping.decisions import COLUMNS, DECISIONS, Asked, Decisions, check, decide
+from trainables.shipping.format import read_bundle
+from trainables.shipping.input_files import predict_files
 from trainables.shipping.manifest import WEIGHTS
+from trainables.shipping.onnx import PRODUCER, onnx_graph
 from trainables.support.escaping import to_csv
 
 
@@ -66,15 +68,23 @@ def calibrate(args: argparse.Namespace) -> int:
 
 
 def export(args: argparse.Namespace) -> int:
-    from orchestrator.export.onnx_graph import export_onnx  # slow to import
-
-    written = export_onnx(load_contents(args.bundle, "cpu", args.trust_plugins), args.onnx)
+    contents = read_bundle(args.bundle, "cpu", args.trust_plugins)
+    tokenizer = contents.preprocess and contents.preprocess.tokenizer
+    path: Path = args.onnx
+    beside = path.with_name(f"{path.stem}.tokenizer.json") if tokenizer and path.name else None
+    _check_graph_output(path, beside)
+    graph = onnx_graph(contents)
+    if tokenizer and beside:
+        replace_files(LocalStore(path.parent), [(beside.name, tokenizer.portable().encode()), (path.name, graph)])
+    else:
+        replace_file(path, graph)
+    written = filter(None, [path, beside])
     print(f"Wrote {' and '.join(map(str, written))}. On onnxruntime it gives the bundle's probabilities.")
     return DONE
 
 
 def predict(args: argparse.Namespace) -> int:
-    contents = load_contents(args.bundle, args.device, args.trust_plugins)
+    contents = read_bundle(args.bundle, args.device, args.trust_plugins)
     info = contents.manifest.inputs
     _check_output(args.out, args.inputs, bool(info and info.pixels))
     asked = Asked(args.max_error, args.coverage, args.by_class, args.unfamiliar)
@@ -100,6 +110,21 @@ def predict(args: argparse.Namespace) -> int:
 
 def _note(text: str) -> None:
     say(f"Note: {text}")
+
+
+def _check_graph_output(path: Path, beside: Path | None) -> None:
+    if path.suffix.lower() != ".onnx" or path.is_dir():
+        raise InputError(f"--onnx must name an .onnx file, not {path}.")
+    check_writable(path)
+    if path.exists():
+        with path.open("rb") as file:
+            is_free = PRODUCER.encode() in file.read(32)
+    else:
+        is_free = not (beside and beside.exists())
+    if not is_free:
+        raise InputError(
+            f"{path if path.exists() else beside} is not Peacock's, and would be lost. Choose another name."
+        )
 
 
 def _check_output(out: Path | None, inputs: list[str], is_pixelwise: bool) -> None:

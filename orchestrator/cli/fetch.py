@@ -12,7 +12,7 @@ from typing import IO
 from orchestrator.cli.reading import cluster_holding, folder_named
 from orchestrator.errors import DONE, SweepStopped
 from orchestrator.executors.cluster import Cluster
-from orchestrator.export.bundles import bundle_files
+from orchestrator.store.bundles import stored_files
 from orchestrator.store.files import is_partial
 from orchestrator.store.folder import BEST, IDENTITY, RECORD, TABLES, SweepFolder
 from orchestrator.store.lock import LOCK, exclusive
@@ -20,7 +20,7 @@ from orchestrator.store.outputs import Change, replace_files
 from orchestrator.store.records import Identity
 from orchestrator.store.transfer import TABLE_LIST, own_tables
 from trainables.errors import InputError
-from trainables.shipping.files import MANIFEST
+from trainables.shipping.manifest import MANIFEST
 from trainables.upgrade import upgraded_identity
 
 Files = Iterator[tuple[str, bytes]]
@@ -45,7 +45,7 @@ def _receive(files: Files, out: Path | None) -> tuple[SweepFolder, int]:
     received: set[str] = set()
 
     def changes() -> Iterator[Change]:
-        earlier = [f"{TABLES}/{name}" for name in own_tables(store)], bundle_files(store, f"{BEST}/")
+        earlier = [f"{TABLES}/{name}" for name in own_tables(store)], stored_files(store, f"{BEST}/")
         for name, new in chain([(IDENTITY, content)], files):
             received.add(name)
             yield name, new

@@ -1,10 +1,7 @@
 """A worker's view of the storage and the data."""
 
-from collections.abc import Sequence
-
 import torch
 from cachetools import LRUCache, cached
-from torch import Tensor
 
 from orchestrator.executors.base import Context
 from orchestrator.store.folder import WEIGHTS, SweepFolder, features_file, trial_file
@@ -13,7 +10,6 @@ from trainables.data.cache import load_data
 from trainables.data.info import DataInfo
 from trainables.errors import InputError
 from trainables.networks.base import build_network
-from trainables.networks.ensemble import joined
 from trainables.parts.part import Part
 from trainables.support.hardware import check_compiler
 from trainables.support.tensor_files import from_bytes
@@ -51,24 +47,13 @@ def read_features(folder: SweepFolder, stage: FeatureStage) -> Features:
     return Features(tensors)
 
 
-def trained_weights(folder: SweepFolder, keys: Sequence[str]) -> dict[str, Tensor]:
-    """An ensemble's are its members', by number. Empty if any are gone."""
-    each = [from_bytes(folder.store.read(trial_file(key, WEIGHTS))) for key in keys]
-    if len(keys) == 1:
-        return each[0]
-    numbered = {f"{number}.{name}": value for number, weights in enumerate(each) for name, value in weights.items()}
-    return numbered if all(each) else {}
-
-
-def with_backbone(
-    folder: SweepFolder, stage: FeatureStage, inputs: DataInfo, model: Part, keys: Sequence[str]
-) -> EndToEnd:
-    """The heads that the trials ``keys`` trained, behind the pretrained backbone."""
+def with_backbone(folder: SweepFolder, stage: FeatureStage, inputs: DataInfo, model: Part, key: str) -> EndToEnd:
+    """The head that the trial ``key`` trained, behind the pretrained backbone."""
     with torch.random.fork_rng(devices=[]):
-        network = EndToEnd(stage, inputs, joined([build_network(model, stage.features) for _ in keys]))
+        network = EndToEnd(stage, inputs, build_network(model, stage.features))
     network.adapter.load_state_dict(read_features(folder, stage).section("adapter"))
-    if not (weights := trained_weights(folder, keys)):
-        raise InputError(f"The weights of trial {keys[0]} are gone. Delete its folder, and run the sweep again.")
+    if not (weights := from_bytes(folder.store.read(trial_file(key, WEIGHTS)))):
+        raise InputError(f"The weights of trial {key} are gone. Delete its folder, and run the sweep again.")
     network.head.load_state_dict(weights)
     return network
 

@@ -110,7 +110,7 @@ class Worker:
             return learner.start(self._data, seed, self._device, context.loaders, context.compiled)
         assert context.stage and self._job.head
         inputs = load_inputs(context).resident_on(self._device)
-        network = with_backbone(self._folder, context.stage, inputs.info, learner.model, [self._job.head])
+        network = with_backbone(self._folder, context.stage, inputs.info, learner.model, self._job.head)
         return Trainer(learner, inputs, seed, self._device, context.loaders, context.compiled, network)
 
     def _train(self, fitting: Fitting) -> bool:

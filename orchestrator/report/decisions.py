@@ -5,11 +5,11 @@ from itertools import islice, permutations
 
 import numpy as np
 
-from orchestrator.export.held_out import guarantees_from
 from orchestrator.report.drawing import GREY, Section, short
 from orchestrator.report.table import Cell, Figure, Table
 from trainables.calibrators.predictions import Predictions
-from trainables.shipping.decisions.guarantees import CONFIDENCE, Guarantees
+from trainables.shipping.certifying import guarantees_from
+from trainables.shipping.guarantees import CONFIDENCE, Guarantees
 
 _COVERAGE = 0.9
 _MAX_ERROR = 0.05

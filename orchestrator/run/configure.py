@@ -13,9 +13,10 @@ from search_spaces.guessing import OWN_DATA_PRESETS, guess_preset
 from search_spaces.request import Request, default_preset
 from search_spaces.settings import Settings
 from trainables.errors import Unavailable
+from trainables.networks.pretrained import full_name
 from trainables.support.hub import Incomplete
 from trainables.upgrade import load_plugin
-from trainables.views.backbone import Backbone, full_name
+from trainables.views.backbone import Backbone
 
 UNCUT_EPOCHS = "uncut_epochs"
 """Stands beside the settled settings, with the number of epochs that ``--minutes`` cut down."""

@@ -1,28 +1,40 @@
-"""Writes a sweep's winner as the bundle ``best/``."""
+"""Makes a sweep's winner into the bundle ``best/``."""
 
-from collections.abc import Callable, Mapping, Sequence
+import shutil
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from orchestrator.executors.node import trained_weights, with_backbone
-from orchestrator.export.bundles import files_in, plugin_files, plugins_behind, remove_bundle, write_bundle
-from orchestrator.export.held_out import as_shipped, guarantees_from, held_out_files, priors_of
-from orchestrator.export.network import architecture_of, whole_network
+import torch
+from torch import nn
+
+from orchestrator.executors.node import read_features
 from orchestrator.results.outcome import Outcome
 from orchestrator.results.predictions import SavedPredictions, calibrator_state
-from orchestrator.results.ranking import Candidate
 from orchestrator.run.encode import Views
-from orchestrator.store.files import Store
-from orchestrator.store.folder import BEST
+from orchestrator.store.bundles import replace_bundle
+from orchestrator.store.folder import BEST, WEIGHTS, trial_file
 from orchestrator.store.records import by_content
 from trainables.calibrators.fitting import needs_features
 from trainables.data.layouts.labels import positive_index
+from trainables.learners.network import FineTuning, NetworkLearner
 from trainables.learners.setup import Setup
+from trainables.learners.trial import Trial
 from trainables.metrics.names import with_shift_mean
+from trainables.networks.base import Network, build_network
 from trainables.parts.plugins import Plugin
-from trainables.shipping import manifest as names
-from trainables.shipping.decisions.seen import certifying_test_rows
-from trainables.shipping.manifest import Manifest
-from trainables.support.tensor_files import to_bytes
+from trainables.shipping.certifying import certify_on_test
+from trainables.shipping.contents import Contents
+from trainables.shipping.format import BundleFolder, assemble, bundle_files, with_stored_evidence
+from trainables.shipping.manifest import ARCHITECTURE, BACKBONE, INPUTS, TOKENIZER, Manifest, Member
+from trainables.shipping.model import State, joined_state, section
+from trainables.support.seeding import seeded
+from trainables.support.tensor_files import from_bytes
 from trainables.views.encoders import architecture_files
+from trainables.views.features import EndToEnd, FeatureStage
+
+_FROZEN = "features"
+"""The view that all members on the pretrained backbone share."""
 
 
 def ship(
@@ -33,92 +45,116 @@ def ship(
     positive: str | None,
     say: Callable[[str], None],
 ) -> None:
-    if not _export_winner(outcome, views, setup, plugins, positive):
-        remove_bundle(outcome.folder.store, f"{BEST}/")
-        if outcome.winner:
-            say("The winner's weights were not kept, so there is no best/. --finalists trains it again.")
-
-
-def _export_winner(
-    outcome: Outcome, views: Views, setup: Setup, plugins: Sequence[Plugin], positive: str | None
-) -> bool:
-    """False if there is no winner, or its weights are gone."""
-    winner = outcome.winner
-    if winner is None:
-        return False
-    folder = outcome.folder
-    data = views.inputs
-    stage = views.stage
-    anatomy = setup.anatomy
-    record = outcome.shipped
-    saved = SavedPredictions(folder)
+    """If there is no winner, or its weights are gone, it removes any earlier bundle."""
+    store = outcome.folder.store
     stored = by_content(outcome.records)
-    keys = [stored[trial.key()].key for trial in record.spec.trials]
-    weights = trained_weights(folder, keys)
-    if not weights:
-        return False
-    head = None if winner.members else anatomy.head
-    if stage:
-        head = None if head is None else f"head.{head}".rstrip(".")
-        if not winner.is_finetuned:
-            weights = with_backbone(folder, stage, data.info, record.spec.learner.model, keys).state_dict()
-    model, weights = whole_network(setup, record.spec, weights)
+    trials = outcome.shipped.spec.trials if outcome.winner else ()
+    trained = [from_bytes(store.read(trial_file(stored[trial.key()].key, WEIGHTS))) for trial in trials]
+    files = {}
+    if trained and all(trained):
+        files = bundle_files(_certified(outcome, _assembled(outcome, trained, views, setup, plugins, positive), views))
+    elif trained:
+        say("The winner's weights were not kept, so there is no best/. --finalists trains it again.")
+    replace_bundle(store, f"{BEST}/", files)
+
+
+def _assembled(
+    outcome: Outcome,
+    trained: Sequence[State],
+    views: Views,
+    setup: Setup,
+    plugins: Sequence[Plugin],
+    positive: str | None,
+) -> Contents:
+    """By the reader's own steps, so that what is certified is what will load."""
+    record, winner = outcome.shipped, outcome.winner
+    assert winner is not None
+    inputs, stage = views.inputs.info, views.stage
+    members, states, backbones = _members(record.spec.trials, trained, setup, stage is not None)
+    if stage and any(member.view == _FROZEN for member in members):
+        frozen = EndToEnd(stage, inputs, nn.Identity())
+        frozen.adapter.load_state_dict(read_features(outcome.folder, stage).section("adapter"))
+        backbones[_FROZEN] = frozen.state_dict()
     calibrator = record.calibrations[winner.calibrator].part
-    used = plugins_behind([model, calibrator], plugins)
-    files = {
-        names.WEIGHTS: to_bytes(weights),
-        names.CALIBRATOR: to_bytes(calibrator_state(folder, record, winner.calibrator)),
-    }
-    files |= plugin_files(used)
-    files |= files_in(data.tokenizer, names.TOKENIZER) if data.tokenizer else {}
-    if stage:
-        files |= {f"{names.BACKBONE}/{name}": text for name, text in architecture_files(stage.backbone).items()}
-    files |= architecture_of(setup)
-    scores = {
-        split: row for split, row in with_shift_mean(record.scores(winner.calibrator)).items() if "/" not in split
-    }
+    scores = {name: row for name, row in with_shift_mean(record.scores(winner.calibrator)).items() if "/" not in name}
     manifest = Manifest.parse(
         {
-            "classes": data.info.classes,
+            "classes": inputs.classes,
+            "positive": positive and inputs.classes[positive_index(positive, inputs.classes)],
+            "inputs": inputs.model_copy(update={"notes": ()}),
+            "views": dict.fromkeys(backbones, stage and _without_notes(stage)),
+            "members": members,
             "calibrator": calibrator,
-            "features": anatomy.features if needs_features([calibrator]) else 0,
-            "model": model,
-            "head": head,
-            "watched": _watched_layer(winner, views, setup),
-            **priors_of(saved.predictions(record, winner.calibrator, "val")),
-            "positive": positive and data.info.classes[positive_index(positive, data.info.classes)],
-            "channels_last": anatomy.channels_last and not stage,
-            "inputs": data.info.model_copy(update={"notes": ()}),
-            "stage": stage and stage.model_copy(update={"features": stage.features.model_copy(update={"notes": ()})}),
-            "members": len(record.spec.trials),
-            "shares_backbone": not (winner.is_finetuned and winner.members),
-            "plugins": [plugin.filename for plugin in used],
+            "features": setup.anatomy.features if needs_features([calibrator]) else 0,
             "origin": {"trial": record.key, "method": winner.method, "seed": record.spec.seed, "scores": scores},
         }
     )
-    guarantees = None
-    if not data.info.pixels:
-        scored = saved.predictions(record, winner.calibrator, "test")
-        test = as_shipped(data, manifest, files, scored) if stage else scored
-        frozen = views.data if stage and not winner.is_finetuned and test is scored else None
-        certifying = certifying_test_rows(data)
-        files |= _unchanged(folder.store, files) or held_out_files(data, frozen, manifest, files, test, certifying)
-        if certifying.any():
-            guarantees = guarantees_from(test.rows(certifying))
-    write_bundle(folder.store, f"{BEST}/", manifest, files, guarantees)
-    return True
+    calibration = calibrator_state(outcome.folder, record, winner.calibrator)
+    with TemporaryDirectory() as scratch:
+        described = _describe(Path(scratch), manifest, views.inputs.tokenizer, setup)
+        return assemble(manifest, joined_state(backbones, states), calibration, described, plugins)
 
 
-def _unchanged(store: Store, files: Mapping[str, bytes]) -> dict[str, bytes]:
-    """What the same model already keeps of its data, since measuring that again can take minutes."""
-    is_same = all(store.read(f"{BEST}/{name}") == files[name] for name in (names.CALIBRATOR, names.WEIGHTS))
-    stored = {name: store.read(f"{BEST}/{name}") for name in (names.FAMILIARITY, names.PROFILE, names.SEEN)}
-    kept = {name: content for name, content in stored.items() if content}
-    return kept if is_same and kept.keys() == stored.keys() else {}
+def _certified(outcome: Outcome, contents: Contents, views: Views) -> Contents:
+    manifest = contents.manifest
+    saved = SavedPredictions(outcome.folder)
+    val, test = (saved.predictions(outcome.shipped, manifest.calibrator.name, split) for split in ("val", "test"))
+    contents = with_stored_evidence(contents, lambda name: outcome.folder.store.read(f"{BEST}/{name}"))
+    frozen = views.data if manifest.members[0].view == _FROZEN else None
+    return certify_on_test(contents, views.inputs, val, test, frozen)
 
 
-def _watched_layer(winner: Candidate, views: Views, setup: Setup) -> str | None:
-    """What follows a backbone, or else the layer that makes the output."""
-    layer = "head" if views.stage else setup.anatomy.head
-    is_repeated = winner.members and (winner.is_finetuned or not views.stage)
-    return f"0.{layer}".rstrip(".") if is_repeated and layer is not None else layer
+def _members(
+    trials: Sequence[Trial], trained: Sequence[State], setup: Setup, has_backbone: bool
+) -> tuple[list[Member], list[State], dict[str, State]]:
+    """Also the state of each, and of each fine-tuned one's own backbone."""
+    members = []
+    states = []
+    backbones = {}
+    for number, (trial, state) in enumerate(zip(trials, trained, strict=True)):
+        learner = trial.learner
+        view = _FROZEN if has_backbone and learner.view == "features" else INPUTS
+        if isinstance(learner, FineTuning):
+            view = f"finetuned-{number}"
+            backbones[view] = {name: tensor for name, tensor in state.items() if not name.startswith("head.")}
+            state = section(state, "head")
+        member = Member(model=learner.model, view=view)
+        if isinstance(learner, NetworkLearner):
+            member, state = _whole_network(member, state, trial.seed, setup)
+        members.append(member)
+        states.append(state)
+    return members, states, backbones
+
+
+def _whole_network(member: Member, state: State, seed: int, setup: Setup) -> tuple[Member, State]:
+    """As the trial scored it. An attribute that the trial did not save is drawn again from its seed."""
+    remembered = setup.model.habits.remembered
+    habits = member.model.habits.model_copy(update={"remembered": remembered})
+    model = member.model.model_copy(update={"habits": habits})
+    if remembered:
+        with seeded(seed, "model"):
+            first = build_network(model, setup.data).state_dict()
+        state = {path: first[path] for path in remembered if path in first} | state
+    channels_last = setup.anatomy.channels_last and member.view == INPUTS
+    return Member(model=model, view=member.view, head=setup.anatomy.head, channels_last=channels_last), state
+
+
+def _describe(scratch: Path, manifest: Manifest, tokenizer: Path | None, setup: Setup) -> BundleFolder:
+    """Puts there what the members need besides their weights."""
+    if tokenizer:
+        shutil.copytree(tokenizer, scratch / TOKENIZER)
+    (scratch / BACKBONE).mkdir(parents=True)
+    files: dict[str, bytes] = {}
+    for stage in manifest.views.values():
+        files |= {f"{BACKBONE}/{name}": content for name, content in architecture_files(stage.backbone).items()}
+    if any(member.model.name == setup.model.name for member in manifest.members):
+        files |= {f"{ARCHITECTURE}/{name}": content for name, content in setup.architecture.items()}
+        with torch.random.fork_rng(devices=[]):
+            Network.named(setup.model.name)(**setup.model.options).save_architecture(setup.data, scratch / ARCHITECTURE)
+    for name, content in files.items():
+        (scratch / name).write_bytes(content)
+    return BundleFolder(scratch)
+
+
+def _without_notes(stage: FeatureStage) -> FeatureStage:
+    return stage.model_copy(update={"features": stage.features.model_copy(update={"notes": ()})})

@@ -8,12 +8,12 @@ from pathlib import Path
 from mlflow import MlflowClient
 
 import trainables
-from orchestrator.export.bundles import bundle_files
+from orchestrator.store.bundles import stored_files
 from orchestrator.store.files import LocalStore, Store
 from orchestrator.store.folder import BEST
 from trainables.networks.custom.source import libraries_of
-from trainables.shipping.files import MANIFEST
-from trainables.shipping.manifest import ARCHITECTURE, TOKENIZER, Manifest
+from trainables.shipping.format import read_manifest
+from trainables.shipping.manifest import ARCHITECTURE, MANIFEST, TOKENIZER, Manifest
 from trainables.support.hashing import digest
 
 _LOGGED = "peacock.model"
@@ -60,10 +60,10 @@ def save_model(store: Store, path: Path) -> None:
     from orchestrator.tracking.mlflow_signature import described
 
     with tempfile.TemporaryDirectory() as scratch:
-        for name in (*bundle_files(store, f"{BEST}/"), f"{BEST}/{MANIFEST}"):
+        for name in (*stored_files(store, f"{BEST}/"), f"{BEST}/{MANIFEST}"):
             LocalStore(Path(scratch)).write(name, store.read(name) or b"")
         bundle = Path(scratch, BEST)
-        manifest = Manifest.read(bundle)
+        manifest = read_manifest(bundle)
         assert manifest.inputs is not None
         signature, example = described(manifest.inputs, bundle)
         pyfunc.save_model(
@@ -78,9 +78,8 @@ def save_model(store: Store, path: Path) -> None:
 
 
 def _libraries(manifest: Manifest, bundle: Path) -> list[str]:
-    families = [manifest.model.name] if manifest.model else []
-    if manifest.stage:
-        families.append("torchvision" if manifest.stage.backbone.name.startswith("torchvision/") else "huggingface")
+    families = [member.model.name for member in manifest.members]
+    families += ["torchvision" if view.backbone.torchvision else "huggingface" for view in manifest.views.values()]
     configs = [json.loads(path.read_bytes()) for path in (bundle / ARCHITECTURE).rglob("config.json")]
     if any("pretrained_cfg" in config or config.get("model_type") == "timm_wrapper" for config in configs):
         families.append("timm")

@@ -15,8 +15,7 @@ from mlflow.types import ParamSchema, ParamSpec
 from PIL import Image
 
 from trainables.data.info import DataInfo
-from trainables.shipping.files import BundleFiles
-from trainables.shipping.preprocessing import Preprocessing
+from trainables.shipping.format import BundleFolder
 
 _PARAMS = (
     ("max_error", "double", None),
@@ -44,6 +43,6 @@ def _example(info: DataInfo, bundle: Path) -> Any:
     if info.kind == "images":
         Image.new("RGB", (8, 8), "grey").save(file := io.BytesIO(), "PNG")
         return [base64.b64encode(file.getvalue()).decode()]
-    if encoding := Preprocessing(info, BundleFiles.open(bundle)).encoding:
+    if encoding := BundleFolder.open(bundle).preprocessing(info).encoding:
         return [{column.name: _CELLS.get(column.kind, 0.0) for column in encoding.columns}]
     return np.zeros((1, *info.shape), np.float32)

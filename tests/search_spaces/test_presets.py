@@ -27,8 +27,7 @@ from trainables import DataSource, InputError, load_bundle
 from trainables.contest.bootstrap import Resampling
 from trainables.data.sources.cifar import Cifar10
 from trainables.data.sources.published import Download
-from trainables.shipping.files import BundleFiles
-from trainables.shipping.preprocessing import Preprocessing
+from trainables.shipping.inputs import Preprocessing
 
 FOG = {f"shift/fog/{severity}" for severity in "12345"}
 SCRATCH = "--set=model.pretrained=false"
@@ -102,7 +101,7 @@ def test_iwildcam_is_resized_whole_in_training_and_in_a_bundle(tmp_path):
     data = load("wilds", dataset="iwildcam", path=tmp_path, image_size=8, generated_shift=False)
     trained_on = rows(data, "train")[:1]
     assert trained_on[0, :, 0].min() > 200
-    assert torch.equal(next(Preprocessing(data.info, BundleFiles(tmp_path)).batches([path], 1)), trained_on)
+    assert torch.equal(next(Preprocessing(data.info).batches([path], 1)), trained_on)
 
 
 @pytest.mark.parametrize("preset", PRESETS)

@@ -1,5 +1,6 @@
 """Which models an ensemble holds."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
@@ -8,9 +9,16 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from trainables.calibrators.temperature import solve_temperature
-from trainables.networks.ensemble import averaged
 
 Model = TypeVar("Model")
+
+
+def averaged(logits: Sequence[Tensor]) -> Tensor:
+    """A deep ensemble (Lakshminarayanan et al., 2017): the mean of the probabilities, as logits.
+
+    https://arxiv.org/abs/1612.01474
+    """
+    return torch.stack([member.log_softmax(1) for member in logits]).logsumexp(0) - math.log(len(logits))
 
 
 def greedy_members(

@@ -12,11 +12,12 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from trainables.errors import InputError
-from trainables.shipping.deciding import Asked, check, decide, threshold_for
-from trainables.shipping.decisions.drift import Change
-from trainables.shipping.loading import Contents, load_contents
-from trainables.shipping.named_scores import in_class_order, named_columns
+from trainables.shipping.contents import Contents
+from trainables.shipping.decisions import Asked, check, decide, threshold_for
+from trainables.shipping.drift import Change
+from trainables.shipping.format import read_bundle
 from trainables.shipping.predicting import Predicted, from_inputs, from_scores
+from trainables.shipping.scores.columns import in_class_order, named_columns
 
 
 class Bundle:
@@ -28,7 +29,7 @@ class Bundle:
 
     def __repr__(self) -> str:
         manifest = self._contents.manifest
-        network = manifest.model.name if manifest.model else None
+        network = "+".join(dict.fromkeys(own.model.name for own in manifest.members)) if manifest.inputs else None
         return f"Bundle(network={network!r}, calibrator={manifest.calibrator.name!r}, classes={len(self.classes)})"
 
     @property
@@ -82,10 +83,7 @@ class Bundle:
         if contents.manifest.inputs and contents.manifest.inputs.pixels:
             raise InputError("This model predicts every pixel, which no table can hold. Use predict.")
         check(contents, asked)
-        if contents.preprocess is None:
-            predicted = from_scores(contents, inputs, features)
-        else:
-            predicted = from_inputs(contents, inputs, batch_size)
+        predicted = from_inputs(contents, inputs, batch_size, features)
         decisions = decide(contents, asked, predicted)
         _warn(decisions.messages)
         frame = decisions.frame(_names(inputs, len(predicted.probabilities)))
@@ -139,6 +137,6 @@ def _names(inputs: Any, count: int) -> list[Any]:
 def load_bundle(path: str | os.PathLike[str], *, device: str = "cpu", trust_plugins: bool = False) -> Bundle:
     """Load a sweep's ``best/`` folder, or what ``peacock calibrate`` saved. Nothing is downloaded.
 
-    If its network or calibrator comes from a plug-in, loading runs that code, and needs ``trust_plugins``.
+    If a member or its calibrator comes from a plug-in, loading runs that code, and needs ``trust_plugins``.
     """
-    return Bundle(load_contents(Path(path).expanduser(), device, trust_plugins))
+    return Bundle(read_bundle(Path(path).expanduser(), device, trust_plugins))

@@ -1,10 +1,12 @@
 """A bundle's model card: its data, scores, guarantees and limits."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 from trainables.metrics.names import FLOOR
-from trainables.shipping.decisions.guarantees import CONFIDENCE, Guarantees
+from trainables.shipping.contents import Contents
+from trainables.shipping.guarantees import CONFIDENCE, Guarantees
 from trainables.shipping.manifest import Manifest
 from trainables.support.escaping import escaped
 from trainables.support.wording import counted, listed
@@ -20,12 +22,13 @@ _LIMITS = (
 )
 
 
-def model_card(manifest: Manifest, guarantees: Guarantees | None) -> str:
+def model_card(contents: Contents) -> str:
+    manifest = contents.manifest
     sections = {
         "Model and data": _model(manifest),
         "Scores": _scores(manifest.origin.get("scores")),
-        "Guarantees": _guarantees(guarantees, manifest),
-        "What it reveals of its data": _revealed(manifest, guarantees),
+        "Guarantees": _guarantees(contents.guarantees, manifest),
+        "What it reveals of its data": _revealed(contents),
         "Limits": _LIMITS,
     }
     blocks = (
@@ -39,13 +42,15 @@ def _model(manifest: Manifest) -> Iterator[str]:
     if origin.get("warning"):
         yield f"Warning: {origin['warning']}"
     yield f"Classes: {listed(manifest.classes)}."
-    if manifest.model and manifest.inputs:
-        backbone = f", on {manifest.stage.backbone.name}" if manifest.stage else ""
-        yield f"Network: {manifest.members} x {manifest.model.name}{backbone}, trained with {origin.get('method')}."
+    if manifest.inputs:
+        counts = Counter(member.model.name for member in manifest.members)
+        members = listed([f"{count} x {name}" for name, count in counts.items()])
+        backbones = listed(sorted({stage.backbone.name for stage in manifest.views.values()}))
+        yield f"Members: {members}{f', on {backbones}' if backbones else ''}, trained with {origin.get('method')}."
         examples = counted(manifest.inputs.sizes["train"], "example")
         yield f"Training data: {examples}; {manifest.inputs.summary.rstrip(',')}."
     else:
-        yield f"It calibrates another model's {manifest.takes}."
+        yield f"It calibrates another model's {manifest.scores.options.takes}."
     yield f"Calibrator: {manifest.calibrator.name}."
     if "fitted_on" in origin:
         yield f"Last calibrated on {origin['fitted_on']:,} examples."
@@ -93,14 +98,14 @@ def _guarantees(guarantees: Guarantees | None, manifest: Manifest) -> Iterator[s
         yield " ".join(filter(None, [rule, guarantees.wrongly_accepted(threshold, classes)]))
 
 
-def _revealed(manifest: Manifest, guarantees: Guarantees | None) -> Iterator[str]:
+def _revealed(contents: Contents) -> Iterator[str]:
     yield "The names and sizes of the classes, and how the held-out examples' probabilities are spread in each."
-    if guarantees:
+    if contents.guarantees:
         yield "The label and two probabilities of each held-out example, and which of them share a group."
-    if (inputs := manifest.inputs) is None:
+    if (inputs := contents.manifest.inputs) is None:
         return
     yield "The weights, from which something of the training data can be learnt, as from any model's."
-    if manifest.watched is not None:
+    if contents.familiarity:
         yield "The features of up to 1,000 training examples. Behind a linear model, those are the rows themselves."
     if not inputs.pixels:
         yield "A short hash of each row and group that it has seen. Whoever has a row can tell whether it was used."

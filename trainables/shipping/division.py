@@ -10,7 +10,7 @@ from trainables.contest.cross_validation import Evidence
 from trainables.data.copies import copy_numbers, distinctive_scores, joined_groups, marks_of
 from trainables.data.splitting import Folds
 from trainables.errors import InputError
-from trainables.shipping.decisions.seen import Seen
+from trainables.shipping.seen import Seen
 from trainables.support.seeding import generator
 from trainables.support.wording import counted
 

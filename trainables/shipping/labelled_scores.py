@@ -15,14 +15,13 @@ from trainables.data.layouts.arrays import load_arrays
 from trainables.data.layouts.labels import class_indices, class_names, fold, positive_index, positive_last
 from trainables.data.layouts.table import TABLE_SUFFIXES
 from trainables.errors import InputError
+from trainables.learners.scores import ScoreReading, Zeros
 from trainables.metrics.checks import checked
-from trainables.shipping.decisions.seen import Seen
 from trainables.shipping.division import as_given, divided, reserved, with_marks
-from trainables.shipping.named_scores import class_of_column, classes_of, in_class_order, named_columns
-from trainables.shipping.score_reading import ScoreReading
-from trainables.shipping.score_table import Kind, ScoreTable
-from trainables.shipping.scores import as_logits, as_numbers, both_logits, is_one_column, log_probabilities
-from trainables.shipping.zeros import Zeros
+from trainables.shipping.scores.arrays import as_logits, as_numbers, both_logits, is_one_column, log_probabilities
+from trainables.shipping.scores.columns import class_of_column, classes_of, in_class_order, named_columns
+from trainables.shipping.scores.table import Kind, ScoreTable
+from trainables.shipping.seen import Seen
 from trainables.support.wording import counted, listed
 
 _FOR_FITTING = ("val", "valid", "validation", "dev", "cal", "calib", "calibration")

@@ -1,21 +1,18 @@
 """``bundle.json``, and the names of the files beside it."""
 
-from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, JsonValue, ValidationError
+from pydantic import Field, JsonValue, PositiveFloat, model_validator
 
 from trainables.calibrators.adjustment import Adjustment
 from trainables.data.info import DataInfo
+from trainables.learners.scores import Scores
 from trainables.parts.options import Strict
 from trainables.parts.part import Part
-from trainables.shipping.files import MANIFEST as MANIFEST
-from trainables.shipping.files import BundleFiles
-from trainables.shipping.score_reading import ScoreReading
-from trainables.shipping.zeros import Zeros
 from trainables.upgrade import FORMAT_VERSION
 from trainables.views.features import FeatureStage
 
+MANIFEST = "bundle.json"
 WEIGHTS = "model.safetensors"
 CALIBRATOR = "calibrator.safetensors"
 TOKENIZER = "tokenizer"
@@ -27,31 +24,49 @@ FAMILIARITY = "familiarity.safetensors"
 PROFILE = "profile.safetensors"
 SEEN = "seen.safetensors"
 CARD = "model-card.md"
-_OF_THE_DATA = (GUARANTEES, FAMILIARITY, PROFILE, SEEN)
-ENTRIES = (MANIFEST, WEIGHTS, CALIBRATOR, TOKENIZER, ARCHITECTURE, PLUGINS, *_OF_THE_DATA, CARD)
+ENTRIES = (
+    MANIFEST,
+    WEIGHTS,
+    CALIBRATOR,
+    TOKENIZER,
+    ARCHITECTURE,
+    PLUGINS,
+    GUARANTEES,
+    FAMILIARITY,
+    PROFILE,
+    SEEN,
+    CARD,
+)
+
+INPUTS = "inputs"
+"""The view that every bundle has: its inputs themselves."""
+
+
+class Member(Strict):
+    """One learner's fitted model."""
+
+    model: Part
+    view: str = INPUTS
+    """What it reads: the inputs, or one of the manifest's ``views``."""
+    weight: PositiveFloat = 1
+    """In the mean of the members' probabilities."""
+    head: str | int | None = None
+    """The layer that makes its output from a vector of features: by name, or by its place among the linear layers."""
+    channels_last: bool = False
 
 
 class Manifest(Strict):
-    """Without a ``model`` the bundle holds only a calibrator, and its inputs are another model's scores."""
-
     format_version: int = FORMAT_VERSION
     classes: tuple[str, ...]
+    positive: str | None = None
+    inputs: DataInfo | None = None
+    """``None`` if they are another model's scores, which the one member then describes."""
+    views: dict[str, FeatureStage] = Field(default_factory=dict)
+    """Backbones, by name. Each has its own weights, and runs once for all the members that read it."""
+    members: tuple[Member, ...] = Field(min_length=1)
     calibrator: Part
     features: int = 0
     """The width of the features that the calibrator reads, if it reads any."""
-    model: Part | None = None
-    head: str | None = None
-    """The layer that those features enter."""
-    watched: str | None = None
-    """The layer whose inputs show how familiar an example is. In an ensemble, it is the first member's."""
-    channels_last: bool = True
-    takes: Literal["logits", "probabilities"] = "logits"
-    """What ``Bundle.calibrate`` is given: the same as the calibrator was fitted on."""
-    score_columns: tuple[str, ...] = ()
-    """The title that each class's column of scores had, if they had titles."""
-    reading: ScoreReading = ScoreReading()
-    """How a table's one column of scores was read."""
-    zeros: Zeros | None = None
     adjustment: Adjustment = Adjustment()
     priors: tuple[float, ...] = ()
     """The class frequencies that the model expects: its mean probabilities on the examples that calibrated it."""
@@ -59,23 +74,18 @@ class Manifest(Strict):
     """How many independent examples those are worth."""
     guaranteed_for: Literal["predictions", "groups"] = "predictions"
     """What the guarantees count. With ``groups``, it is one row drawn from each."""
-    positive: str | None = None
-    inputs: DataInfo | None = None
-    stage: FeatureStage | None = Field(None, exclude_if=lambda stage: stage is None)
-    """If there is one, ``model`` is the head behind its backbone."""
-    members: int = Field(1, ge=1, exclude_if=lambda count: count == 1)
-    """How many copies of ``model`` are averaged."""
-    shares_backbone: bool = Field(True, exclude_if=lambda shares: shares)
     plugins: tuple[str, ...] = ()
     origin: dict[str, JsonValue] = Field(default_factory=dict)
 
-    @classmethod
-    def read(cls, folder: Path) -> "Manifest":
-        return cls.of(BundleFiles.open(folder))
+    @model_validator(mode="after")
+    def _can_feed_its_members(self) -> Self:
+        if strays := {member.view for member in self.members} - {INPUTS, *self.views}:
+            raise ValueError(f"it has no view {strays.pop()}")
+        if self.inputs is None:
+            Scores.Options.model_validate(self.members[0].model.options)
+        return self
 
-    @classmethod
-    def of(cls, files: BundleFiles) -> "Manifest":
-        try:
-            return cls.model_validate_json(files.read(MANIFEST) or b"")
-        except ValidationError:
-            raise files.damaged(MANIFEST) from None
+    @property
+    def scores(self) -> Scores:
+        """How ``Bundle.calibrate`` reads what it is given. A bundle's own members give plain logits."""
+        return Scores(**({} if self.inputs else self.members[0].model.options))

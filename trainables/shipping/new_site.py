@@ -14,10 +14,10 @@ from trainables.data.layouts.listing import Listing
 from trainables.data.splitting import carve
 from trainables.data.tabular.encoding import Cells
 from trainables.errors import InputError
-from trainables.shipping.decisions.drift import Measures, joined
-from trainables.shipping.decisions.seen import Seen
+from trainables.shipping.contents import Contents
 from trainables.shipping.division import as_given, divided, with_copies_together
-from trainables.shipping.loading import Contents
+from trainables.shipping.drift import Measures, joined
+from trainables.shipping.seen import Seen
 from trainables.support.seeding import generator
 from trainables.support.wording import counted
 
@@ -88,10 +88,9 @@ def _batches(
     bundle: Contents, listing: Listing, split: Split, with_features: bool
 ) -> Iterator[tuple[Predictions, Measures, Tensor]]:
     """Also whether each row is one of the training examples whose features the bundle keeps, if it has no marks."""
-    assert bundle.module.classifier is not None
     for rows, labels in zip(bundle.batches(listing.items, _BATCH_SIZE), split.labels.split(_BATCH_SIZE), strict=True):
         with bundle.watching() as watched:
-            logits, features = bundle.module.classifier(rows, with_features)
+            logits, features = bundle.members(rows, with_features)
         hashes = torch.from_numpy(marks_of(rows.cpu().numpy()))
         is_known = torch.zeros(len(rows), dtype=torch.bool)
         if bundle.seen is None and bundle.familiarity:

@@ -16,8 +16,8 @@ from PIL import Image
 
 from trainables.errors import InputError
 from trainables.shipping.bundle import Bundle
-from trainables.shipping.examples import examples_in
-from trainables.shipping.loading import load_contents
+from trainables.shipping.format import read_bundle
+from trainables.shipping.inputs import examples_in
 
 FROM_CSV = "peacock.from_csv"
 """Among a DataFrame's ``attrs`` if its cells are the text of a CSV request, which is read as that file would be."""
@@ -30,7 +30,7 @@ _FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "JPEG200
 
 class _Model:
     def __init__(self, path: str) -> None:
-        contents = load_contents(Path(path), "cpu", trust_plugins=True)  # an MLflow model is code already
+        contents = read_bundle(Path(path), trust_plugins=True)  # an MLflow model is code already
         self._bundle = Bundle(contents)
         self._info = contents.manifest.inputs
         self._encoding = contents.preprocess.encoding if contents.preprocess else None

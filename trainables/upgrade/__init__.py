@@ -5,15 +5,12 @@ No other code knows that an older form existed. Importing this needs no PyTorch.
 """
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from trainables.errors import InputError
 from trainables.parts.plugins import Plugin
-from trainables.upgrade import backbones, guarantees, plugins, selection, tables, texts, trials
+from trainables.upgrade import backbones, bundles, plugins, selection, tables, texts, trials
 from trainables.upgrade.stored import Document, Read
-
-if TYPE_CHECKING:
-    from torch import nn
 
 FORMAT_VERSION = 2
 
@@ -23,20 +20,9 @@ def upgraded_bundle(read: Read, origin: str) -> dict[str, bytes]:
     manifest = json.loads(read("bundle.json") or b"")
     if _is_current(manifest["format_version"], origin):
         return {}
-    files = tables.upgrade_bundle(manifest, read) | backbones.upgrade_bundle(manifest, read)
-    files |= guarantees.upgrade_bundle(manifest, read) | texts.upgrade_bundle(read)
+    files = tables.upgrade_bundle(manifest, read) | texts.upgrade_bundle(read)
+    files |= bundles.upgrade_evidence(manifest, read) | bundles.upgrade_members(manifest, read)
     return files | {"bundle.json": json.dumps(manifest | {"format_version": FORMAT_VERSION}).encode()}
-
-
-def upgraded_head(read: Read, network: "nn.Module") -> str | None:
-    """The ``head`` of a bundle's manifest. Where format 1 names none, it is the last registered ``nn.Linear``."""
-    from torch import nn
-
-    manifest = json.loads(read("bundle.json") or b"")
-    is_plain = not manifest.get("stage") and manifest.get("members", 1) == 1
-    if manifest["format_version"] == 1 and manifest.get("head") is None and is_plain:
-        return next((name for name, layer in [*network.named_modules()][::-1] if isinstance(layer, nn.Linear)), None)
-    return manifest.get("head")
 
 
 def upgraded_identity(read: Read, origin: str) -> Document:

@@ -13,9 +13,8 @@ from orchestrator.store.records import Record
 from orchestrator.store.retention import brief_splits
 from trainables.calibrators.predictions import Predictions
 from trainables.contest.calibrating import score
-from trainables.contest.combining import greedy_members
+from trainables.contest.combining import averaged, greedy_members
 from trainables.learners.trial import ENSEMBLE, Ensemble
-from trainables.networks.ensemble import averaged
 from trainables.support.tensor_files import from_bytes
 
 Members = tuple[Record, ...]

@@ -5,10 +5,10 @@ import torch
 
 from trainables import evaluate
 from trainables.contest.bootstrap import Resampling, ensemble_by_seed, paired_interval
+from trainables.contest.combining import averaged
 from trainables.metrics.evaluation import Outcomes, Scorer
 from trainables.metrics.names import METRICS
 from trainables.metrics.weights import Weights
-from trainables.networks.ensemble import averaged
 
 RUNS = 300
 SOURCES = 150

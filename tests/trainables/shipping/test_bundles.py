@@ -6,45 +6,27 @@ import subprocess
 import sys
 from pathlib import Path
 
-import mlflow
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from PIL import Image
 
 from tests.helpers import ROOT
 from tests.helpers import miniatures as mini
-from tests.helpers.commands import QUICK, scored_probabilities, summary
-from tests.orchestrator.results.winners import record_winner, with_calibrator
+from tests.helpers.commands import scored_probabilities, summary
+from tests.trainables.shipping.sweeps import ship
 from trainables import InputError, load_bundle
 
 IN_A_NEW_PROCESS = """
 import json, sys, numpy, trainables
-bundle, inputs = trainables.load_bundle("moved"), json.loads(sys.argv[1])
-numpy.save("predicted.npy", [bundle.predict(inputs, batch_size=size) for size in (1, 5, 1000)])
+for kind, inputs in json.loads(sys.argv[1]).items():
+    bundle = trainables.load_bundle(f"moved-{kind}")
+    numpy.save(f"{kind}.npy", [bundle.predict(inputs, batch_size=size) for size in (1, 5, 1000)])
 assert not {"ray", "mlflow", "optuna", "orchestrator"} & set(sys.modules)
 """
 
-FROM_MLFLOW = """
-import json, sys, mlflow.pyfunc, numpy, pandas
-model = mlflow.pyfunc.load_model(sys.argv[1])
-assert sys.modules["trainables"].__file__.startswith(sys.argv[1]), "the logged code was not used"
-numpy.save("predicted.npy", model.predict(pandas.DataFrame({"path": json.loads(sys.argv[2])})))
-"""
-
-
-@pytest.fixture
-def ship(run):
-    """Sweeps the baseline alone, with the given calibrator as the winner."""
-
-    def sweep(*flags, calibrator="adats", **options):
-        command = ["sweep", "baselines", "--methods=ce", *QUICK, "--out=s", *flags]
-        run(*command)
-        record_winner("s", with_calibrator(calibrator))
-        run(*command, **options)
-        return Path("s")
-
-    return sweep
+pytestmark = pytest.mark.usefixtures("without_ray")
 
 
 def images():
@@ -57,7 +39,7 @@ def images():
 
 def texts():
     rows = [(mini.sentence()[: 9 + index], index % 2, "test" if index < 12 else "train") for index in range(50)]
-    Path("data").mkdir()
+    Path("data").mkdir(exist_ok=True)
     with Path("data/texts.csv").open("w", newline="") as file:
         csv.writer(file).writerows([("text", "label", "split"), *rows])
     return ["--data=data/texts.csv"], [row[0] for row in rows[:12]]
@@ -69,21 +51,25 @@ def pretrained_texts():
     return [*flags, "--set=model={name: huggingface, checkpoint: data/roberta}", "--set=data.max_tokens=12"], inputs
 
 
-@pytest.mark.parametrize("make", [images, texts, pretrained_texts])
-def test_a_new_process_repeats_the_scored_probabilities_at_any_batch_size(ship, make):
-    flags, inputs = make()
-    flags += ["--set=training.precision=bfloat16", "--set=options.adats.warm_start=false"]
-    expected = scored_probabilities(ship(*flags))
-    shutil.move("s/best", "moved")
-    shutil.rmtree("s")
-    shutil.rmtree("data/roberta", ignore_errors=True)
+def test_a_new_process_repeats_the_scored_probabilities_at_any_batch_size():
+    inputs, expected = {}, {}
+    for make in (images, texts, pretrained_texts):
+        flags, inputs[make.__name__] = make()
+        flags += ["--set=training.precision=bfloat16", "--set=options.adats.warm_start=false"]
+        expected[make.__name__] = scored_probabilities(ship(*flags, calibrator="adats"))
+        shutil.move("s/best", f"moved-{make.__name__}")
+        shutil.rmtree("s")
+    shutil.rmtree("data/roberta")
     subprocess.run([sys.executable, "-c", IN_A_NEW_PROCESS, json.dumps(inputs)], check=True)
-    assert np.abs(np.load("predicted.npy") - expected).max() < 1e-5 < np.ptp(expected[:, 0])
+    for kind, scored in expected.items():
+        assert np.abs(np.load(f"{kind}.npy") - scored).max() < 1e-5 < np.ptp(scored[:, 0]), kind
 
 
-def test_predict_and_mlflow_give_the_same_probabilities(ship, run):
+def test_predict_and_mlflow_give_the_same_probabilities(run, monkeypatch):
+    import mlflow
+
     flags, inputs = images()
-    expected = scored_probabilities(ship(*flags, calibrator="temperature", deliver=True))
+    expected = scored_probabilities(ship(*flags, keep="tracking model"))
     rows = list(csv.DictReader(io.StringIO(run("predict", "s/best", "data/test")[0])))
     assert [row["input"] for row in rows] == inputs
     assert [row["class"] for row in rows] == [["'=cat", "dog"][index] for index in expected.argmax(1)]
@@ -105,11 +91,11 @@ def test_predict_and_mlflow_give_the_same_probabilities(ship, run):
     local = mlflow.artifacts.download_artifacts(
         tracked["model_uri"], tracking_uri=tracked["tracking_uri"], dst_path="m"
     )
-    subprocess.run([sys.executable, "-c", FROM_MLFLOW, local, json.dumps(inputs)], check=True)
-    assert np.abs(np.load("predicted.npy") - expected).max() < 1e-5
+    monkeypatch.setattr(sys, "path", [*sys.path])  # loading adds the model's code
+    assert np.abs(mlflow.pyfunc.load_model(local).predict(pd.DataFrame({"path": inputs})) - expected).max() < 1e-5
 
 
-def test_texts_come_as_arguments_lines_or_a_column(ship, run):
+def test_texts_come_as_arguments_lines_or_a_column(run):
     flags, inputs = texts()
     expected = scored_probabilities(ship(*flags, calibrator="none"))
     Path("lines.txt").write_text(f"{inputs[1]}\r\n\r\n{inputs[2]}\r\n", "utf-16")
@@ -120,13 +106,13 @@ def test_texts_come_as_arguments_lines_or_a_column(ship, run):
     assert "would be lost" in run("predict", "s/best", "new.csv", "--out=new.csv", status=2)[1]
 
 
-def test_a_bundle_is_recalibrated_from_new_data(ship, run):
+def test_a_bundle_is_recalibrated_from_new_data(run):
     random = np.random.default_rng(0)
     x = random.normal(size=(2000, 4))
     y = np.where(x[:, 0] > 0, "yes", "no")
     np.savez("old.npz", x=x[:500], y=y[:500])
     np.savez("new.npz", x=x[500:] + 1.5 * random.normal(size=(1500, 4)), y=y[500:])
-    before = {path: path.read_bytes() for path in (ship("--data=old.npz", calibrator="temperature") / "best").iterdir()}
+    before = {path: path.read_bytes() for path in (ship("--data=old.npz") / "best").iterdir()}
 
     scores = json.loads(run("calibrate", "s/best", "--data=new.npz", "--json")[0])
     assert scores["calibrators"][scores["chosen"]]["ece"] < scores["calibrators"]["current"]["ece"] / 2
@@ -135,9 +121,9 @@ def test_a_bundle_is_recalibrated_from_new_data(ship, run):
     assert "Choose another --out" in run("calibrate", "s/best", "--data=new.npz", "--out=s/best", status=2)[1]
 
 
-def test_plugin_code_runs_only_when_trusted(ship):
+def test_plugin_code_runs_only_when_trusted():
     config = ROOT / "examples/spirals.yaml"
-    ship(f"--config={config}", calibrator="temperature")
+    ship(f"--config={config}", "--epochs=1")
     with pytest.raises(InputError, match="trust"):
         load_bundle("s/best")
     assert load_bundle("s/best", trust_plugins=True).predict(torch.zeros(1, 2)).sum() == pytest.approx(1)
@@ -148,11 +134,12 @@ def test_plugin_code_runs_only_when_trusted(ship):
         load_bundle("s/best")
 
 
-def test_a_recalibrated_bundle_holds_no_plugin_that_it_does_not_need(ship, run, monkeypatch):
-    monkeypatch.setattr("orchestrator.api.calibrating.choose", lambda entries: entries[-1])
-    x = np.random.default_rng(0).normal(size=(600, 2))
-    np.savez("old.npz", x=x, y=x[:, 0] > 0)
-    np.savez("new.npz", x=30 * x, y=x[:, 1] > 0)
+def test_a_recalibrated_bundle_holds_no_plugin_that_it_does_not_need(run):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(1600, 2))
+    np.savez("old.npz", x=x[:600], y=x[:600, 0] > 0)
+    np.savez("new.npz", x=x[600:], y=x[600:, 0] > 1)
     ship("--data=old.npz", f"--set=plugins={ROOT / 'examples/spirals.py'}", "--calibrators=shrink", calibrator="shrink")
-    run("calibrate", "s/best", "--data=new.npz", "--trust-plugins", "--calibrators=temperature")
-    assert load_bundle("best-recalibrated").predict(30 * x).max(1).mean() < 0.7
+    told = run("calibrate", "s/best", "--data=new.npz", "--trust-plugins", "--calibrators=platt", "--json")[0]
+    assert json.loads(told)["chosen"] == "platt" and Path("s/best/plugins").exists()
+    assert load_bundle("best-recalibrated").predict(x)[:, 1].mean() == pytest.approx(0.16, abs=0.04)

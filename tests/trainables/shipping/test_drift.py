@@ -3,8 +3,8 @@ import pytest
 import torch
 from scipy.special import softmax
 
-from trainables.shipping.decisions.drift import TRAITS, Profile, of_probabilities
-from trainables.shipping.decisions.familiarity import Familiarity
+from trainables.shipping.drift import TRAITS, Profile, of_probabilities
+from trainables.shipping.measures import Familiarity
 
 CENTRES = 1.5 * np.eye(4, 12)
 KNOWN = Familiarity.of(torch.tensor(CENTRES[np.arange(400) % 4] + np.random.default_rng(0).normal(size=(400, 12))))

@@ -7,7 +7,7 @@ from scipy.special import softmax
 
 from tests.helpers.problems import drawn
 from trainables.calibrators.adjustment import Adjustment, estimate_priors, frequencies_differ
-from trainables.shipping.decisions.guarantees import Guarantees
+from trainables.shipping.guarantees import Guarantees
 
 
 def problem(seed, rows, classes=4, prior=0.0):

@@ -2,7 +2,6 @@
 
 import io
 import json
-import shutil
 import sys
 import warnings
 from pathlib import Path
@@ -11,14 +10,13 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from mlflow import MlflowClient, pyfunc
+from mlflow import pyfunc
 from mlflow.pyfunc import scoring_server
 from openpyxl import load_workbook
 
 from orchestrator import cli
 from orchestrator.store.files import LocalStore
-from orchestrator.tracking.mlflow_model import log_bundle
-from tests.helpers import hasty
+from orchestrator.tracking.mlflow_model import save_model
 from trainables import InputError, load_bundle
 
 BUNDLE = Path("sweeps/trained/best")
@@ -75,10 +73,8 @@ def predicted(run, path, *flags):
 
 
 def served():
-    client = MlflowClient(f"sqlite:///{shutil.copy(hasty.empty_mlflow(), Path('served.db').absolute())}")
-    run = client.create_run(client.create_experiment("e", str(Path("artifacts").absolute())))
-    log_bundle(client, run.info.run_id, LocalStore(BUNDLE.parent))
-    return pyfunc.load_model(str(next(Path("artifacts").rglob("MLmodel")).parent))
+    save_model(LocalStore(BUNDLE.parent), Path("logged"))
+    return pyfunc.load_model("logged")
 
 
 def over_http(model, request):

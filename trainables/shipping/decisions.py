@@ -11,10 +11,10 @@ import numpy as np
 from pandas import DataFrame
 
 from trainables.errors import InputError
-from trainables.shipping.decisions.drift import DISTANCE, FEWEST_ROWS, TRAITS, Change
-from trainables.shipping.decisions.familiarity import Familiarity
-from trainables.shipping.decisions.guarantees import CONFIDENCE, Guarantees
-from trainables.shipping.loading import Contents
+from trainables.shipping.contents import Contents
+from trainables.shipping.drift import DISTANCE, FEWEST_ROWS, TRAITS, Change
+from trainables.shipping.guarantees import CONFIDENCE, Guarantees
+from trainables.shipping.measures import Familiarity
 from trainables.shipping.predicting import Predicted
 from trainables.support.wording import counted, listed
 

@@ -4,34 +4,79 @@ import json
 import logging
 import warnings
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from orchestrator.export.onnx_columns import Columns
-from orchestrator.store.files import LocalStore
-from orchestrator.store.outputs import check_writable, replace_file, replace_files
+from trainables.data.tabular.cells import GAPS, finder, identity
+from trainables.data.tabular.encoding import Column, TableEncoding
 from trainables.errors import InputError
 from trainables.networks.custom.habits import obstacle_to_export
 from trainables.shipping.card import COVERAGES, ERRORS
-from trainables.shipping.loading import Contents
+from trainables.shipping.contents import Contents
 from trainables.support.extras import require
 
-_PRODUCER = "peacock"
+PRODUCER = "peacock"
 _LARGEST_BYTES = 2**31
 _TOLERANCE = 1e-4
 _TEXTS = ["a", "It is a sentence, of several words.", "the " * 40]
+_ANSWERS = ("yes", "no", "true", "false", "y", "n", "t", "f", "1", "0", "1.0", "0.0")
+
+
+class _Columns(nn.Module):
+    """A table's cells as the graph takes them: a number for each, which a client can find with a short recipe.
+
+    A category comes as its position among the column's spellings, so a client needs no rules for which are equal.
+    """
+
+    def __init__(self, encoding: TableEncoding) -> None:
+        super().__init__()
+        self._encoding = encoding
+        self._spellings = [_spellings(column) for column in encoding.columns]
+        meanings = [
+            [*spellings.values(), len(column.categories)]
+            for column, spellings in zip(encoding.columns, self._spellings, strict=True)
+        ]
+        self._meanings = torch.tensor([position for own in meanings for position in own], dtype=torch.float64)
+        self._counts = torch.tensor(list(map(len, self._spellings)), dtype=torch.float64)
+        self._starts = (self._counts + 1).cumsum(0) - (self._counts + 1)
+        self._are_categories = torch.tensor([column.kind == "category" for column in encoding.columns])
+        self._features = encoding.features
+
+    def forward(self, cells: Tensor) -> Tensor:
+        spellings = torch.where((cells >= 0) & (cells < self._counts), cells, self._counts)
+        categories = self._meanings[(self._starts + spellings).long()]
+        numbers = cells.masked_fill(cells.isinf(), torch.nan)
+        return self._features(torch.where(self._are_categories, categories, numbers))
+
+    def examples(self) -> Tensor:
+        medians = torch.tensor([column.median for column in self._encoding.columns], dtype=torch.float64)
+        return torch.stack([medians, medians + 1, medians + torch.nan])
+
+    def metadata(self) -> dict[str, Any]:
+        columns = [
+            {"name": column.name, "kind": column.kind, "categories": list(spellings)}
+            for column, spellings in zip(self._encoding.columns, self._spellings, strict=True)
+        ]
+        return {"columns": columns, "missing": sorted({*GAPS, "nat"})}
+
+
+def _spellings(column: Column) -> dict[str, int]:
+    """Its categories, and then other names that the bundle takes for them, each with the category's position."""
+    position = finder(column.categories)
+    others = (*map(identity, column.categories), *sorted(GAPS), *_ANSWERS)
+    known = {name: at for at, name in enumerate(column.categories)}
+    return known | {name: at for name in others if name not in known and (at := position(name)) < len(known)}
 
 
 class _Graph(nn.Module):
-    def __init__(self, contents: Contents, columns: Columns | None) -> None:
+    def __init__(self, contents: Contents, columns: _Columns | None) -> None:
         super().__init__()
         self.model = contents.module
         self._columns = columns
-        self._takes_logarithm = contents.manifest.inputs is None and contents.manifest.takes == "probabilities"
+        self._takes_logarithm = contents.manifest.scores.options.takes == "probabilities"
 
     def forward(self, rows: Tensor, features: Tensor | None = None) -> Tensor:
         if self._columns:
@@ -39,56 +84,36 @@ class _Graph(nn.Module):
         return self.model(rows.log() if self._takes_logarithm else rows, features).float()
 
 
-def export_onnx(contents: Contents, path: Path) -> list[Path]:
-    """Returns the files written. The graph is checked against the bundle, at another batch size."""
+def onnx_graph(contents: Contents) -> bytes:
+    """The graph is checked against the bundle, at another batch size."""
     for module in ("onnx", "onnxscript"):
         require(module, "onnx")
     encoding = contents.preprocess.encoding if contents.preprocess else None
-    columns = Columns(encoding) if encoding else None
+    columns = _Columns(encoding) if encoding else None
     tokenizer = contents.preprocess.tokenizer if contents.preprocess else None
-    beside = path.with_suffix(".tokenizer.json")
-    _check_output(path, beside if tokenizer else None)
     inputs = {"tokens": tokenizer(_TEXTS)} if tokenizer else _examples(contents, columns)
     graph = _Graph(contents, columns).eval()
     if (size := sum(tensor.nbytes for tensor in chain(graph.parameters(), graph.buffers()))) >= _LARGEST_BYTES:
         raise InputError(f"One ONNX file holds 2 GB, and this model has {size / 1e9:.1f}. Serve its MLflow model.")
     if reason := obstacle_to_export(graph, tuple(inputs.values())):
-        raise InputError(f"This network has no ONNX form. {reason} Change that, or serve its MLflow model.")
+        raise InputError(f"This model has no ONNX form. {reason} Change that, or serve its MLflow model.")
     model = _exported(graph, inputs)
-    model.producer_name = _PRODUCER
+    model.producer_name = PRODUCER
     metadata = _metadata(contents, columns) | ({"prefix": tokenizer.prefix} if tokenizer else {})
     for key, value in metadata.items():
         model.metadata_props.add(key=key, value=json.dumps(value))
     content = model.SerializeToString()
     _check_agreement(content, graph, {name: torch.cat([rows, rows[:2]]) for name, rows in inputs.items()})
-    if tokenizer is None:
-        replace_file(path, content)
-        return [path]
-    replace_files(LocalStore(path.parent), [(beside.name, tokenizer.portable().encode()), (path.name, content)])
-    return [path, beside]
+    return bytes(content)
 
 
-def _check_output(path: Path, beside: Path | None) -> None:
-    if path.suffix.lower() != ".onnx" or path.is_dir():
-        raise InputError(f"--onnx must name an .onnx file, not {path}.")
-    check_writable(path)
-    if path.exists():
-        with path.open("rb") as file:
-            is_free = _PRODUCER.encode() in file.read(32)
-    else:
-        is_free = not (beside and beside.exists())
-    if not is_free:
-        raise InputError(
-            f"{path if path.exists() else beside} is not Peacock's, and would be lost. Choose another name."
-        )
-
-
-def _examples(contents: Contents, columns: Columns | None) -> dict[str, Tensor]:
+def _examples(contents: Contents, columns: _Columns | None) -> dict[str, Tensor]:
     manifest = contents.manifest
     random = torch.Generator().manual_seed(0)
     if manifest.inputs is None:
         scores = torch.randn(3, len(manifest.classes), generator=random)
-        inputs: dict[str, Tensor] = {manifest.takes: scores if manifest.takes == "logits" else scores.softmax(1)}
+        takes = manifest.scores.options.takes
+        inputs: dict[str, Tensor] = {takes: scores if takes == "logits" else scores.softmax(1)}
         return inputs | ({"features": torch.randn(3, manifest.features, generator=random)} if manifest.features else {})
     if columns:
         return {"columns": columns.examples()}
@@ -113,7 +138,7 @@ def _exported(graph: nn.Module, inputs: dict[str, Tensor]) -> Any:
             )
     except torch.onnx.OnnxExporterError as error:
         reason = str(error.__cause__ or error).strip().splitlines()[0][:200]
-        raise InputError(f"This network has no ONNX form ({reason}). Serve the bundle, or its MLflow model.") from None
+        raise InputError(f"This model has no ONNX form ({reason}). Serve the bundle, or its MLflow model.") from None
     assert program is not None
     _strip(model := program.model_proto)
     return model
@@ -142,7 +167,7 @@ def _check_agreement(content: bytes, graph: nn.Module, inputs: dict[str, Tensor]
         )
 
 
-def _metadata(contents: Contents, columns: Columns | None) -> dict[str, Any]:
+def _metadata(contents: Contents, columns: _Columns | None) -> dict[str, Any]:
     classes = contents.manifest.classes
     metadata: dict[str, Any] = {"classes": classes}
     if columns:

@@ -1,11 +1,15 @@
-"""Probabilities of exactly zero, as forests and rounded tables have them. At a true class, the NLL is infinite."""
+"""A model that the user already has. Its scores are its inputs, so its settings only say how those are read."""
 
 import math
+from typing import Literal
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from trainables.learners.base import Learner
 from trainables.parts.options import Strict
+
+Kind = Literal["logits", "probabilities"]
 
 _STAND_IN_GAP = 8
 """Nats between the lowest value and the next, beyond which it stands in for zero, as in ``log(p + 1e-12)``."""
@@ -13,8 +17,23 @@ _STAND_IN_SHARE = 0.01
 _CHUNK_VALUES = 1 << 20
 
 
+class ScoreReading(Strict):
+    """How a table's one column of scores was read for the fit, so that later tables are read alike."""
+
+    column: str | None = None
+    """Its title. There is none if the scores were arrays, or had a column for each class."""
+    role: Literal["probability", "logit", "confidence"] = "probability"
+    percent: bool = False
+    """Whether a bare number in it was a percentage."""
+    prediction: str | None = None
+    """For a confidence, which is the probability of the predicted class: the title of the column of that class."""
+
+
 class Zeros(Strict):
-    """A class whose log-probability is ``-inf``, or below ``under``, gets the probability ``floor``."""
+    """Forests and rounded tables give probabilities of exactly zero, at which a true class's NLL is infinite.
+
+    A class whose log-probability is ``-inf``, or below ``under``, gets the probability ``floor``.
+    """
 
     floor: float
     under: float | None = None
@@ -40,6 +59,35 @@ class Zeros(Strict):
 
     def lifted(self, logits: Tensor) -> Tensor:
         return torch.where(self.found_in(logits), logits.logsumexp(-1, keepdim=True) + math.log(self.floor), logits)
+
+
+class Scores(Learner):
+    """The one member of a bundle that holds only a calibrator. It is not registered, since a sweep has no scores."""
+
+    name = "scores"
+    view = "inputs"
+
+    class Options(Learner.Options):
+        takes: Kind = "logits"
+        columns: tuple[str, ...] = ()
+        """The title that each class's column had, if they had titles."""
+        reading: ScoreReading = ScoreReading()
+        zeros: Zeros | None = None
+
+    options: Options
+
+    def module(self) -> nn.Module:
+        """From the other model's logits to those that a calibrator takes."""
+        return _Lifted(self.options.zeros) if self.options.zeros else nn.Identity()
+
+
+class _Lifted(nn.Module):
+    def __init__(self, zeros: Zeros) -> None:
+        super().__init__()
+        self._zeros = zeros
+
+    def forward(self, logits: Tensor) -> Tensor:
+        return self._zeros.lifted(logits)
 
 
 def _is_zero(log_probs: Tensor, under: float | None) -> Tensor:

@@ -11,17 +11,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from mlflow import MlflowClient, pyfunc
+from mlflow import pyfunc
 from mlflow.exceptions import MlflowException
 from mlflow.pyfunc import scoring_server
 from PIL import Image
 
 from orchestrator.store.files import LocalStore
-from orchestrator.tracking.mlflow_model import log_bundle, save_model
+from orchestrator.tracking.mlflow_model import save_model
 from peacock import InputError, load_bundle
-from tests.helpers import ROOT, hasty
+from tests.helpers import ROOT
 from tests.helpers import miniatures as mini
-from tests.helpers.commands import QUICK, summary
+from tests.helpers.commands import QUICK, TINY, summary
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -36,11 +36,8 @@ def logged(tmp_path, monkeypatch):
         if stored:
             shutil.unpack_archive(ROOT / f"tests/formats/{stored}.tar.xz", filter="data")
         Path("sweep/best/notes.txt").write_text("mine")
-        client = MlflowClient(f"sqlite:///{shutil.copy(hasty.empty_mlflow(), tmp_path / 'mlflow.db')}")
-        run = client.create_run(client.create_experiment("e", str(tmp_path / "artifacts")))
-        log_bundle(client, run.info.run_id, LocalStore(Path("sweep")))
-        (file,) = Path("artifacts").rglob("MLmodel")
-        return load_bundle("sweep/best"), pyfunc.load_model(str(file.parent))
+        save_model(LocalStore(Path("sweep")), Path("logged"))
+        return load_bundle("sweep/best"), pyfunc.load_model("logged")
 
     return log
 
@@ -131,7 +128,7 @@ def test_a_row_has_its_own_answer_in_each_form_and_no_value_is_logged(run, logge
     assert_answers(model, requests([rows[0], usual | {"dose": 2.5}, rows[2]])[-1:], alone)
     assert_answers(model, [{"instances": [*rows[:2], usual | {"ward": None}]}], alone)
 
-    (folder,) = Path("artifacts").glob("*/*/model-*")
+    folder = Path("logged")
     holders = [path.name for path in folder.rglob("*") if path.is_file() and b"@example.org" in path.read_bytes()]
     assert holders == ["columns.json"] and not list(folder.rglob("notes.txt"))
     assert model.input_example[0]["age"] == 0 and len(model.predict(model.input_example)) == 1
@@ -172,8 +169,7 @@ def test_a_model_that_cannot_be_logged_costs_no_report(run, monkeypatch):
     def refuse(*_):
         raise MlflowException("Input example does not match the model signature.")
 
-    monkeypatch.setattr("orchestrator.run.flow.fit_references", lambda *_: ())
     monkeypatch.setattr("orchestrator.tracking.mlflow_view.log_bundle", refuse)
-    run("sweep", "baselines", "--methods=ce", "--out=sweep", *QUICK, deliver=True)
+    run("sweep", "baselines", "--methods=ce", "--out=sweep", *TINY, keep="tracking model report")
     assert summary(Path("sweep"))["mlflow"]["model_uri"] is None
     assert len(list(Path("sweep/mlflow-artifacts").rglob("report.html"))) == 1

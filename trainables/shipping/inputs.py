@@ -1,27 +1,79 @@
-"""Tells the examples apart in whatever a user passes to ``predict``, so that each gets one prediction."""
+"""From whatever a user passes to ``predict`` to the rows that the model was trained on, one for each example."""
 
 import io
 import math
 import os
-from collections.abc import Iterable, Mapping, Sequence, Set
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from PIL import Image
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from trainables.data.containers import as_array, as_frame, as_pandas, as_pixels, dataset_items
-from trainables.data.images import is_file
+from trainables.data.images import Images, UnreadableImages, is_file
 from trainables.data.info import DataInfo
 from trainables.data.layouts import columns
+from trainables.data.layouts.listing import LayoutOptions
+from trainables.data.tabular.encoding import TableEncoding
+from trainables.data.texts import Tokenizer
 from trainables.errors import InputError
 from trainables.support.wording import listed
 
 _CHANNELS = (1, 3, 4)
 _NESTED = (list, tuple, set, dict, bytearray, np.ndarray, Tensor)
 _IMAGE_FILES = (str, os.PathLike, io.BytesIO, Image.Image)
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """It runs the same decoder and tokenizer as training did."""
+
+    info: DataInfo
+    tokenizer: Tokenizer | None = None
+    encoding: TableEncoding | None = None
+
+    def layout(self, options: LayoutOptions) -> LayoutOptions:
+        """So that a file is read as the model's own data was."""
+        return options.for_model(self.info, self.encoding)
+
+    def batches(self, inputs: Any, batch_size: int) -> Iterator[Tensor]:
+        """Goes on past unreadable images, so that one error can list them all."""
+        items = examples_in(inputs, self.info)
+        if self.encoding:
+            reading = self.encoding.reading(items)
+            for note in reading.notes("The input"):
+                warnings.warn(note, stacklevel=2)
+            if len(items):
+                yield from map(self.encoding.features, torch.from_numpy(reading.values).split(batch_size))
+            return
+        faults: list[str] = []
+        for start in range(0, len(items), batch_size):
+            try:
+                rows = self._rows(items[start : start + batch_size], start)
+            except UnreadableImages as error:
+                faults += error.faults
+            if not faults:
+                yield rows
+        if faults:
+            raise UnreadableImages(faults)
+
+    def _rows(self, items: Any, start: int) -> Tensor:
+        if self.tokenizer:
+            return self.tokenizer(items)
+        if self.info.kind == "features":
+            return torch.tensor(items)
+        names = [
+            os.fspath(item) if isinstance(item, str | os.PathLike) else f"input {row}"
+            for row, item in enumerate(items, start)
+        ]
+        images = Images(names, self.info.shape, lambda index: _opened(items[index]), self.info.stretched)
+        return images[torch.arange(len(items))]
 
 
 def examples_in(inputs: Any, info: DataInfo) -> Sequence[Any] | np.ndarray | pd.DataFrame:
@@ -173,3 +225,11 @@ def _numbers(item: Any) -> np.ndarray:
     if values.dtype.kind not in "biuf":
         raise InputError("This model reads images. Pass paths, PIL images or arrays of pixels.")
     return values
+
+
+def _opened(item: Any) -> Image.Image:
+    if isinstance(item, str | os.PathLike | io.BytesIO):
+        return Image.open(item)
+    if isinstance(item, Image.Image):
+        return item.copy()  # decoding turns and closes it
+    return Image.fromarray(item[..., 0] if item.shape[2] == 1 else item)

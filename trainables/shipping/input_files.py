@@ -1,8 +1,8 @@
-"""Reads the inputs of ``peacock predict``."""
+"""A bundle's predictions for the files, or texts, that a user names to ``peacock predict``."""
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,13 @@ from trainables.data.layouts.delimited import read_text
 from trainables.data.layouts.listing import LayoutOptions
 from trainables.data.layouts.table import TABLE_SUFFIXES, Unlabelled, read_inputs
 from trainables.errors import InputError
-from trainables.shipping.examples import examples_in
+from trainables.shipping.contents import Contents
+from trainables.shipping.inputs import examples_in
 from trainables.shipping.manifest import Manifest
-from trainables.shipping.score_columns import ScoreOptions
-from trainables.shipping.score_table import read_score_table
-from trainables.shipping.scores import as_logits
+from trainables.shipping.predicting import Predicted, from_inputs, from_scores
+from trainables.shipping.scores.arrays import as_logits
+from trainables.shipping.scores.columns import ScoreOptions
+from trainables.shipping.scores.table import read_score_table
 from trainables.support.wording import counted, listed
 
 _ARRAYS = (".npz", ".npy")
@@ -32,7 +34,31 @@ _FORMS = {
 }
 
 
-def read_unlabelled(argument: str, info: DataInfo, options: LayoutOptions) -> Unlabelled:
+def predict_files(
+    contents: Contents, inputs: Sequence[str], options: Mapping[str, Any], batch_size: int, note: Callable[[str], None]
+) -> tuple[list[str], Predicted]:
+    """With a name for each row."""
+    info = contents.manifest.inputs
+    if info is None:
+        names = []
+        parts = []
+        for path in map(Path, inputs):
+            scores, notes = _read_scores(path, contents.manifest, ScoreOptions.parse(options, "data"))
+            for text in notes:
+                note(text)
+            parts.append(from_scores(contents, **scores).probabilities)
+            names += _row_names(path, len(parts[-1]))
+        return names, Predicted(np.concatenate(parts))
+    assert contents.preprocess is not None
+    layout = contents.preprocess.layout(LayoutOptions.parse(options, "data"))
+    batches = [_read_inputs(argument, info, layout) for argument in inputs]
+    for text in (text for batch in batches for text in batch.notes):
+        note(text)
+    predicted = from_inputs(contents, [item for batch in batches for item in batch.items], batch_size)
+    return [name for batch in batches for name in batch.names], predicted
+
+
+def _read_inputs(argument: str, info: DataInfo, options: LayoutOptions) -> Unlabelled:
     path = Path(argument)
     name = argument.lower()
     if not os.path.exists(argument):  # noqa: PTH110 (pathlib raises for a text that is too long to be a name)
@@ -46,7 +72,7 @@ def read_unlabelled(argument: str, info: DataInfo, options: LayoutOptions) -> Un
         arrays = load_arrays(path)
         key, notes = _choose(arrays, ("x", "images", "features", "x_test"), path)
         examples = examples_in(arrays[key], info)
-        return Unlabelled(row_names(path, len(examples)), list(examples), notes)
+        return Unlabelled(_row_names(path, len(examples)), list(examples), notes)
     items: list[str] = []
     notes = []
     if info.kind == "images":
@@ -64,23 +90,24 @@ def read_unlabelled(argument: str, info: DataInfo, options: LayoutOptions) -> Un
     return Unlabelled(items, items, notes)
 
 
-def read_scores(path: Path, manifest: Manifest, options: ScoreOptions) -> tuple[dict[str, Any], Sequence[str]]:
+def _read_scores(path: Path, manifest: Manifest, options: ScoreOptions) -> tuple[dict[str, Any], Sequence[str]]:
     """For a bundle that holds only a calibrator: the keywords of ``Bundle.calibrate``, and notes."""
+    fitted = manifest.scores.options
     if path.is_file() and path.name.lower().endswith(TABLE_SUFFIXES):
-        table = read_score_table(path, options, manifest.reading, manifest.classes)
+        table = read_score_table(path, options, fitted.reading, manifest.classes)
         return {table.kind: table.in_order_of(manifest.classes)}, table.notes
     if not path.is_file() or path.suffix.lower() not in _ARRAYS:
         fault = "holds no arrays" if path.exists() else "does not exist"
-        raise InputError(f"{path} {fault}. This bundle reads {manifest.takes} from a table, or an .npy or .npz file.")
+        raise InputError(f"{path} {fault}. This bundle reads {fitted.takes} from a table, or an .npy or .npz file.")
     arrays = load_arrays(path)
-    key, notes = _choose(arrays, (manifest.takes, f"test_{manifest.takes}"), path)
-    if manifest.takes == "logits":
+    key, notes = _choose(arrays, (fitted.takes, f"test_{fitted.takes}"), path)
+    if fitted.takes == "logits":
         as_logits(arrays[key], str(path), "Save their logarithm.")
-    features = arrays.get(key.replace(manifest.takes, "features")) if manifest.takes in key else None
-    return {manifest.takes: arrays[key], "features": features}, notes
+    features = arrays.get(key.replace(fitted.takes, "features")) if fitted.takes in key else None
+    return {fitted.takes: arrays[key], "features": features}, notes
 
 
-def row_names(path: Path, count: int) -> list[str]:
+def _row_names(path: Path, count: int) -> list[str]:
     return [f"{path}[{row}]" for row in range(count)]
 
 

@@ -1,17 +1,21 @@
-"""Which columns of a table hold another model's scores, and of what kind."""
+"""Which columns hold another model's scores, of what kind, and for which class. Names decide, never positions."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any
 
+import pandas as pd
+
+from trainables.data.containers import as_pandas
 from trainables.data.layouts.columns import OUTCOME_NAMES, USUAL_NAMES, Names, RoleOptions, column_name, flat, matches
 from trainables.data.layouts.grid import IsHeader
+from trainables.data.layouts.labels import class_indices, fold
 from trainables.errors import InputError
-from trainables.shipping.score_reading import ScoreReading
+from trainables.learners.scores import Kind, ScoreReading
 from trainables.support.wording import listed
 
-Kind = Literal["logits", "probabilities"]
 _OF_A_CLASS = re.compile(r"\s*(p|logit)\s*[(\uff08]\s*(.*?)\s*[)\uff09]\s*", re.IGNORECASE | re.DOTALL)
 _TRUE_NAMES = ("target", *OUTCOME_NAMES)
 _PREDICTION_NAMES = (
@@ -137,3 +141,73 @@ def _other_roles(
     if options.label_column or matches(header, _TRUE_NAMES):
         answers = [("label",), ("class",)]
     return {"prediction": answers} | {role: names for role, names in _OTHERS.items() if role != "prediction"}
+
+
+def named_columns(scores: Any, *namings: Sequence[str]) -> pd.DataFrame | None:
+    """As a DataFrame, unless the columns have no names. A Series whose index is one of the ``namings`` is a row."""
+    if isinstance(scores, Mapping):
+        scores = pd.DataFrame([scores] if all(map(pd.api.types.is_scalar, scores.values())) else dict(scores))
+    elif isinstance(scores, list) and scores and isinstance(scores[0], Mapping):
+        scores = pd.DataFrame(scores)
+    scores = as_pandas(scores)
+    if isinstance(scores, pd.Series):
+        is_named = scores.index.inferred_type == "string"
+        is_a_row = is_named and any(
+            positions_of(list(scores.index), names) for names in namings if len(names) == len(scores) > 1
+        )
+        scores = scores.to_frame().T if is_a_row else scores.to_frame()
+    if not isinstance(scores, pd.DataFrame) or list(scores.columns) == list(range(scores.shape[1])):
+        return None
+    return scores.rename(columns=str)
+
+
+def in_class_order(frame: pd.DataFrame, classes: Sequence[str], fitted_on: Sequence[str] = ()) -> pd.DataFrame:
+    """``fitted_on`` are the titles that the columns had before. Titles that say nothing leave the order as it is."""
+    titles = list(frame.columns)
+    if len(titles) == 1:
+        return frame
+    if positions := (fitted_on and _titled(titles, fitted_on)) or positions_of(titles, classes):
+        return frame.iloc[:, positions]
+    if fitted_on or any(fold(title) in map(fold, classes) for title in titles):
+        raise InputError(
+            f"The scores have the columns {listed(titles)}, and need one for each of {listed(fitted_on or classes)}. "
+            "Rename them."
+        )
+    return frame
+
+
+def classes_of(frame: pd.DataFrame, labels: Sequence[str]) -> list[str] | None:
+    """In the order of their columns, if the titles name these labels."""
+    titles = list(frame.columns)
+    if set(labels) <= set(titles):
+        return titles
+    positions = positions_of(titles, labels) if len(labels) == len(titles) else None
+    return [label for _, label in sorted(zip(positions, labels, strict=True))] if positions else None
+
+
+def class_of_column(frame: pd.DataFrame | None, classes: Sequence[str]) -> str | None:
+    """The class that a single column is named after."""
+    if frame is None or frame.shape[1] != 1 or (title := frame.columns[0]).isdigit():
+        return None
+    wrapped = _OF_A_CLASS.fullmatch(title)
+    found = _titled(classes, [title]) or (wrapped and _titled(classes, [wrapped[2]]))
+    return classes[found[0]] if found else None
+
+
+def positions_of(titles: Sequence[str], names: Sequence[str]) -> list[int] | None:
+    """Of the one title for each name: the name itself, or the name with the same words around each, as in p(name)."""
+    if positions := _titled(titles, names):
+        return positions
+    first = re.compile(rf"(?<![^\W_]){re.escape(fold(names[0]))}(?![^\W_])")
+    around = {(title[: at.start()], title[at.end() :]) for title in map(fold, titles) for at in first.finditer(title)}
+    each = (_titled(titles, [f"{before}{name}{after}" for name in names]) for before, after in around)
+    found = list(filter(None, each))
+    return found[0] if len(found) == 1 else None
+
+
+def _titled(titles: Sequence[str], names: Sequence[str]) -> list[int] | None:
+    """The position of each name's own title, spelt as labels may be."""
+    indices = class_indices(set(names), titles, False)
+    counts = Counter(titles)
+    positions = [at for name in names if (at := indices[name]) is not None and counts[titles[at]] == 1]
+    return positions if len(set(positions)) == len(names) else None

@@ -16,16 +16,15 @@ from trainables.data.layouts.labels import class_indices, class_names, side_of, 
 from trainables.data.layouts.table import as_names, read_sheet
 from trainables.data.tabular.cells import Percentage, as_number, is_bound, mapped, numbers_in, written
 from trainables.errors import InputError
-from trainables.shipping.score_columns import (
-    Kind,
+from trainables.learners.scores import Kind, ScoreReading
+from trainables.shipping.scores.columns import (
     ScoreOptions,
     header_tests,
     label_names,
-    names_scores,
+    positions_of,
     score_columns,
     unclear_score,
 )
-from trainables.shipping.score_reading import ScoreReading
 from trainables.support.wording import listed
 
 _LEAST_CONFIDENCE = 0.495
@@ -58,15 +57,10 @@ class ScoreTable:
     def in_order_of(self, classes: Sequence[str]) -> np.ndarray:
         if not self.classes and len(classes) == 2:
             return self.values
-        positions = list(map(class_indices(set(classes), self.classes, False).get, classes))
-        if None in positions or len(self.classes) != len(classes):
+        positions = positions_of(self.classes, classes)
+        if positions is None or len(self.classes) != len(classes):
             raise InputError(f"{self.origin} needs a column of scores for each of {listed(classes)}, and no other.")
         return self.values[:, np.array(positions)]
-
-
-def holds_scores(frame: Any, fitted: ScoreReading) -> bool:
-    """Whether a DataFrame's columns are named as those of a table of scores are."""
-    return names_scores(list(map(str, frame.columns)), ScoreOptions(), fitted)
 
 
 def read_score_table(

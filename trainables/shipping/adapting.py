@@ -1,32 +1,57 @@
-"""``calibrate --priors``: the same model, for other class frequencies."""
+"""The bundles that ``calibrate`` makes: for another model's scores, for a new site, and for other class frequencies."""
 
+import math
 import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from orchestrator.export.calibrator import origin_after
+from pydantic import JsonValue
+
 from trainables.calibrators.adjustment import Adjustment, estimate_priors, frequencies_differ, separation
-from trainables.data.layouts.labels import class_indices
+from trainables.calibrators.fitting import feature_width
+from trainables.contest.cross_validation import Entry
+from trainables.data.layouts.labels import class_indices, positive_index
 from trainables.errors import InputError, unknown
-from trainables.shipping.calibrated import CalibratedModel
-from trainables.shipping.deciding import what_drifted
-from trainables.shipping.decisions.drift import of_probabilities
-from trainables.shipping.from_files import predict_files
-from trainables.shipping.loading import Contents
+from trainables.learners.scores import Scores
+from trainables.shipping.certifying import Usual, certify
+from trainables.shipping.contents import Contents
+from trainables.shipping.decisions import what_drifted
+from trainables.shipping.drift import of_probabilities
+from trainables.shipping.input_files import predict_files
+from trainables.shipping.labelled_scores import LabelledScores
+from trainables.shipping.manifest import Manifest, Member
+from trainables.shipping.model import Members
+from trainables.shipping.new_site import NewSite
 from trainables.shipping.predicting import Predicted, from_inputs
 from trainables.support.wording import counted, listed
 
 Priors = str | Mapping[Any, float]
+MADE_BY = "peacock calibrate"
 _ESTIMATE = "estimate"
 _BATCH_SIZE = 64
 _LEAST_AUROC = 0.7
 
 
-def with_priors(
+def for_scores(chosen: Entry, given: LabelledScores, source: Path | None, warning: str | None) -> Contents:
+    """A calibrator, behind one member that stands for the user's model. All its held-out rows are usual."""
+    scores = Scores(takes=given.takes, columns=given.score_columns, reading=given.reading, zeros=given.zeros)
+    manifest = Manifest(classes=chosen.evidence.classes, members=(Member(model=scores.model),), calibrator=chosen.part)
+    contents = Contents(manifest, Members(manifest, {}, Path()), chosen.calibrator)
+    return _recalibrated(contents, chosen, Usual(chosen.scored()), source, warning)
+
+
+def for_site(earlier: Contents, chosen: Entry, site: NewSite, source: Path | None, warning: str | None) -> Contents:
+    """The same members with the chosen calibrator. From now on, the site's rows are what it finds usual."""
+    usual = Usual(chosen.applied(site.usual), site.measures)
+    return _recalibrated(replace(earlier, seen=site.seen), chosen, usual, source, warning)
+
+
+def for_priors(
     earlier: Contents, source: Path, priors: Priors, data: Any, options: Mapping[str, Any]
 ) -> tuple[Contents, list[str]]:
+    """The same model for other class frequencies, and notes."""
     manifest = earlier.manifest
     if not (old := list(manifest.priors)):
         raise InputError("This calibrator does not record its class frequencies. Fit it again, with peacock calibrate.")
@@ -43,17 +68,33 @@ def with_priors(
         if (estimate := _estimated(earlier, predicted, old)) is None:
             inputs = counted(len(predicted.probabilities), "input")
             notes.append(f"{inputs} show no clear change, so the model stays as it was.")
-            origin = manifest.origin | origin_after(manifest, source)
-            return replace(earlier, manifest=manifest.model_copy(update={"origin": origin})), notes
+            return earlier.stating(origin=manifest.origin | _origin(manifest, source)), notes
         new = estimate
     if earlier.guarantees:
         notes.append("The guarantees were for the old frequencies, and are gone. Labelled --data renews them.")
     adjustment = manifest.adjustment.then(Adjustment.between(old, new))
-    changes = {"adjustment": adjustment, "priors": tuple(new), "origin": origin_after(manifest, source)}
-    manifest = manifest.model_copy(update=changes)
-    module = CalibratedModel(earlier.module.classifier, earlier.module.calibrator, manifest).eval()
-    profile = earlier.profile and earlier.profile.at_frequencies(new)
-    return replace(earlier, manifest=manifest, module=module, guarantees=None, profile=profile), notes
+    adjusted = earlier.stating(adjustment=adjustment, priors=tuple(new), origin=_origin(manifest, source))
+    return replace(adjusted, guarantees=None, profile=earlier.profile and earlier.profile.at_frequencies(new)), notes
+
+
+def _recalibrated(
+    contents: Contents, chosen: Entry, usual: Usual, source: Path | None, warning: str | None
+) -> Contents:
+    evidence = chosen.evidence
+    scores: JsonValue = {"held out": {name: value for name, value in chosen.scores.items() if math.isfinite(value)}}
+    contents = replace(contents, calibrator=chosen.calibrator).stating(
+        calibrator=chosen.part,
+        features=feature_width(chosen.part, evidence.val),
+        adjustment=chosen.adjustment,
+        positive=evidence.positive and evidence.classes[positive_index(evidence.positive, evidence.classes)],
+        origin=_origin(contents.manifest, source, fitted_on=len(evidence.val.labels), scores=scores, warning=warning),
+    )
+    return certify(contents, chosen.applied(evidence.val), evidence.test and chosen.applied(evidence.test), usual)
+
+
+def _origin(earlier: Manifest, source: Path | None, **facts: JsonValue) -> dict[str, JsonValue]:
+    method = {"method": earlier.origin["method"]} if "method" in earlier.origin else {}
+    return {"made_by": MADE_BY, "from": source.resolve().name if source else "arrays", **method, **facts}
 
 
 def _estimated(bundle: Contents, predicted: Predicted, old: list[float]) -> list[float] | None:

@@ -1,1 +1,0 @@
-"""What leaves a sweep: bundles and the MLflow model."""

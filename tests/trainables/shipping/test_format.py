@@ -1,0 +1,137 @@
+"""A bundle's members, of any kinds, through the writer and the reader."""
+
+import json
+import shutil
+from contextlib import chdir
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load, save_file
+
+import peacock
+from orchestrator.store.bundles import replace_bundle
+from orchestrator.store.files import LocalStore
+from tests.helpers import miniatures as mini
+from tests.helpers.commands import scored_probabilities
+from tests.helpers.problems import drawn
+from tests.trainables.shipping.sweeps import HISTOGRAM, TWO_SEEDS, ship, two_signals
+from trainables import InputError, load_bundle
+from trainables.shipping.format import bundle_files, read_bundle, read_manifest
+
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
+
+
+@pytest.fixture(scope="module")
+def _mixed(tmp_path_factory):
+    with chdir(home := tmp_path_factory.mktemp("mixed")):
+        flags, inputs = two_signals("d.npz")
+        ship(*flags, *TWO_SEEDS, method="greedy+ensemble")
+    return home / "s", inputs
+
+
+@pytest.fixture
+def mixed(_mixed, tmp_path, monkeypatch):
+    """In ./s, an ensemble of a network and a plug-in learner. It gives the test inputs."""
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(_mixed[0], "s")
+    return _mixed[1]
+
+
+def stored(folder):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_a_network_and_a_plugin_learner_ship_as_one_ensemble(mixed):
+    assert {member.model.name for member in read_manifest(Path("s/best")).members} == {"head", "histogram"}
+    with pytest.raises(InputError, match="trust"):
+        load_bundle("s/best")
+    bundle = load_bundle("s/best", trust_plugins=True)
+    assert np.abs(bundle.predict(mixed) - scored_probabilities(Path("s"))).max() < 1e-5
+    assert bundle.decide(mixed + np.array([9, 0]), unfamiliar=True)["unfamiliar"].all()
+    assert "1 x histogram" in Path("s/best/model-card.md").read_text()
+
+
+def test_probabilities_are_the_weighted_mean_of_the_members(mixed):
+    manifest = json.loads(Path("s/best/bundle.json").read_text())
+
+    def uncalibrated(*weights):
+        members = [member | {"weight": weight} for member, weight in zip(manifest["members"], weights, strict=True)]
+        Path("s/best/bundle.json").write_text(json.dumps(manifest | {"members": members}))
+        with torch.no_grad():
+            return read_bundle(Path("s/best"), trust_plugins=True).members(torch.tensor(mixed))[0].exp()
+
+    first, second = uncalibrated(1, 1e-9), uncalibrated(1e-9, 1)
+    assert (first - second).abs().max() > 0.1
+    torch.testing.assert_close(uncalibrated(3, 1), 0.75 * first + 0.25 * second)
+
+
+def test_the_writer_gives_back_the_files_that_the_reader_read(mixed):
+    logits, labels = drawn(np.random.default_rng(0), 600, 3)
+    peacock.calibrate(labels, logits=logits, calibrators="temperature", out="c")
+    Path("c/report.html").unlink()
+    assert [member.model.name for member in read_manifest(Path("c")).members] == ["scores"]
+    for folder in (Path("s/best"), Path("c")):
+        assert bundle_files(read_bundle(folder, trust_plugins=True)) == stored(folder)
+
+
+def test_a_bundle_predicts_without_its_evidence_and_keeps_none_that_is_stale(mixed):
+    contents = read_bundle(Path("s/best"), trust_plugins=True)
+    bare = replace(contents, guarantees=None, familiarity=None, profile=None, seen=None)
+    replace_bundle(LocalStore(Path("s")), "best/", bundle_files(bare))
+    assert {path.stem for path in Path("s/best").glob("*.safetensors")} == {"model", "calibrator"}
+    predicted = load_bundle("s/best", trust_plugins=True).predict(mixed)
+    assert np.abs(predicted - scored_probabilities(Path("s"))).max() < 1e-5
+
+
+def test_each_damaged_file_is_named(mixed):
+    def assert_refused(path):
+        with pytest.raises(InputError, match=f"(?s){path.name}.*Copy the bundle again"):
+            load_bundle("s/best", trust_plugins=True)
+        path.write_bytes(whole[path.name])
+
+    whole = stored(Path("s/best"))
+    for path in [manifest := Path("s/best/bundle.json"), *Path("s/best").glob("*.safetensors")]:
+        path.write_bytes(whole[path.name][:50])
+        assert_refused(path)
+    manifest.write_text(manifest.read_text().replace('"view": "inputs"', '"view": "other"'))
+    assert_refused(manifest)
+    weights = load(whole[(path := Path("s/best/model.safetensors")).name])
+    for name in weights:
+        save_file({other: own for other, own in weights.items() if other != name}, path)
+        assert_refused(path)
+    save_file(weights | {"members.2.edges": torch.zeros(3)}, path)
+    assert_refused(path)
+
+
+def test_a_plugin_learner_that_wins_alone_decides_and_is_recalibrated(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    flags, inputs = two_signals("d.npz")
+    expected = scored_probabilities(ship(*flags, method="histogram"))
+    decisions = load_bundle("s/best", trust_plugins=True).decide(inputs, coverage=0.9, max_error=0.4)
+    assert np.abs(decisions["p(1)"] - expected[:, 1]).max() < 1e-5 and decisions["accepted"].any()
+    x = mini.RANDOM.normal(size=(150, 2))
+    peacock.calibrate("s/best", data=(x, (np.abs(x[:, 1]) > 0.67).astype(int)), trust_plugins=True, out="new")
+    assert load_bundle("new", trust_plugins=True).predict(inputs).max(1).mean() > expected.max(1).mean() + 0.1
+
+
+@pytest.mark.parametrize("method, passes", [("ce+ensemble", 1), ("histogram+ensemble", 1), ("ce+finetune+ensemble", 2)])
+def test_frozen_members_share_a_pass_of_the_backbone_and_finetuned_ones_do_not(tmp_path, monkeypatch, method, passes):
+    monkeypatch.chdir(tmp_path)
+    images = mini.tinted("d.npz")
+    flags = ["--data=d.npz", f"--set=backbone.name={mini.dinov2(Path('model'))}", "--set=tune.weight_decays=[]"]
+    flags += (
+        ["--finetune", "--set=finetune.epochs=1"]
+        if passes == 2
+        else [*HISTOGRAM, "--set=clean_margin=null", "--set=accuracy_margin=1"]
+    )
+    ship(*flags, *TWO_SEEDS, "--epochs=1", "--set=data.cross_fit_below=0", method=method)
+    shutil.rmtree("model")
+    bundle = load_bundle("s/best", trust_plugins=True)
+    calls = []
+    for view in bundle.module.members.views.values():
+        view.register_forward_hook(lambda *_: calls.append(1))
+    assert np.abs(bundle.predict(images) - scored_probabilities(Path("s"))).max() < 1e-5
+    assert len(read_manifest(Path("s/best")).members) == 2 and len(calls) == passes

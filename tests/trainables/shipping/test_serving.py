@@ -1,0 +1,189 @@
+"""One sweep for each kind of input, served as ONNX and over MLflow's HTTP interface."""
+
+import base64
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from orchestrator.store.files import LocalStore
+from orchestrator.tracking.mlflow_model import save_model
+from peacock import InputError, load_bundle
+from tests.helpers import ROOT, hasty
+from tests.helpers import miniatures as mini
+from tests.helpers.commands import QUICK
+from tests.trainables.shipping.sweeps import TWO_SEEDS, ship, two_signals
+
+WITHOUT_PYTORCH = """
+import json, sys
+sys.modules["torch"] = sys.modules["trainables"] = None
+import numpy, onnxruntime
+onnxruntime.disable_telemetry_events()
+def number(cell, known):
+    cell = "" if cell is None else str(cell).lower()
+    return (known.index(cell) if cell in known else len(known)) if known else float(cell or "nan")
+def answer(home):
+    session = onnxruntime.InferenceSession(f"{home}/m.onnx")
+    about = {key: json.loads(value) for key, value in session.get_modelmeta().custom_metadata_map.items()}
+    rows = json.load(open(f"{home}/rows.json"))
+    name = session.get_inputs()[0].name
+    if name == "tokens":
+        from tokenizers import Tokenizer
+        texts = [(about["prefix"] or "") + text for text in rows]
+        rows = [row.ids for row in Tokenizer.from_file(f"{home}/m.tokenizer.json").encode_batch(texts)]
+    if name == "columns":
+        rows = [[number(row[c["name"]], c["categories"]) for c in about["columns"]] for row in rows]
+    dtype = {"tokens": "int32", "images": "uint8", "columns": "float64"}.get(name, "float32")
+    return {"p": session.run(None, {name: numpy.array(rows, dtype)})[0].tolist(), **about}
+print(json.dumps({home: answer(home) for home in sys.argv[1:]}))
+"""
+
+OVER_HTTP = """
+import json, os, sys
+def answer(home):
+    listed = open(f"{home}/logged/requirements.txt").read()
+    for name in ("ray", "optuna", "timm", "torchvision", "transformers", "tokenizers"):
+        if f"{name}==" not in listed:
+            assert sys.modules.setdefault(name, None) is None, name
+        elif sys.modules.get(name) is None:
+            sys.modules.pop(name, None)
+    from mlflow.pyfunc import load_model, scoring_server
+    model = load_model(os.path.abspath(f"{home}/logged"))
+    assert sys.modules["trainables"].__file__.startswith(os.getcwd()), "the logged code was not used"
+    assert model.metadata.signature.inputs and len(model.predict(model.input_example)) == 1
+    request = open(f"{home}/request.json").read()
+    sent = scoring_server.invocations(request, "application/json", model, model.metadata.get_input_schema())
+    return {"listed": listed, **json.loads(sent.response)}
+print(json.dumps({home: answer(home) for home in sys.argv[1:]}))
+"""
+
+
+ONE_FIT = ["--set=tune.weight_decays=[]", "--set=data.cross_fit_below=0"]
+
+
+def images():
+    pixels = mini.tinted("d.npz", 400)[:7]
+    files = [Image.fromarray(image).save(file := io.BytesIO(), "PNG") or file.getvalue() for image in pixels]
+    ship("--data=d.npz", "--preset=images", "--set=model.widths=[4]", *TWO_SEEDS, method="ce+ensemble")
+    return pixels, pixels.tolist(), [base64.b64encode(file).decode() for file in files]
+
+
+def texts():
+    mini.roberta(Path("model"))
+    rows = [" ".join(mini.RANDOM.choice(mini.WORDS[n % 2 * 3 :][:5], 1 + n % 20)) for n in range(200)]
+    pd.DataFrame({"text": rows, "label": np.arange(200) % 2}).to_csv("d.csv")
+    ship("--data=d.csv", "--set=backbone={name: model, prefix: 'warm ', max_tokens: 8}", *ONE_FIT)
+    return rows[:30], rows[:30], rows[:30]
+
+
+def mixed():
+    flags, rows = two_signals("d.npz")
+    ship(*flags, *TWO_SEEDS, method="greedy+ensemble")
+    return rows, rows.tolist(), rows.tolist()
+
+
+def table():
+    mini.patients(300).drop(columns="admitted").to_csv("d.csv", index=False)
+    rows = json.loads(pd.read_csv("d.csv")[:40].to_json(orient="records"))
+    ship("--data=d.csv", "--set=data.label_column=ill", *ONE_FIT)
+    return rows, rows, rows
+
+
+def printed(script, *arguments):
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    done = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True, env=env)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+KINDS = {kind.__name__: kind for kind in (images, table, mixed, texts)}
+"""Each ships a bundle, and gives its inputs for `predict`, ONNX and HTTP. The one that needs transformers is last."""
+
+
+@pytest.fixture(scope="module")
+def answers(tmp_path_factory):
+    """By kind: the bundle, its probabilities, and the answers of ONNX and MLflow, each in a process of its own."""
+    mini.RANDOM.bit_generator.state = np.random.default_rng(0).bit_generator.state
+    found = {}
+    with chdir(tmp_path_factory.mktemp("served")), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys, "path", [*sys.path])  # saving a model adds its code
+        for name, make in KINDS.items():
+            Path(name).mkdir()
+            with chdir(name):
+                inputs, for_onnx, for_http = make()
+                hasty.run_in(".", "export", "s/best", "--onnx=m.onnx", "--trust-plugins")
+                save_model(LocalStore(Path("s")), Path("logged"))
+                Path("rows.json").write_text(json.dumps(for_onnx))
+                Path("request.json").write_text(json.dumps({"inputs": for_http}))
+                bundle = load_bundle("s/best", trust_plugins=True)
+                found[name] = bundle, bundle.predict(inputs)
+        from_onnx, from_mlflow = (printed(script, *KINDS) for script in (WITHOUT_PYTORCH, OVER_HTTP))
+    return {name: (*found[name], from_onnx[name], from_mlflow[name]) for name in KINDS}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", KINDS)
+def test_onnx_and_mlflow_answer_as_predict_does(answers, kind):
+    bundle, expected, from_onnx, from_mlflow = answers[kind]
+    assert np.abs(from_onnx["p"] - expected).max() < 1e-4 and from_onnx["classes"] == bundle.classes
+    assert np.array_equal(expected >= from_onnx["set_cutoffs"]["0.9"], bundle.sets(expected, 0.9))
+    listed = from_mlflow["listed"]
+    assert ("transformers==" in listed) == (kind == "texts") and "torchvision==" not in listed
+    assert np.abs(from_mlflow["predictions"] - expected).max() < 1e-6
+
+
+def test_after_shipping_it_notices_another_site_and_adapts(run):
+    random = np.random.default_rng(0)
+
+    def site(path, rows, offset, noise):
+        x = random.normal(size=(rows, 4))
+        np.savez(
+            path, x=x + offset * np.array([0, 1, 1, 1]), y=(x[:, 0] + noise * random.normal(size=rows) > 0).astype(int)
+        )
+
+    site("d.npz", 1500, 0, 0.3)
+    site("same.npz", 100, 0, 0.3)
+    site("far.npz", 100, 6, 2)
+    run(
+        "sweep",
+        "baselines",
+        "--methods=ce",
+        "--data=d.npz",
+        "--out=s",
+        *QUICK,
+        "--epochs=10",
+        "--positive=0",
+        keep="report",
+    )
+    assert "Detecting 0" in Path("s/report.html").read_text()
+    assert "drifted" not in run("predict", "s/best", "same.npz")[1]
+    out, err = run("predict", "s/best", "far.npz", "--unfamiliar")
+    assert "have drifted" in err and pd.read_csv(io.StringIO(out))["unfamiliar"].mean() > 0.9
+
+    told = json.loads(run("calibrate", "s/best", "--data=far.npz", "--out=new", "--json", "--calibrators=none")[0])
+    assert (
+        told["chosen"] == "adjusted" and told["calibrators"]["adjusted"]["nll"] < told["calibrators"]["current"]["nll"]
+    )
+    assert "30 independent examples" in Path("new/model-card.md").read_text()
+    assert "drifted" not in run("predict", "new", "far.npz", "--coverage=0.9")[1]
+
+
+def test_a_stored_bundle_exports_and_says_how_to_get_a_guarantee(run):
+    shutil.unpack_archive(ROOT / "tests/formats/1-texts.tar.xz", filter="data")
+    bundle = load_bundle("sweep/best")
+    with pytest.raises(InputError, match="peacock calibrate BUNDLE --data"):
+        bundle.sets(bundle.predict("slow"))
+    Path("mine.onnx").write_text("mine")
+    assert "would be lost" in run("export", "sweep/best", "--onnx=mine.onnx", status=2)[1]
+    run("export", "sweep/best", "--onnx=m.onnx")
+    Path("rows.json").write_text(json.dumps(rows := ["Red, and TALL!", "slow"]))
+    assert np.abs(printed(WITHOUT_PYTORCH, ".")["."]["p"] - bundle.predict(rows)).max() < 1e-4

@@ -1,1 +1,0 @@
-"""From probabilities to what is done with them."""

@@ -1,0 +1,129 @@
+"""What drift is judged by: an input's own traits, and where its features lie among the training data's.
+
+Distance is by nearest neighbours (Sun et al., 2022).
+
+https://arxiv.org/abs/2204.06507
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from trainables.data.info import DataInfo
+from trainables.data.tabular.encoding import Column, TableEncoding
+from trainables.shipping.drift import DIRECTIONS, DISTANCE, Measures
+
+_OF_IMAGES = ("brightness", "contrast", "sharpness", "colour")
+_MOST_FEATURES = 4096
+_NEIGHBOUR = 10
+_CHUNK_ROWS = 4096
+_USUAL_SHARE = 0.95
+_DIRECTIONS = 8
+_FAINTEST_DIRECTION = 0.01
+_SAME_PLACE = 0.05
+"""The nearest neighbour's distance over the tenth's, below which an input is that training example."""
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What can be measured of an input without the network, under names that tell a user what has changed."""
+
+    info: DataInfo
+    encoding: TableEncoding | None
+
+    def __call__(self, rows: Tensor) -> np.ndarray:
+        """From stored rows."""
+        rows = rows.cpu()
+        if self.info.kind == "images":
+            return _of_images(rows.numpy())
+        if self.info.kind == "texts":
+            return (rows != self.info.padding_id).sum(1, keepdim=True).float().numpy()
+        if not any(column.kind == "date" for column, _ in self._gaps):
+            return rows.flatten(1)[:, : None if self.encoding else _MOST_FEATURES].numpy()
+        # Time moves on in any use, so all that counts of a date is whether it is there.
+        blocks = zip(self._gaps, rows.split([gap.shape[1] for _, gap in self._gaps], 1), strict=True)
+        kept = [(own == gap).all(1, True).float() if one.kind == "date" else own for (one, gap), own in blocks]
+        return torch.cat(kept, 1).numpy()
+
+    def name(self, position: int) -> str:
+        if self.info.kind == "images":
+            return f"their {_OF_IMAGES[position]}"
+        if self.info.kind == "texts":
+            return "their length"
+        return f"the column '{self._columns[position]}'" if self._columns else f"feature {position}"
+
+    @cached_property
+    def _gaps(self) -> list[tuple[Column, Tensor]]:
+        """Each column of a table, with the features of an empty cell."""
+        empty = torch.tensor([torch.nan], dtype=torch.float64)
+        return [(column, column.features(empty)) for column in (self.encoding.columns if self.encoding else ())]
+
+    @cached_property
+    def _columns(self) -> list[str]:
+        widths = [(column.name, 1 if column.kind == "date" else gap.shape[1]) for column, gap in self._gaps]
+        return [name for name, width in widths for _ in range(width)] or list(self.info.columns)
+
+
+@dataclass(frozen=True)
+class Familiarity:
+    known: Tensor
+    """The features of a sample of the training data."""
+    directions: Tensor
+    """Their leading principal directions, as columns."""
+    usual: Tensor
+    """The distances of held-out examples."""
+
+    @classmethod
+    def of(cls, training: Tensor) -> Self:
+        """It expects nothing yet."""
+        known = training.float().cpu()
+        _, strengths, directions = torch.linalg.svd(known - known.mean(0), full_matrices=False)
+        count = min(_DIRECTIONS, int((strengths > _FAINTEST_DIRECTION * strengths[0]).sum()))
+        return cls(known, directions[:count].T, torch.empty(0))
+
+    def expecting(self, held_out: Measures) -> Self:
+        return replace(self, usual=torch.from_numpy(held_out[DISTANCE][:, 0] * self.spread).float())
+
+    @cached_property
+    def spread(self) -> float:
+        """The unit of ``measures``: how far a training example lies from their mean."""
+        return float(self.known.var(0, correction=0).sum().sqrt()) or 1.0
+
+    def measures(self, features: Tensor) -> Measures:
+        features = features.float().cpu()
+        along = (features - self.known.mean(0)) @ self.directions
+        measured = {DISTANCE: self._nearest(features)[:, -1:], DIRECTIONS: along}
+        return {name: (values / self.spread).numpy() for name, values in measured.items()}
+
+    def is_unfamiliar(self, distances: np.ndarray) -> np.ndarray:
+        limit = float(self.usual.quantile(_USUAL_SHARE, interpolation="higher")) / self.spread
+        return distances[:, 0] > limit + 1e-5
+
+    def is_known(self, features: Tensor) -> Tensor:
+        """Whether each is one of the examples in ``known``."""
+        nearest = self._nearest(features)
+        return nearest[:, 0] < _SAME_PLACE * nearest[:, -1] - 1e-5 * self.spread
+
+    @cached_property
+    def _exact(self) -> Tensor:
+        """In single precision, a distance near zero would be mostly rounding."""
+        return self.known.double()
+
+    def _nearest(self, features: Tensor) -> Tensor:
+        count = max(1, min(_NEIGHBOUR, len(self.known) // 10))
+        distances = (torch.cdist(chunk.double(), self._exact) for chunk in features.cpu().split(_CHUNK_ROWS))
+        return torch.cat([chunk.topk(count, largest=False).values for chunk in distances]).float()
+
+
+def _of_images(images: np.ndarray) -> np.ndarray:
+    """A robust backbone's features hardly show these, though they are what a new camera changes first."""
+    pixels = images.astype(np.float32) / 255
+    grey = pixels.mean(3)
+    contrast = grey.std((1, 2))
+    steps = sum(np.abs(np.diff(grey, axis=axis)).sum((1, 2)) for axis in (1, 2)) / grey[0].size
+    colour = np.abs(pixels - grey[..., None]).mean((1, 2, 3))
+    return np.stack([grey.mean((1, 2)), contrast, steps / (contrast + 0.01), colour], 1).round(4)

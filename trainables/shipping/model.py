@@ -1,0 +1,124 @@
+"""A bundle's members and its calibrator, as one module."""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from trainables.calibrators.adjustment import Adjustment
+from trainables.calibrators.base import Calibrator
+from trainables.learners.one_step import load_model
+from trainables.networks.classifier import Classifier, Normaliser
+from trainables.shipping.manifest import ARCHITECTURE, BACKBONE, INPUTS, Manifest, Member
+from trainables.views.features import EndToEnd
+
+State = dict[str, Tensor]
+
+
+class Members(nn.Module):
+    """From stored rows to the logits of the weighted mean of the members' probabilities, with the classes second."""
+
+    def __init__(self, manifest: Manifest, state: State, folder: Path) -> None:
+        """``state`` is as ``joined_state`` gives it, and ``folder`` holds the description of any architecture."""
+        super().__init__()
+        self._members = manifest.members
+        total = sum(member.weight for member in manifest.members)
+        self._log_weights = [math.log(member.weight / total) for member in manifest.members]
+        self.normalise = Normaliser(manifest.inputs, channels_last=False) if manifest.inputs else nn.Identity()
+        self.views = nn.ModuleDict()
+        for name, stage in manifest.views.items():
+            assert manifest.inputs is not None
+            self.views[name] = EndToEnd(stage, manifest.inputs, nn.Identity(), folder / BACKBONE)
+            self.views[name].load_state_dict(section(state, f"views.{name}"))
+        self.classifiers = nn.ModuleList(
+            _classifier(manifest, member, section(state, f"members.{number}"), folder)
+            for number, member in enumerate(manifest.members)
+        )
+
+    def forward(self, rows: Tensor, with_features: bool = False) -> tuple[Tensor, Tensor | None]:
+        """Only a lone member has features for a calibrator to read."""
+        views = {INPUTS: rows} | {name: view(self.normalise(rows)) for name, view in self.views.items()}
+        if len(self._members) == 1:
+            return self.classifiers[0](views[self._members[0].view], with_features)
+        each = zip(self._members, self.classifiers, self._log_weights, strict=True)
+        weighted = [
+            classifier(views[member.view], False)[0].float().log_softmax(1) + log_weight
+            for member, classifier, log_weight in each
+        ]
+        return torch.stack(weighted).logsumexp(0), None
+
+    def watched_layer(self) -> nn.Module | None:
+        """Its inputs show how familiar an example is: the first member's features, from a backbone or at its head."""
+        for member, classifier in zip(self._members, self.classifiers, strict=True):
+            assert isinstance(classifier, Classifier)
+            if member.view != INPUTS:
+                return classifier
+            if classifier.head is not None:
+                return classifier.network.get_submodule(classifier.head)
+        return None
+
+    def state(self) -> State:
+        views = {name: view.state_dict() for name, view in self.views.items()}
+        return joined_state(views, [own.get_submodule("network").state_dict() for own in self.classifiers])
+
+
+class CalibratedModel(nn.Module):
+    """From stored rows to probabilities, with the classes last. It passes ``torch.export``.
+
+    The rows are N x H x W x C uint8 images, token ids, features, or another model's logits.
+    """
+
+    def __init__(self, members: Members, calibrator: Calibrator, adjustment: Adjustment) -> None:
+        super().__init__()
+        self.members = members
+        self.calibrator = calibrator
+        self.adjustment = adjustment
+
+    def forward(self, rows: Tensor, features: Tensor | None = None) -> Tensor:
+        """``features`` go with another model's logits, if the calibrator reads them."""
+        logits, own = self.members(rows, self.calibrator.needs_features)
+        logits = logits.movedim(1, -1)
+        return self.calibrate(logits.flatten(0, -2), features if own is None else own).reshape(logits.shape)
+
+    def calibrate(self, logits: Tensor, features: Tensor | None) -> Tensor:
+        """A class whose logit is ``-inf`` stays impossible."""
+        device = next(chain(self.calibrator.parameters(), self.calibrator.buffers()), logits).device
+        logits = logits.to(device).float()
+        features = None if features is None else features.to(device).float()
+        impossible = logits.isneginf()
+        lowest = logits.masked_fill(impossible, torch.inf).amin(1, keepdim=True)
+        calibrated = self.adjustment(self.calibrator(torch.where(impossible, lowest, logits), features))
+        return calibrated.double().masked_fill(impossible, -torch.inf).softmax(1)
+
+
+def joined_state(views: Mapping[str, State], members: Sequence[State]) -> State:
+    """The tensors of ``model.safetensors``."""
+    parts = {f"views.{name}": state for name, state in views.items()}
+    parts |= {f"members.{number}": state for number, state in enumerate(members)}
+    return {f"{prefix}.{name}": tensor for prefix, state in parts.items() for name, tensor in state.items()}
+
+
+def section(state: State, prefix: str) -> State:
+    """Copied, since a model may keep the tensors that it is given, and these may be mapped from a file."""
+    start = f"{prefix}."
+    return {name.removeprefix(start): tensor.clone() for name, tensor in state.items() if name.startswith(start)}
+
+
+def _classifier(manifest: Manifest, member: Member, state: State, folder: Path) -> Classifier:
+    if manifest.inputs is None:
+        return Classifier(nn.Identity(), manifest.scores.module(), None)
+    data = manifest.inputs if member.view == INPUTS else manifest.views[member.view].features
+    model = load_model(member.model, state, data, folder / ARCHITECTURE)
+    if member.channels_last:
+        model.to(memory_format=torch.channels_last)
+    return Classifier(Normaliser(data, member.channels_last), model, _named(member.head, model))
+
+
+def _named(head: str | int | None, model: nn.Module) -> str | None:
+    if not isinstance(head, int):
+        return head
+    linear = [name for name, layer in model.named_modules() if isinstance(layer, nn.Linear)]
+    return linear[head] if linear else None
