@@ -17,7 +17,7 @@ import torch
 from scipy.stats import binom
 
 from benchmarks.sampling import DESIGNS, Design, Sample, repeated
-from orchestrator.report.drawing import metric_name
+from orchestrator.report.table import metric_name
 from orchestrator.results import warnings as adequacy
 from trainables.contest.choosing import is_clearly_worse, is_surely_worse
 from trainables.contest.comparing import Comparisons

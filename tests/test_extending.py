@@ -1,4 +1,4 @@
-"""A new calibrator, study or report section is one new module, and at most one line elsewhere."""
+"""A new calibrator, study or report section is one new module, and at most a call of it elsewhere."""
 
 import shutil
 import subprocess
@@ -36,8 +36,8 @@ class Singles(Study):
     "orchestrator/report/sections/census.py": """
 from orchestrator.report.drawing import Section
 
-def sections(found):
-    yield Section(f"A census of {len(found.records)} trials")
+def sections(outcome):
+    yield Section(f"A census of {len(outcome.records)} trials")
 """,
 }
 
@@ -49,7 +49,8 @@ def test_one_module_each(tmp_path):
     for name, source in NEW_MODULES.items():
         (tmp_path / name).write_text(source)
     page = tmp_path / "orchestrator/report/page.py"
-    page.write_text(page.read_text().replace("SECTIONS = [", 'SECTIONS = ["census", '))
+    imported = page.read_text().replace("sections import ", "sections import census, ")
+    page.write_text(imported.replace("sections = [", "sections = [*census.sections(outcome),"))
 
     flags = ["--components=dual,cpc", "--calibrators=halve", "--set=run.executor=process", "--out=s", *QUICK]
     subprocess.run([sys.executable, "-m", "orchestrator.sweep", "singles", *flags], cwd=tmp_path, check=True)

@@ -59,7 +59,8 @@ def report(args: argparse.Namespace) -> int:
             print("`peacock fetch` brings a sweep and its own report to this machine, where this command works too.")
         return ending
     folders = [folder_named(name) for name in (args.folder, *args.others)]
-    from orchestrator.report.combined import write_combined_report  # slow to import
+    from orchestrator.papers.combined import write_combined_report  # slow to import
+    from orchestrator.papers.sections import paper_sections
     from orchestrator.report.page import write_report
 
     if args.out:
@@ -67,7 +68,7 @@ def report(args: argparse.Namespace) -> int:
         print(write_combined_report(folders, open_store(place)))
     else:
         place = str(folders[0])
-        print(write_report(Outcome.read(folders[0]), args.metric.lower(), args.split))
+        print(write_report(Outcome.read(folders[0]), paper_sections, args.metric.lower(), args.split))
     print(f"\nReport:  {place}/{REPORT}\nTables:  {place}/{TABLES}/")
     return DONE
 

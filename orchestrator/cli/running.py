@@ -44,9 +44,10 @@ def reproduce(args: argparse.Namespace) -> int:
 
 
 def run_reproduction(reproduction: Reproduction) -> int:
-    from orchestrator.papers.reproduction import check_data, describe_cost, destination, plan_sweeps
-    from orchestrator.report.combined import check_destination, write_combined_report
+    from orchestrator.papers.combined import check_destination, write_combined_report
+    from orchestrator.papers.reproduction import destination, plan_sweeps
     from orchestrator.run.flow import start
+    from orchestrator.run.reproduce import check_data, describe_cost
 
     planned = plan_sweeps(reproduction)
     place = destination(reproduction)

@@ -1,1 +1,1 @@
-"""A paper's experiments, and its tables over several sweeps."""
+"""The Peacock and MDCA papers: their experiments, and their tables and plots for one sweep or several."""

@@ -1,15 +1,10 @@
-"""What a paper's sweeps need and cost, found before any of them starts."""
+"""The plan of ``peacock reproduce``: a paper's sweeps, their trials and the data that they need."""
 
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.executors.placement import executor_for
-from orchestrator.run.estimate import duration, stage_seconds, trial_cost
-from orchestrator.run.prepare import prepare, worker_context
 from orchestrator.store.folder import SweepFolder, locate
-from orchestrator.terminal import format_table, say
 from search_spaces.papers import Experiment, Reproduction
 from search_spaces.request import Request, default_preset
 from search_spaces.settings import Settings
@@ -64,48 +59,16 @@ def plan_sweeps(reproduction: Reproduction) -> list[PlannedSweep]:
     return planned
 
 
-def check_data(planned: Sequence[PlannedSweep]) -> None:
-    """Whatever is on this machine is read now, so that no fault in it waits behind days of training."""
+def require_data(planned: Sequence[PlannedSweep]) -> None:
     if lacking := [sweep for sweep in planned if not (sweep.has_data or sweep.experiment.downloads)]:
         raise InputError(
             "\n".join(
                 [
                     "Some data cannot be downloaded. Put it in these folders below --data, or narrow --only:",
-                    *_wanted(lacking),
+                    *wanted_data(lacking),
                 ]
             )
         )
-    for sweep in planned:
-        if sweep.has_data:
-            prepare(sweep.requests[0])
-
-
-def describe_cost(planned: Sequence[PlannedSweep]) -> str:
-    rows = []
-    times = []
-    totals = [0, 0]
-    for sweep in planned:
-        trials, done = len(sweep.trainings), sweep.done
-        examples = (trials - done) * sweep.settings.training.epochs * sweep.experiment.examples
-        totals = [totals[0] + trials, totals[1] + done]
-        if sweep.has_data:
-            times.append(_seconds(sweep, trials - done))
-        state = "here" if sweep.has_data else "to download" if sweep.experiment.downloads else "MISSING"
-        time = duration(times[-1]) if sweep.has_data else "?"
-        studies = ", ".join(sweep.experiment.studies)
-        rows.append([sweep.name, studies, state, str(trials), str(done), f"{examples / 1e6:,.1f}", time])
-    header = ["sweep", "studies", "data", "trials", "done", "million examples to train on", "time"]
-    lines = [format_table(header, rows, left=3), "", f"{totals[0]} trials, {totals[1]} already done."]
-    if times:
-        lines.append(
-            f"Estimate for the sweeps whose data is here: {duration(sum(times))}, without start-up or encoding."
-        )
-    if absent := [sweep for sweep in planned if not sweep.has_data]:
-        lines += [
-            "To fetch, into these folders below --data. A sweep is timed once its data is there.",
-            *_wanted(absent),
-        ]
-    return "\n".join(lines)
 
 
 def _method(learner: Learner) -> str:
@@ -113,17 +76,5 @@ def _method(learner: Learner) -> str:
     return str([learner.labels, learner.recipe.options])
 
 
-def _wanted(sweeps: Sequence[PlannedSweep]) -> list[str]:
+def wanted_data(sweeps: Sequence[PlannedSweep]) -> list[str]:
     return list(dict.fromkeys(f"  {sweep.experiment.folder}/: {sweep.experiment.source}" for sweep in sweeps))
-
-
-def _seconds(sweep: PlannedSweep, trials: int) -> float:
-    if not trials:
-        return 0
-    folder, views, plan = prepare(sweep.requests[0])
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        executor_for(sweep.settings.run, Path(scratch, "log"), say) as executor,
-    ):
-        cost = trial_cost(plan, executor, worker_context(sweep.requests[0], folder, plan.settings, views))
-        return stage_seconds(plan, {"screen": 0, "sweep": trials}, cost, executor.allocation())["sweep"]

@@ -1,1 +1,1 @@
-"""``report.html`` and ``tables/``, made from the records and the saved predictions."""
+"""What a person reads: the terminal's text, ``report.html``, ``tables/``, ``results.csv`` and ``summary.json``."""

@@ -3,20 +3,16 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from orchestrator.report.decisions import decisions_section
-from orchestrator.report.drawing import BLUE, GREY, ORANGE, Section
+from orchestrator.report.drawing import BLUE, ORANGE, Section, draw_reliability, reliability_panel
 from orchestrator.report.page import render
+from orchestrator.report.sections.shipped import decisions_section, two_classes_section
 from orchestrator.report.table import Cell, Figure, Table
-from orchestrator.report.two_classes import two_classes_section
 from trainables.calibrators.predictions import Predictions
 from trainables.contest.cross_validation import Entry, Evidence
-from trainables.data.layouts.labels import positive_index
-from trainables.metrics.bins import BINS, Bins, equal_width_edges, top_label
-from trainables.metrics.evaluation import score_logits
+from trainables.metrics.evaluation import Outcomes, score_logits
 from trainables.metrics.names import FLOOR
 from trainables.support.wording import listed
 
-_MIN_BIN = 10
 _MOST_SITES = 30
 _HEADER = ["NLL", "Accuracy (%)", "ECE (%)", "Its floor"]
 
@@ -29,26 +25,23 @@ def calibration_report(
     sites = _by_site(scored, evidence.sites)
     sections = [_comparison(evidence, entries, chosen, sites)]
     if len(evidence.classes) == 2:
-        positive = positive_index(evidence.positive, evidence.classes)
-        sections.append(two_classes_section({"all": scored, **sites}, positive, evidence.classes[positive]))
+        sections.append(two_classes_section({"all": scored, **sites}, evidence.classes, evidence.positive))
     if evidence.test:
         test = chosen.applied(evidence.test)
         sections.append(decisions_section(test, _by_site(test, evidence.sites), evidence.classes, are_shifted=False))
     old, new = before.scores, chosen.scores
-    return render(
-        name=folder.resolve().name,
-        headline="Keep the probabilities as they are: no calibrator is clearly better."
+    sentences = [
+        "Keep the probabilities as they are: no calibrator is clearly better."
         if chosen is before
         else f"Calibrate with {chosen.name}.",
-        evidence=[
-            f"On {len(scored.labels):,} examples that its fit did not see, NLL is {new['nll']:.3f} and ECE is "
-            f"{new['ece']:.1%}, where the floor is {new[FLOOR]:.1%}.",
-            *[f"Before, NLL was {old['nll']:.3f} and ECE was {old['ece']:.1%}."] * (chosen is not before),
-        ],
-        caveats=[*notes, *[f"Only the {_MOST_SITES} largest sites are shown."] * (len(evidence.sites) > _MOST_SITES)],
-        about=f"Fitted on {len(evidence.val.labels):,} examples of the classes {listed(evidence.classes)}.",
-        sections=sections,
-    )
+        f"On {len(scored.labels):,} examples that its fit did not see, NLL is {new['nll']:.3f} and ECE is "
+        f"{new['ece']:.1%}, where the floor is {new[FLOOR]:.1%}.",
+    ]
+    if chosen is not before:
+        sentences.append(f"Before, NLL was {old['nll']:.3f} and ECE was {old['ece']:.1%}.")
+    caveats = [*notes, *[f"Only the {_MOST_SITES} largest sites are shown."] * (len(evidence.sites) > _MOST_SITES)]
+    about = f"Fitted on {len(evidence.val.labels):,} examples of the classes {listed(evidence.classes)}."
+    return render(folder.resolve().name, sentences, caveats, about, sections)
 
 
 def _by_site(predictions: Predictions, names: Sequence[str]) -> dict[str, Predictions]:
@@ -65,15 +58,10 @@ def _comparison(evidence: Evidence, entries: Sequence[Entry], chosen: Entry, sit
         "Each is fitted on half of the calibration examples and scored on the other half, both ways round. The "
         "simplest that the best such NLL does not clearly beat is chosen."
     ]
-    with section.panel("Reliability, before and after", "confidence", "accuracy") as axes:
-        axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.8, linestyle="--")
+    with reliability_panel(section, "Reliability, before and after") as axes:
         for entry, colour in {entries[0].name: (entries[0], ORANGE), chosen.name: (chosen, BLUE)}.values():
             scored = entry.scored()
-            bins = Bins.of(*top_label(scored.logits, scored.labels), equal_width_edges(BINS))
-            shown = bins.count >= _MIN_BIN
-            axes.plot(bins.confidence[shown], bins.accuracy[shown], "o-", color=colour, markersize=3, label=entry.name)
-        axes.set(xlim=(0, 1), ylim=(0, 1.02))
-        axes.legend(loc="upper left")
+            draw_reliability(axes, Outcomes.of(scored.logits, scored.labels), entry.name, colour)
     rows: list[list[Cell]] = [
         [
             entry.name + " (chosen)" * (entry is chosen),
@@ -93,4 +81,7 @@ def _comparison(evidence: Evidence, entries: Sequence[Entry], chosen: Entry, sit
 
 
 def _cells(scores: dict[str, float]) -> list[Cell]:
-    return [Figure([scores["nll"]], 4), *(Figure([100 * scores[metric]]) for metric in ("accuracy", "ece", FLOOR))]
+    return [
+        Figure([scores["nll"]], 4),
+        *(Figure.scaled(metric, scores[metric]) for metric in ("accuracy", "ece", FLOOR)),
+    ]

@@ -1,4 +1,4 @@
-"""Small SVG panels, which sit side by side on a laptop and one under another on a phone."""
+"""A section of a page and its plots: small SVG panels, side by side on a laptop and stacked on a phone."""
 
 import base64
 import io
@@ -12,14 +12,19 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
+from matplotlib.ticker import MaxNLocator
 
 from orchestrator.report.table import Table
+from trainables.metrics.bins import BINS, Bins, equal_width_edges
+from trainables.metrics.evaluation import Outcomes
+from trainables.metrics.names import History
 
 BLUE = "#0072b2"
 ORANGE = "#d55e00"
 GREEN = "#009e73"
 GREY = "#9aa3ab"
-METRIC_NAMES = {"accuracy": "accuracy", "nll": "NLL", "brier": "Brier", "adaece": "AdaECE", "smece": "smooth ECE"}
+MIN_BIN = 10
+"""A bin with fewer predictions has no point in a reliability diagram."""
 _STYLE: Any = {
     "svg.fonttype": "none",  # the browser draws the text, in any script
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
@@ -73,13 +78,32 @@ class Section:
         self.pictures.append(Picture(title, uri, is_wide=size[0] > 6))
 
 
-def metric_name(metric: str) -> str:
-    return METRIC_NAMES.get(metric, metric.upper())
+@contextmanager
+def reliability_panel(section: Section, title: str, name: str = "") -> Iterator[Axes]:
+    """Draw each of its curves with ``draw_reliability``."""
+    with section.panel(title, "confidence", "accuracy", name=name) as axes:
+        draw_diagonal(axes)
+        yield axes
+        axes.set(xlim=(0, 1), ylim=(0, 1.02))
+        axes.legend(loc="upper left")
 
 
-def unit(metric: str) -> tuple[float, str]:
-    """The factor for display, and the axis label."""
-    return (1, metric_name(metric)) if metric in ("nll", "brier") else (100, f"{metric_name(metric)} (%)")
+def draw_reliability(axes: Axes, outcomes: Outcomes, label: str, colour: str | None = None) -> Bins:
+    """Accuracy against confidence. Returns the bins, with those that are too small to show."""
+    bins = Bins.of(outcomes.confidence, outcomes.correct, equal_width_edges(BINS))
+    shown = bins.count >= MIN_BIN
+    axes.plot(bins.confidence[shown], bins.accuracy[shown], "o-", color=colour, markersize=3, label=label)
+    return bins
+
+
+def draw_diagonal(axes: Axes) -> None:
+    axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.8, linestyle="--")
+
+
+def draw_course(axes: Axes, history: History, column: str, style: str = ".-", **look: Any) -> None:
+    """One column of a training's history, by epoch."""
+    axes.plot([row["epoch"] for row in history], [row[column] for row in history], style, **look)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
 
 
 def short(text: str, limit: int = 24) -> str:

@@ -1,9 +1,11 @@
-"""``results.csv`` and ``summary.json``, both functions of the records."""
+"""What the records say: ``results.csv``, ``summary.json``, and the gist of a training's history."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from importlib.metadata import version
 from itertools import chain
+from statistics import median
 from typing import Any, get_args
 
 from orchestrator.results.outcome import Outcome
@@ -13,7 +15,8 @@ from orchestrator.store.records import PlanRecord, Record, Stage
 from trainables import __version__
 from trainables.contest.objective import Objective
 from trainables.data.info import DataInfo
-from trainables.metrics.names import FLOOR, METRICS
+from trainables.learners.base import Learner
+from trainables.metrics.names import FLOOR, METRICS, History
 from trainables.support.escaping import to_csv
 
 COLUMNS = (
@@ -67,7 +70,6 @@ def write_summary(outcome: Outcome, mlflow: Mapping[str, Any]) -> None:
 def describe(candidate: Candidate | None, objective: Objective) -> dict[str, Any] | None:
     if candidate is None:
         return None
-    settings = candidate.learner.settings
     return {
         "method": candidate.method,
         "components": candidate.components,
@@ -76,11 +78,16 @@ def describe(candidate: Candidate | None, objective: Objective) -> dict[str, Any
         "trials": [record.key for record in candidate.records],
         "seeds": [spec.seed for record in candidate.records for spec in record.spec.trials],
         "members": [member.method for member in candidate.members],
-        "options": {name: own for name, own in settings.items() if name not in ("model", "training")},
-        "training": settings.get("training"),
+        "options": own_options(candidate.learner),
+        "training": candidate.learner.settings.get("training"),
         "score": objective.values(candidate.scores)[0],
         "metrics": candidate.scores,
     }
+
+
+def own_options(learner: Learner) -> dict[str, dict[str, Any]]:
+    """A network's are those of its losses and weighter."""
+    return {name: own for name, own in learner.settings.items() if name not in ("model", "training")}
 
 
 def result_rows(data: DataInfo, plan: PlanRecord, records: Mapping[str, Record]) -> Iterator[tuple[object, ...]]:
@@ -90,11 +97,12 @@ def result_rows(data: DataInfo, plan: PlanRecord, records: Mapping[str, Record])
         recipe = record.spec.learner.recipe
         head = (record.key, record.stage, names[record.key])
         tail = recipe.weighter.name if recipe.weighter else "", recipe.options.get("rankmixup", {}).get("mode", "")
+        model = "+".join(dict.fromkeys(trial.learner.model.name for trial in record.spec.trials))
         for calibrator in record.calibrations:
             for split, scores in (record.latest_scores(calibrator) if record.status in _WITH_ROWS else {}).items():
                 values = (scores[metric] for metric in (*METRICS, FLOOR))
                 where = record.spec.label(calibrator), record.spec.seed, calibrator, split, data.rows(split)
-                yield *head, *where, *values, *tail, record.spec.learner.model.name
+                yield *head, *where, *values, *tail, model
 
 
 def _method_names(plan: PlanRecord, records: Mapping[str, Record]) -> dict[str, str]:
@@ -111,3 +119,25 @@ def _method_names(plan: PlanRecord, records: Mapping[str, Record]) -> dict[str, 
             )
         names[key] = by_content[content]
     return names
+
+
+@dataclass(frozen=True)
+class LearnedWeights:
+    """Where a weighter's weights ended, and how long its epochs took. Each list has a value for each finished seed."""
+
+    by_term: dict[str, list[float]]
+    seconds_an_epoch: list[float]
+
+    @classmethod
+    def of(cls, folder: SweepFolder, records: Iterable[Record]) -> "LearnedWeights":
+        histories = [history for r in records if r.status == "finished" and (history := folder.history(r.key))]
+        by_term: dict[str, list[float]] = {}
+        for history in histories:
+            for term in logged(history, "weight"):
+                by_term.setdefault(term, []).append(history[-1][f"weight/{term}"])
+        return cls(by_term, [median(row["seconds"] for row in history) for history in histories])
+
+
+def logged(history: History, kind: str) -> list[str]:
+    """The names in its columns ``kind/name``."""
+    return [column.removeprefix(f"{kind}/") for column in history[-1] if column.startswith(f"{kind}/")]

@@ -1,4 +1,4 @@
-"""One table in four forms. Text from the user stays text in each of them."""
+"""How a score is shown, and one table in four forms. Text from the user stays text in each of them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -7,6 +7,7 @@ from statistics import fmean, stdev
 from orchestrator.results.ranking import Candidate
 from trainables.support.escaping import escaped, to_csv
 
+_METRIC_NAMES = {"accuracy": "accuracy", "nll": "NLL", "brier": "Brier", "adaece": "AdaECE", "smece": "smooth ECE"}
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -20,6 +21,20 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
 }
 
 
+def metric_name(metric: str) -> str:
+    return _METRIC_NAMES.get(metric, metric.upper())
+
+
+def scale(metric: str) -> tuple[int, int]:
+    """The factor and the decimals with which it is shown: most are percentages."""
+    return (1, 3) if metric in ("nll", "brier") else (100, 1)
+
+
+def metric_label(metric: str) -> str:
+    """For an axis or a column."""
+    return f"{metric_name(metric)} (%)" if scale(metric)[0] == 100 else metric_name(metric)
+
+
 @dataclass(frozen=True)
 class Figure:
     """One value for each seed that finished, of ``planned``."""
@@ -29,8 +44,13 @@ class Figure:
     planned: int = 0
 
     @classmethod
-    def of(cls, candidate: Candidate, split: str, metric: str, factor: float = 100, digits: int = 1) -> "Figure":
-        return cls([factor * scores[split][metric] for scores in candidate.by_seed], digits)
+    def of(cls, candidate: Candidate, split: str, metric: str) -> "Figure":
+        return cls.scaled(metric, *(scores[split][metric] for scores in candidate.by_seed))
+
+    @classmethod
+    def scaled(cls, metric: str, *values: float) -> "Figure":
+        factor, digits = scale(metric)
+        return cls([factor * value for value in values], digits)
 
     @property
     def mean(self) -> float | None:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from shlex import quote
 from statistics import fmean
 
-from orchestrator.report.learned_weights import LearnedWeights
-from orchestrator.report.verdict import DEFINITIONS, advice, evidence
+from orchestrator.report.summary import LearnedWeights
+from orchestrator.report.verdict import DEFINITIONS, QUOTED, advice, evidence, shown
 from orchestrator.results.outcome import Outcome
 from orchestrator.results.ranking import LEADERS, Candidate, Ranking, by_subset
 from orchestrator.results.warnings import beside_reference, weakness
@@ -67,13 +67,14 @@ def _leaders(ranking: Ranking, only_best: bool, winner: Candidate | None) -> lis
 
 
 def _ablation(ranking: Ranking) -> list[tuple[str, Candidate]]:
-    """The full set and each leave-one-out, with no calibrator but one that is a component."""
+    """The full set and each leave-one-out, with no calibrator but one that is a component, and other learners."""
     subsets = by_subset(ranking.candidates, otherwise="none")
     everything = frozenset().union(*subsets)
+    others = [candidate for candidate in ranking.methods() if not candidate.is_network]
     rows = []
     for candidate in ranking.candidates:
         missing = everything - set(candidate.active)
-        if candidate is ranking.baseline:
+        if candidate is ranking.baseline or candidate in others:
             rows.append((candidate.method, candidate))
         elif len(missing) <= 1 and candidate is subsets.get(frozenset(candidate.active)):
             rows.append((f"without {min(missing)}" if missing else "all", candidate))
@@ -89,8 +90,7 @@ def _table(rows: Sequence[tuple[str, Candidate]], ranking: Ranking, objective: O
         line = [name if ranking.is_eligible(candidate) else f"{name} *", candidate.calibrator]
         line += [f"{value:.4f}" for value in objective.values(candidate.scores)]
         for split in reported:
-            own = candidate.scores[split]
-            line += [f"{own['accuracy']:.1%}", f"{own['nll']:.3f}", f"{own['ece']:.1%}"]
+            line += [shown(candidate.scores[split][metric], metric) for metric in QUOTED]
         lines.append(line)
     table = format_table(header, lines, left=2)
     objections = dict.fromkeys(filter(None, (ranking.objection(candidate) for _, candidate in rows)))
@@ -101,11 +101,9 @@ def _weighters(folder: SweepFolder, ranking: Ranking) -> str:
     rows = []
     for candidate in ranking.methods():
         learned = LearnedWeights.of(folder, candidate.records)
-        if learned.seconds_an_epoch:
-            weights = (
-                f"{name.removeprefix('weight/')} {fmean(values):.2f}" for name, values in learned.by_term.items()
-            )
-            weighter = candidate.records[0].spec.learner.recipe.weighter
+        if candidate.is_network and learned.seconds_an_epoch:
+            weights = (f"{term} {fmean(values):.2f}" for term, values in learned.by_term.items())
+            weighter = candidate.learner.recipe.weighter
             seconds = f"{fmean(learned.seconds_an_epoch):.2f}"
             rows.append([weighter.name if weighter else candidate.method, ", ".join(weights), seconds])
     return format_table(["weighter", "mean weights in the last epoch", "seconds an epoch"], rows, left=2)

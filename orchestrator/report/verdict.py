@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
+from orchestrator.report.table import metric_name
 from orchestrator.results.outcome import Outcome
 from orchestrator.results.ranking import FAIR_CALIBRATOR, Candidate
 from orchestrator.store.folder import BEST
 from trainables.contest.objective import BASELINE
-from trainables.learners.network import EMA, NetworkLearner
+from trainables.learners.network import EMA
 from trainables.metrics.names import FLOOR, GENERATED_SPLITS, shift_groups
 from trainables.support.wording import counted, listed
 
@@ -16,6 +17,7 @@ DEFINITIONS = (
     "and better calibrated. ECE is the mean gap between confidence and accuracy; its floor is what a perfectly "
     "calibrated model would score by chance."
 )
+QUOTED = ("accuracy", "nll", "ece")
 _CALIBRATORS = {
     "none": "no calibrator",
     "temperature": "a temperature",
@@ -23,7 +25,6 @@ _CALIBRATORS = {
     "input-temperature": "a temperature for each input",
     "adats": "AdaTS",
 }
-_METRICS = {"accuracy": "accuracy", "nll": "NLL", "ece": "ECE"}
 _NAMED_SITES = 8
 
 
@@ -31,12 +32,10 @@ def advice(outcome: Outcome) -> str:
     winner = outcome.winner
     if winner is None:
         return "No method has finished all its seeds yet, so there is no verdict."
-    if winner is outcome.baseline:
-        text = "keep cross-entropy with a temperature: nothing is clearly better on validation data."
-    elif winner.name == (BASELINE, "none"):
-        text = "keep cross-entropy with no calibrator: nothing is clearly better on validation data."
+    calibrator = calibrator_name(winner.calibrator)
+    if winner is outcome.baseline or winner.name == (BASELINE, "none"):
+        text = f"keep cross-entropy with {calibrator}: nothing is clearly better on validation data."
     else:
-        calibrator = _CALIBRATORS.get(winner.calibrator, f"the calibrator {winner.calibrator}")
         text = f"ship {_model(winner)}, with {calibrator}."
     return text[0].upper() + text[1:] if outcome.plan.complete else f"So far, {text}"
 
@@ -56,15 +55,23 @@ def evidence(outcome: Outcome) -> list[str]:
         )
     mean = f", as the mean of {len(winner.records)} seeds" * is_mean
     for split in outcome.reported:
-        scores = [_score(outcome, winner, baseline, split, metric) for metric in _METRICS]
+        scores = [_score(outcome, winner, baseline, split, metric) for metric in QUOTED]
         floor = winner.scores[split][FLOOR]
-        lines.append(f"{place(outcome, split)}{mean}: {'; '.join(scores)}, where the floor is {floor:.1%}.")
+        lines.append(f"{_place(outcome, split)}{mean}: {'; '.join(scores)}, where the floor is {floor:.1%}.")
         if split == "shift" and not (is_mean and outcome.has_bundle):
             lines += _sites(outcome, winner)
     return [*lines, *_fair_baseline(outcome), *_credit(outcome), *_cost(outcome, winner), *_choice(outcome, winner)]
 
 
-def place(outcome: Outcome, split: str) -> str:
+def seeds_behind(outcome: Outcome, winner: Candidate) -> str:
+    return counted(len(winner.members or winner.records), "fresh seed" if outcome.final else "seed")
+
+
+def calibrator_name(calibrator: str) -> str:
+    return _CALIBRATORS.get(calibrator, f"the calibrator {calibrator}")
+
+
+def _place(outcome: Outcome, split: str) -> str:
     if split == "test":
         return "On test data"
     sites = _real_sites(outcome) if split == "shift" else []
@@ -82,16 +89,16 @@ def _shipped(outcome: Outcome, winner: Candidate) -> Iterator[str]:
     own = outcome.shipped_alone
     yield f"The model in {BEST}/ is seed {own.spec.seed}, the best of {len(winner.records)} on validation data."
     for split in outcome.reported:
-        scores = (f"{name} is {_shown(own.scores[split][metric], metric)}" for metric, name in _METRICS.items())
+        scores = (_score(outcome, own, None, split, metric) for metric in QUOTED)
         floor = own.scores[split][FLOOR]
-        yield f"{place(outcome, split)}, its own {'; '.join(scores)}, where the floor is {floor:.1%}."
+        yield f"{_place(outcome, split)}, its own {'; '.join(scores)}, where the floor is {floor:.1%}."
         if split == "shift":
             yield from _sites(outcome, own)
 
 
 def _model(candidate: Candidate) -> str:
     count = len(candidate.members)
-    if all(isinstance(trial.learner, NetworkLearner) for trial in candidate.spec.trials):
+    if candidate.is_network:
         return f"{f'an ensemble of {count} networks' if count else 'one network'} trained with {_training(candidate)}"
     methods = listed(list(dict.fromkeys(member.method for member in candidate.members)))
     return f"an ensemble of {count} models ({methods})" if count else f"the learner {candidate.method}"
@@ -107,19 +114,19 @@ def _training(candidate: Candidate) -> str:
     return " and ".join([*parts, *["fine-tuning"] * candidate.is_finetuned])
 
 
-def _shown(value: float, metric: str) -> str:
+def shown(value: float, metric: str) -> str:
     return f"{value:.3f}" if metric == "nll" else f"{value:.1%}"
 
 
 def _score(outcome: Outcome, winner: Candidate, baseline: Candidate | None, split: str, metric: str) -> str:
     own = winner.scores[split][metric]
-    text = f"{_METRICS[metric]} is {_shown(own, metric)}"
+    text = f"{metric_name(metric)} is {shown(own, metric)}"
     if baseline is None:
         return text
     other = baseline.scores[split][metric]
-    if _shown(own, metric) == _shown(other, metric):
+    if shown(own, metric) == shown(other, metric):
         return f"{text} for both"
-    text += f" against {_shown(other, metric)}"
+    text += f" against {shown(other, metric)}"
     margin = outcome.plan.margins.get(split, {}).get(metric)
     if margin is None:
         return f"{text} (too few groups to tell)" if split in outcome.plan.margins else text
@@ -129,7 +136,7 @@ def _score(outcome: Outcome, winner: Candidate, baseline: Candidate | None, spli
 
 
 def _real_sites(outcome: Outcome) -> list[str]:
-    splits = shift_groups(outcome.identity.data.sizes).get("shift", [])
+    splits = shift_groups(outcome.data.sizes).get("shift", [])
     return [] if set(splits) == set(GENERATED_SPLITS) else splits
 
 
@@ -147,11 +154,11 @@ def _sites(outcome: Outcome, winner: Candidate) -> Iterator[str]:
 def _fair_baseline(outcome: Outcome) -> Iterator[str]:
     fair = outcome.deciding.fair_baseline
     if fair and fair is not outcome.winner:
-        split = outcome.reported[:2][-1]
+        split = outcome.main_split
         own = fair.scores[split]
         yield (
             f"With a temperature that has also seen shifted data, the baseline has an NLL of {own['nll']:.3f} and an "
-            f"ECE of {own['ece']:.1%} {_lower(place(outcome, split))}."
+            f"ECE of {own['ece']:.1%} {_lower(_place(outcome, split))}."
         )
 
 
@@ -162,7 +169,7 @@ def _credit(outcome: Outcome) -> Iterator[str]:
                 f"{after.cause} {after.candidate.scores[split]['nll'] - before.candidate.scores[split]['nll']:+z.3f}"
                 for before, after in pairwise(outcome.steps)
             ]
-            yield f"The change in NLL {_lower(place(outcome, split))}, by cause: {', '.join(changes)}."
+            yield f"The change in NLL {_lower(_place(outcome, split))}, by cause: {', '.join(changes)}."
 
 
 def _cost(outcome: Outcome, winner: Candidate) -> Iterator[str]:
@@ -170,7 +177,9 @@ def _cost(outcome: Outcome, winner: Candidate) -> Iterator[str]:
         return
     megabytes = sum(outcome.folder.store.sizes(BEST).values()) / 1e6
     size = f" The bundle takes {megabytes:,.1f} MB." if megabytes and outcome.plan.complete else ""
-    if outcome.identity.data.encoded and not winner.is_finetuned:
+    if not winner.is_network:
+        yield f"It holds and runs all {count} models; --max-members 1 forbids ensembles.{size}"
+    elif outcome.data.encoded and not winner.is_finetuned:
         yield f"Its {count} heads share one backbone, so it is hardly larger or slower than one.{size}"
     else:
         yield f"It is {count} times as large and as slow as one network; --max-members 1 forbids ensembles.{size}"
@@ -189,7 +198,7 @@ def _choice(outcome: Outcome, winner: Candidate) -> Iterator[str]:
             "matters, use --select-on val_shift."
         )
     if outcome.final:
-        seeds = counted(len(winner.members or winner.records), "fresh seed")
+        seeds = seeds_behind(outcome, winner)
         yield f"These figures are from {seeds}. Test and shift scores played no part in the choice."
     else:
         yield f"It was not confirmed on fresh seeds, so its {objective} is flattered by luck."

@@ -32,8 +32,9 @@ def steps_to(winner: Candidate, ranking: Ranking) -> list[Step]:
         if c.is_cross_entropy and c.calibrator == calibrator and len({m.method for m in c.members}) < 2
     }
     added = [name for name in twin.extras if name not in plain.extras]
-    are_networks = all(isinstance(trial.learner, NetworkLearner) for trial in winner.spec.trials)
-    own_cause = "mixing the members" if winner.is_cross_entropy else "the losses" if are_networks else "the learner"
+    own_cause = (
+        "mixing the members" if winner.is_cross_entropy else "the losses" if winner.is_network else "the learner"
+    )
     wanted = {
         "the calibrator": forms.get((plain, False)),
         "fine-tuning" if winner.is_finetuned else " and ".join(added) or "the training": forms.get((twin, False)),

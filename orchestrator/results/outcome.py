@@ -4,7 +4,7 @@ It needs no PyTorch, so that ``peacock status`` answers at once.
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,10 +13,11 @@ from orchestrator.results.credit import Step, steps_to
 from orchestrator.results.ranking import LEADERS, Candidate, Ranking, rankings_of
 from orchestrator.results.warnings import Stale, find_stale
 from orchestrator.store.folder import BEST, SweepFolder
-from orchestrator.store.records import Identity, PlanRecord, Record
+from orchestrator.store.records import Identity, PlanRecord, Record, StagePlan
 from search_spaces.studies import study_named
 from search_spaces.studies.base import Study
 from trainables.contest.objective import BASELINE
+from trainables.data.info import DataInfo
 from trainables.learners.corrections import Use
 from trainables.metrics.names import shift_groups
 from trainables.parts.part import Habits, Part
@@ -44,12 +45,26 @@ class Outcome:
     def study(self) -> Study:
         return study_named(self.plan.study)
 
+    @property
+    def data(self) -> DataInfo:
+        return self.identity.data
+
     @cached_property
     def plans(self) -> dict[str, PlanRecord]:
         """The latest plan of each study that has run here with the same model, this one's included."""
         own = self._baseline_model(self.plan)
         others = (plan for plan in self.folder.plans().values() if self._baseline_model(plan) == own)
         return {plan.study: plan for plan in (*others, self.plan)}
+
+    def sweep_stages(self, suits: Callable[[Study], bool]) -> list[StagePlan]:
+        """Of those of ``plans`` that suit, largest first. A screened one has only its leaders, and is left out."""
+        plans = (plan for plan in self.plans.values() if suits(study_named(plan.study)) and not plan.is_screened)
+        return sorted((plan.stages["sweep"] for plan in plans), key=lambda stage: -len(stage.trials))
+
+    def ranking_of(self, suits: Callable[[Study], bool]) -> Ranking | None:
+        """Of the first of those stages that has results."""
+        rankings = (Ranking(stage, self.records, self.plan.objective) for stage in self.sweep_stages(suits))
+        return next((ranking for ranking in rankings if ranking.candidates), None)
 
     def _baseline_model(self, plan: PlanRecord) -> str | None:
         keys = plan.stages["sweep"].trials.get(BASELINE, ())
@@ -133,6 +148,15 @@ class Outcome:
     def reported(self) -> list[str]:
         """``test``, and the groups of shifted splits."""
         return ["test", *shift_groups(self.identity.data.sizes)]
+
+    @property
+    def shifts(self) -> list[str]:
+        return [name for name in self.data.sizes if name.startswith("shift/")]
+
+    @property
+    def main_split(self) -> str:
+        """The one to show where there is room for only one."""
+        return "shift" if self.shifts else "test"
 
     @cached_property
     def counts(self) -> dict[str, int]:

@@ -60,6 +60,11 @@ class Candidate:
         return self.spec.label(self.calibrator)
 
     @property
+    def is_network(self) -> bool:
+        """Or an ensemble of nothing else."""
+        return all(isinstance(trial.learner, NetworkLearner) for trial in self.spec.trials)
+
+    @property
     def is_cross_entropy(self) -> bool:
         return all(trial.learner.is_cross_entropy for trial in self.spec.trials)
 

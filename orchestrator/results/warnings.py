@@ -152,6 +152,8 @@ def weakness(identity: Identity, winner: Candidate) -> str | None:
     own = winner.scores["test"]
     for reference in identity.references:
         if own["nll"] > _NLL_RATIO * reference.nll or reference.accuracy - own["accuracy"] > _ACCURACY_GAP:
+            if not winner.is_network:
+                return f"The model is the weak part: {reference.name} does better. Try other --learners."
             return f"The network is the weak part: {reference.name} does better. {_advice(identity.data)}"
     return None
 

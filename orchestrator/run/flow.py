@@ -109,9 +109,10 @@ def _report(outcome: Outcome, tracker: Tracker, is_new: bool) -> None:
 
 
 def _write_page(outcome: Outcome) -> None:
-    from orchestrator.report.page import write_report  # slow to import
+    from orchestrator.papers.sections import paper_sections  # slow to import
+    from orchestrator.report.page import write_report
 
-    write_report(outcome)
+    write_report(outcome, paper_sections)
 
 
 @contextmanager

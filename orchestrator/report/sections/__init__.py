@@ -1,1 +1,1 @@
-"""Each module has ``sections(found)``, and a line in ``page.SECTIONS``."""
+"""The parts of a sweep's page. Each module has ``sections``, and a line in ``page.write_report``."""

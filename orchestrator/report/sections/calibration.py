@@ -4,102 +4,102 @@ from collections.abc import Iterator
 from statistics import fmean
 
 import numpy as np
+import torch
 
-from orchestrator.report.drawing import BLUE, GREY, ORANGE, Section, short
-from orchestrator.report.findings import Findings
-from orchestrator.report.reliability import class_errors, reliability
+from orchestrator.report.drawing import BLUE, MIN_BIN, ORANGE, Section, draw_reliability, reliability_panel, short
 from orchestrator.report.table import Cell, Figure, Table
+from orchestrator.results.outcome import Outcome
+from orchestrator.results.predictions import SavedPredictions
 from orchestrator.results.ranking import Candidate
+from trainables.metrics.bins import BINS
+from trainables.metrics.evaluation import Outcomes, Scorer
 from trainables.metrics.names import FLOOR, shift_groups
 
 _SHOWN = 20
-_MIN_BIN = 10
 
 
-def sections(found: Findings) -> Iterator[Section]:
-    return filter(None, (_reliability_diagrams(found), _each_class(found), _each_shift(found)))
+def sections(outcome: Outcome, saved: SavedPredictions) -> Iterator[Section]:
+    if winner := outcome.winner:
+        pair = [winner, outcome.baseline] if outcome.baseline and outcome.baseline is not winner else [winner]
+        yield _reliability(outcome, saved, pair)
+        yield _each_class(outcome, saved, pair)
+        if outcome.shifts:
+            yield _each_shift(outcome, pair)
 
 
-def _reliability_diagrams(found: Findings) -> Section | None:
+def pooled_outcomes(saved: SavedPredictions, candidate: Candidate, split: str) -> Outcomes:
+    """Of all its seeds, and for ``shift`` of all the shifted splits."""
+    each = [
+        saved.outcomes(record, candidate.calibrator, name)
+        for record in candidate.records
+        for name in saved.splits_of(split)
+    ]
+    return Outcomes(*map(torch.cat, zip(*each, strict=True)))
+
+
+def class_errors(saved: SavedPredictions, candidate: Candidate) -> list[list[float]]:
+    """For each seed, the ECE on ``test`` of each class's own probability, in %."""
+    logits = (saved.logits(record, candidate.calibrator, "test") for record in candidate.records)
+    return [(100 * Scorer.of(own, saved.labels["test"]).class_errors()[0]).tolist() for own in logits]
+
+
+def _reliability(outcome: Outcome, saved: SavedPredictions, pair: list[Candidate]) -> Section:
     section = Section("Reliability, before and after calibration")
     section.paragraphs = [
         "A calibrated model lies on the diagonal, and an overconfident one below it. Bars show each bin's share of the "
-        f"predictions. Seeds and shifted splits are pooled, and a bin with under {_MIN_BIN} predictions has no point."
+        f"predictions. Seeds and shifted splits are pooled, and a bin with under {MIN_BIN} predictions has no point."
     ]
-    drawn = set()
-    for candidate in _pair(found):
-        after = candidate.under("temperature") if candidate.calibrator == "none" else candidate
-        if after.name in drawn:
-            continue
-        drawn.add(after.name)
-        for split in found.reported:
-            with section.panel(f"{short(candidate.method, 44)} on {split}", "confidence", "accuracy") as axes:
-                axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.8, linestyle="--")
-                for offset, stage, colour in ((0.3, candidate.under("none"), ORANGE), (0.7, after, BLUE)):
+    calibrated = (c.under("temperature") if c.calibrator == "none" else c for c in pair)
+    for after in {candidate.name: candidate for candidate in calibrated}.values():
+        for split in outcome.reported:
+            with reliability_panel(section, f"{short(after.method, 44)} on {split}") as axes:
+                for offset, stage, colour in ((0.3, after.under("none"), ORANGE), (0.7, after, BLUE)):
                     if not all(record.scores(stage.calibrator) for record in stage.records):
                         continue
-                    bins = reliability(found.saved, stage, split)
                     scores = stage.scores[split]
-                    shown = bins.count >= _MIN_BIN
-                    size = len(bins.count)
                     name = "before" if stage.calibrator == "none" else f"after {stage.calibrator}"
-                    if stage.name == candidate.name and candidate is found.outcome.winner:
-                        name += " (chosen)"
+                    name += " (chosen)" * (stage.name == pair[0].name)
                     label = f"{name}: ECE {scores['ece']:.1%}, floor {scores[FLOOR]:.1%}"
-                    axes.bar(
-                        (np.arange(size) + offset) / size,
-                        bins.count / bins.count.sum(),
-                        0.4 / size,
-                        color=colour,
-                        alpha=0.3,
-                    )
-                    axes.plot(
-                        bins.confidence[shown], bins.accuracy[shown], "o-", color=colour, markersize=3, label=label
-                    )
-                axes.set(xlim=(0, 1), ylim=(0, 1.02))
-                axes.legend(loc="upper left")
-    return section if section.pictures else None
+                    counts = draw_reliability(axes, pooled_outcomes(saved, stage, split), label, colour).count
+                    places = (np.arange(BINS) + offset) / BINS
+                    axes.bar(places, counts / counts.sum(), 0.4 / BINS, color=colour, alpha=0.3)
+    return section
 
 
-def _each_class(found: Findings) -> Section | None:
-    if not (pair := _pair(found)):
-        return None
-    errors = [100 * class_errors(found.saved, candidate, "test").mean(0) for candidate in pair]
-    worst = errors[0].argsort(descending=True)[:_SHOWN].tolist()
-    which = f"The {_SHOWN} worst of {len(errors[0])} classes" if len(errors[0]) > _SHOWN else "Every class"
+def _each_class(outcome: Outcome, saved: SavedPredictions, pair: list[Candidate]) -> Section:
+    classes = outcome.data.classes
+    errors = [np.mean(class_errors(saved, candidate), 0) for candidate in pair]
+    worst = np.argsort(-errors[0], kind="stable")[:_SHOWN]
+    which = f"The {_SHOWN} worst of {len(classes)} classes" if len(classes) > _SHOWN else "Every class"
     section = Section("Each class", [f"{which}, by the ECE of its own probability on test."])
-    names = [found.data.classes[index] for index in worst]
+    names = [classes[index] for index in worst]
     _bars(section, "Calibration by class", "class ECE (%)", names, pair, [values[worst].tolist() for values in errors])
     return section
 
 
-def _each_shift(found: Findings) -> Section | None:
-    if not found.shifts or not (pair := _pair(found)):
-        return None
+def _each_shift(outcome: Outcome, pair: list[Candidate]) -> Section:
     sites: dict[str, list[str]] = {"test (no shift)": ["test"]}
     severities: dict[int, list[str]] = {0: ["test"]}
-    generated = shift_groups(found.shifts).get("generated", [])
-    for split in found.shifts:
+    generated = shift_groups(outcome.shifts).get("generated", [])
+    for split in outcome.shifts:
         _, site, *severity = split.split("/")
         site += " (generated)" if split in generated else ""
         sites.setdefault(site, []).append(split)
         if severity and severity[0].isdecimal():
             severities.setdefault(int(severity[0]), []).append(split)
 
+    def figure(candidate: Candidate, splits: list[str], metric: str) -> Figure:
+        return Figure.scaled(metric, fmean(candidate.scores[split][metric] for split in splits))
+
     def mean(candidate: Candidate, splits: list[str], metric: str) -> float:
-        return 100 * fmean(candidate.scores[split][metric] for split in splits)
+        return figure(candidate, splits, metric).values[0]
 
     section = Section("Under shift", ["Each site or kind of corruption. Black ticks mark the floor of each ECE."])
     ece, floor, accuracy = ([[mean(c, s, m) for s in sites.values()] for c in pair] for m in ("ece", FLOOR, "accuracy"))
     _bars(section, "Calibration by site or corruption", "ECE (%)", list(sites), pair, ece, floor)
     _bars(section, "Accuracy by site or corruption", "accuracy (%)", list(sites), pair, accuracy)
     rows: list[list[Cell]] = [
-        [
-            site,
-            _label(candidate),
-            *(Figure([mean(candidate, splits, m)]) for m in ("accuracy", "ece", FLOOR)),
-            Figure([mean(candidate, splits, "nll") / 100], 3),
-        ]
+        [site, _label(candidate), *(figure(candidate, splits, m) for m in ("accuracy", "ece", FLOOR, "nll"))]
         for site, splits in sites.items()
         for candidate in pair
     ]
@@ -135,12 +135,6 @@ def _bars(
         axes.set_yticks(range(len(names)), [short(name) for name in names])
         axes.invert_yaxis()
         axes.figure.legend(loc="outside lower center")
-
-
-def _pair(found: Findings) -> list[Candidate]:
-    winner = found.outcome.winner
-    baseline = found.outcome.baseline
-    return [candidate for candidate in (winner, None if baseline is winner else baseline) if candidate]
 
 
 def _label(candidate: Candidate) -> str:

@@ -1,58 +1,110 @@
-"""What each component does, and all subsets at a glance."""
+"""What each component contributes: Shapley values and interactions, or on/off effects if subsets are missing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
+from scipy.special import comb
 
-from orchestrator.report.drawing import BLUE, GREY, ORANGE, Section, metric_name, unit
-from orchestrator.report.effects import Effects, Subset, components_of, effects
-from orchestrator.report.findings import Findings
-from orchestrator.report.table import Figure, Table
-from orchestrator.results.ranking import Candidate, by_subset
-from trainables.metrics.names import METRICS
+from orchestrator.report.drawing import BLUE, GREY, ORANGE, Section
+from orchestrator.report.table import Figure, Table, metric_label, metric_name, scale
+from orchestrator.report.verdict import calibrator_name
+from orchestrator.results.outcome import Outcome
+from orchestrator.results.ranking import Ranking, by_subset
+from trainables.contest.calibrating import is_for_fitting
+from trainables.criterion.recipe import COMPONENTS
+from trainables.errors import unknown
+from trainables.metrics.names import COMPARED, METRICS
+from trainables.metrics.smooth import Floats
 from trainables.support.escaping import to_csv
 
-_OTHERWISE = {"none": "no calibrator", "temperature": "a temperature"}
+Subset = frozenset[str]
 
 
-class Subsets:
-    """The subsets of the largest study that compares them, each under AdaTS or else under ``otherwise``."""
+@dataclass(frozen=True)
+class Effect:
+    """Of one component, or the interaction of two, from ``pairs`` paired differences."""
 
-    def __init__(self, found: Findings, otherwise: str) -> None:
-        ranking = found.ranking(lambda study: study.compares_subsets)
-        self.candidates: dict[Subset, Candidate] = by_subset(ranking.candidates if ranking else [], otherwise)
-        self.baseline = ranking.baseline if ranking else None
-        self.names = components_of(self.candidates)
+    components: tuple[str, ...]
+    value: Floats
+    pairs: int
+
+
+@dataclass(frozen=True)
+class Effects:
+    is_exact: bool
+    """With every subset the values are Shapley's. Otherwise they are plain means of the differences at hand."""
+    single: list[Effect]
+    pairwise: list[Effect]
+
+
+def effects(values: Mapping[Subset, Floats], components: Sequence[str]) -> Effects:
+    """Each value is an array of one shape, such as seeds x splits x metrics, and so is each effect."""
+    is_exact = len(values) == 2 ** len(components)
+    n = len(components)
+
+    def effect(group: tuple[str, ...]) -> Effect | None:
+        corners = [frozenset(part) for size in range(len(group) + 1) for part in combinations(group, size)]
+        bases = [s for s in values if s.isdisjoint(group) and all(s | corner in values for corner in corners)]
+        if not bases:
+            return None
+        differences = [sum((-1) ** (len(group) - len(c)) * values[s | c] for c in corners) for s in bases]
+        weights = [1 / comb(n - len(group), len(s)) if is_exact else 1 for s in bases]
+        return Effect(group, np.average(differences, 0, weights), len(bases))
+
+    single, pairwise = (list(filter(None, map(effect, combinations(components, size)))) for size in (1, 2))
+    return Effects(is_exact, single, pairwise)
+
+
+class _Subsets:
+    """A study's subsets, each under AdaTS or else under ``otherwise``. Other learners are no part of them."""
+
+    def __init__(self, ranking: Ranking, otherwise: str, splits: Sequence[str]) -> None:
+        self.candidates = by_subset(ranking.candidates, otherwise)
+        self.baseline = ranking.baseline
         self.otherwise = otherwise
-        self._splits = found.splits
+        self.splits = splits
+        names = frozenset[str]().union(*self.candidates)
+        self.names = [name for name in COMPONENTS if name in names] + sorted(names.difference(COMPONENTS))
         values = {
-            subset: np.array([[[scores[split][m] for m in METRICS] for split in found.splits] for scores in c.by_seed])
+            subset: np.array([[[scores[split][m] for m in METRICS] for split in splits] for scores in c.by_seed])
             for subset, c in self.candidates.items()
         }
-        self.effects: Effects = effects(values, self.names)
+        self.effects = effects(values, self.names)
 
-    def at(self, value: np.ndarray, split: str, metric: str) -> np.ndarray:
-        """An effect's value for each seed."""
-        return value[:, self._splits.index(split), METRICS.index(metric)]
+    def at(self, effect: Effect, split: str, metric: str) -> Floats:
+        """Its value for each seed, in the units that are shown."""
+        return scale(metric)[0] * effect.value[:, self.splits.index(split), METRICS.index(metric)]
 
 
-def sections(found: Findings) -> Iterator[Section]:
-    views = [Subsets(found, otherwise) for otherwise in _OTHERWISE]
+def check_view(outcome: Outcome, metric: str, split: str) -> None:
+    for what, name, known in (("metric", metric, METRICS), ("split", split, _splits(outcome))):
+        if name not in known:
+            raise unknown(what, name, known)
+
+
+def sections(outcome: Outcome, metric: str, split: str) -> Iterator[Section]:
+    if (ranking := outcome.ranking_of(lambda study: study.compares_subsets)) is None:
+        return
+    views = [_Subsets(ranking, otherwise, _splits(outcome)) for otherwise in ("none", "temperature")]
     if not all(view.effects.single for view in views):
         return
+    section = _effects(views, metric, split)
+    section.tables.append(_table(views, outcome.reported))
     header = ["component", "with", "without_adats", "kind", "pairs", "split", "metric", "effect", "sd"]
-    winner = found.outcome.winner
-    section = _effects(found, views)
-    section.files["effects.csv"] = to_csv([header, *_rows(found, views)]).encode()
+    section.files["effects.csv"] = to_csv([header, *_rows(views)]).encode()
     yield section
-    yield _overview(found, views[0] if winner and winner.calibrator == "none" else views[1])
+    yield _overview(views[0] if outcome.winner and outcome.winner.calibrator == "none" else views[1], metric, split)
 
 
-def _effects(found: Findings, views: list[Subsets]) -> Section:
-    metric = found.metric
-    split = found.split
+def _splits(outcome: Outcome) -> list[str]:
+    """Those that have scores."""
+    return [name for name in outcome.data.sizes if name != "train" and not is_for_fitting(name)] + outcome.reported[1:]
+
+
+def _effects(views: list[_Subsets], metric: str, split: str) -> Section:
     first = views[0]
-    factor, axis = unit(metric)
     is_exact = all(view.effects.is_exact for view in views)
     kind = (
         "Exact Shapley values: each component's fair share of the whole change from none of them to all."
@@ -70,8 +122,9 @@ def _effects(found: Findings, views: list[Subsets]) -> Section:
         "tables/effects.csv has every metric and split.",
     ]
     for view in views:
-        single = {e.components[0]: factor * view.at(e.value, split, metric) for e in view.effects.single}
-        with section.panel(f"Effects, starting from {_OTHERWISE[view.otherwise]}", f"change in {axis}") as axes:
+        single = {e.components[0]: view.at(e, split, metric) for e in view.effects.single}
+        title = f"Effects, starting from {calibrator_name(view.otherwise)}"
+        with section.panel(title, f"change in {metric_label(metric)}") as axes:
             means = [values.mean() for values in single.values()]
             axes.barh(list(single), means, color=[BLUE if (m > 0) == (metric == "accuracy") else ORANGE for m in means])
             for row, values in enumerate(single.values()):
@@ -79,58 +132,58 @@ def _effects(found: Findings, views: list[Subsets]) -> Section:
             axes.axvline(0, color="black", linewidth=0.8)
             axes.invert_yaxis()
     for view in (view for view in views if view.effects.pairwise):
-        _interactions(section, found, view)
-    columns = [(split, metric) for split in found.reported for metric in ("accuracy", "ece", "nll")]
-    rows = [
-        [effect.components[0], _OTHERWISE[view.otherwise]]
-        + [Figure((unit(m)[0] * view.at(effect.value, s, m)).tolist(), 3 if m == "nll" else 2) for s, m in columns]
-        for view in views
-        for effect in view.effects.single
-    ]
-    header = ["Component", "Starting from", *(f"{split} {unit(metric)[1]}" for split, metric in columns)]
-    caption = f"{'Shapley values' if is_exact else 'Paired on/off effects'}, as mean ± deviation over seeds."
-    section.tables.append(Table("components", caption, header, rows, 2))
+        _interactions(section, view, metric, split)
     return section
 
 
-def _interactions(section: Section, found: Findings, view: Subsets) -> None:
+def _table(views: list[_Subsets], splits: Sequence[str]) -> Table:
+    is_exact = all(view.effects.is_exact for view in views)
+    columns = [(split, metric) for split in splits for metric in COMPARED]
+    rows = [
+        [effect.components[0], calibrator_name(view.otherwise)]
+        + [Figure(view.at(effect, s, m).tolist(), 3 if m == "nll" else 2) for s, m in columns]
+        for view in views
+        for effect in view.effects.single
+    ]
+    header = ["Component", "Starting from", *(f"{split} {metric_label(metric)}" for split, metric in columns)]
+    caption = f"{'Shapley values' if is_exact else 'Paired on/off effects'}, as mean ± deviation over seeds."
+    return Table("components", caption, header, rows, 2)
+
+
+def _interactions(section: Section, view: _Subsets, metric: str, split: str) -> None:
     names = view.names
-    factor = unit(found.metric)[0]
+    digits = scale(metric)[1]
     grid = np.full((len(names) - 1, len(names) - 1), np.nan)
-    with section.panel(f"Interactions, starting from {_OTHERWISE[view.otherwise]}") as axes:
+    with section.panel(f"Interactions, starting from {calibrator_name(view.otherwise)}") as axes:
         for effect in view.effects.pairwise:
             column, row = (names.index(name) for name in effect.components)
-            grid[row - 1, column] = value = factor * view.at(effect.value, found.split, found.metric).mean()
-            axes.text(column + 0.5, row - 0.5, f"{value:z.{1 if factor > 1 else 3}f}", ha="center", va="center", size=8)
+            grid[row - 1, column] = value = view.at(effect, split, metric).mean()
+            axes.text(column + 0.5, row - 0.5, f"{value:z.{digits}f}", ha="center", va="center", size=8)
         reach = 1.6 * np.nanmax(np.abs(grid)) or 1
-        axes.pcolormesh(grid, cmap="RdBu" if found.metric == "accuracy" else "RdBu_r", vmin=-reach, vmax=reach)
+        axes.pcolormesh(grid, cmap="RdBu" if metric == "accuracy" else "RdBu_r", vmin=-reach, vmax=reach)
         axes.set_xticks(np.arange(len(grid)) + 0.5, names[:-1], rotation=35, ha="right")
         axes.set_yticks(np.arange(len(grid)) + 0.5, names[1:])
         axes.invert_yaxis()
 
 
-def _overview(found: Findings, view: Subsets) -> Section:
-    factor, axis = unit(found.metric)
-    metric = found.metric
-    split = found.split
+def _overview(view: _Subsets, metric: str, split: str) -> Section:
     order = sorted(
         view.candidates, key=lambda s: view.candidates[s].scores[split][metric], reverse=metric == "accuracy"
     )
     section = Section("All subsets at a glance")
     section.paragraphs = [
         "Best on the left, with a filled square for each component that is on. Subsets without AdaTS have "
-        f"{_OTHERWISE[view.otherwise]}. This order uses the reported split, so it is no way to choose."
+        f"{calibrator_name(view.otherwise)}. This order uses the reported split, so it is no way to choose."
     ]
     with section.figure(f"{len(order)} subsets, by {metric_name(metric)} on {split}", (9, 4)) as figure:
         top, grid = figure.subplots(2, sharex=True, height_ratios=(2, 1))
-        values = np.array([[factor * scores[split][metric] for scores in view.candidates[s].by_seed] for s in order])
+        values = np.array([Figure.of(view.candidates[s], split, metric).values for s in order])
         top.vlines(range(len(order)), values.min(1), values.max(1), color=GREY, linewidth=1, label="range over seeds")
         top.plot(values.mean(1), "o", markersize=3, color=BLUE)
         if view.baseline:
-            top.axhline(
-                factor * view.baseline.scores[split][metric], color=ORANGE, label="cross-entropy with temperature"
-            )
-        top.set(ylabel=axis, xticks=[], xlim=(-0.5, len(order) - 0.5))
+            level = scale(metric)[0] * view.baseline.scores[split][metric]
+            top.axhline(level, color=ORANGE, label="cross-entropy with temperature")
+        top.set(ylabel=metric_label(metric), xticks=[], xlim=(-0.5, len(order) - 0.5))
         top.legend()
         grid.imshow(
             [[n in s for s in order] for n in view.names],
@@ -144,7 +197,7 @@ def _overview(found: Findings, view: Subsets) -> Section:
     return section
 
 
-def _rows(found: Findings, views: list[Subsets]) -> Iterator[list[object]]:
+def _rows(views: list[_Subsets]) -> Iterator[list[object]]:
     for view in views:
         kind = "shapley" if view.effects.is_exact else "on/off"
         for effect in [*view.effects.single, *view.effects.pairwise]:
@@ -153,4 +206,4 @@ def _rows(found: Findings, views: list[Subsets]) -> Iterator[list[object]]:
             seeds = len(effect.value)
             deviations = effect.value.std(0, ddof=1) if seeds > 1 else np.full(means.shape, "")
             for (row, column), mean in np.ndenumerate(means):
-                yield [*head, found.splits[row], METRICS[column], mean, deviations[row, column]]
+                yield [*head, view.splits[row], METRICS[column], mean, deviations[row, column]]

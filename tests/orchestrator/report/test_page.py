@@ -1,8 +1,6 @@
 import base64
-import csv
 import re
 import shutil
-import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -10,11 +8,10 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_digits
 
-from orchestrator.report.table import Figure, Table
+from tests.helpers import hasty
 from tests.helpers import miniatures as mini
-from tests.helpers.commands import PLUGINS, QUICK, results, summary
-
-NASTY = ["<script>alert(1)</script>", "=1+1", r"$\input{x}_#%&~^", "a|b *c*", "[x]", "café"]
+from tests.helpers.commands import PLUGINS, QUICK, TINY, results, summary
+from tests.orchestrator.report.reading import NASTY, assert_compiles, needs_latex, page, table
 
 
 def digits(path, scramble_test=False):
@@ -26,50 +23,57 @@ def digits(path, scramble_test=False):
     return [f"--data={path}", "--set=model.widths=[8]", *QUICK]
 
 
-def table(folder, name):
-    with (folder / f"tables/{name}.csv").open(encoding="utf-8") as file:
-        return list(csv.DictReader(file))
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    home = tmp_path_factory.mktemp("whole")
+    flags = ["--components=adafocal,cpc,acls,adats", "--finalists=1", "--set=final_seeds=2", "--set=extras=[]"]
+    flags += ["--epochs=2", "--out=s"]
+    hasty.run_in(home, "sweep", "components", *digits(home / "d.npz"), *flags, keep="references report figures")
+    return home / "s"
 
 
-def test_the_report_of_a_whole_sweep(run):
-    flags = [
-        "--components=adafocal,cpc,acls,adats",
-        "--finalists=1",
-        "--set=final_seeds=2",
-        "--set=extras=[]",
-        "--out=s",
-    ]
-    run("sweep", "components", *digits("d.npz"), *flags, deliver=True)
-    folder = Path("s")
-    page = Path("s/report.html").read_text("utf-8")
-
-    assert re.search(r"<body>\s*<h1>.*(Keep cross-entropy|Ship) ", page) and "On test data: accuracy is" in page
-    assert "Exact Shapley" in page and "cannot be known" not in page
-    assert "<script" not in page and "&lt;script&gt;" in page and not re.search(r'(src|href)="(?!data:|#)', page)
-    pictures = [ElementTree.fromstring(base64.b64decode(data)) for data in re.findall(r'base64,(.*?)"', page)]
+@pytest.mark.slow
+def test_the_page_of_a_whole_sweep(whole):
+    text = page(whole)
+    assert re.search(r"<body>\s*<h1>.*(Keep cross-entropy|Ship) ", text) and re.search(
+        "On test data.*accuracy is", text
+    )
+    assert "Exact Shapley" in text and "cannot be known" not in text
+    assert "<script" not in text and "&lt;script&gt;" in text and not re.search(r'(src|href)="(?!data:|#)', text)
+    pictures = [ElementTree.fromstring(base64.b64decode(data)) for data in re.findall(r'base64,(.*?)"', text)]
     assert any(NASTY[2] in "".join(picture.itertext()) for picture in pictures)
     for title in ("Calibration by class", "Interactions", "16 subsets", "Weights of", "Gammas of", "Clean against"):
-        assert f'alt="{title}' in page
+        assert f'alt="{title}' in text
 
-    rows = [row for row in results(folder) if row["split"] == "test"]
+
+@pytest.mark.slow
+def test_its_tables_hold_the_trials_scores(whole):
+    rows = [row for row in results(whole) if row["split"] == "test"]
     ece = {(r["components"], r["calibrator"]): float(r["ece"]) for r in rows if r["stage"] == "sweep"}
     wanted = {"with": "", "without_adats": "none", "kind": "shapley", "split": "test", "metric": "ece"}
-    total = sum(float(row["effect"]) for row in table(folder, "effects") if wanted.items() <= row.items())
+    total = sum(float(row["effect"]) for row in table(whole, "effects") if wanted.items() <= row.items())
     assert total == pytest.approx(ece["adafocal+cpc+acls+adats", "adats"] - ece["none", "none"])
 
     final = [
         100 * float(r["ece"]) for r in rows if (r["stage"], r["method"], r["calibrator"]) == ("final", "ce", "none")
     ]
-    row = table(folder, "finalists-scores")[1]
+    row = table(whole, "finalists-scores")[1]
     assert [float(row[name]) for name in ("ce", "ce sd")] == pytest.approx([np.mean(final), np.std(final, ddof=1)])
-    assert "'=1+1" in table(folder, "finalists-classes")[0]
+    assert "'=1+1" in table(whole, "finalists-classes")[0]
 
+
+@pytest.mark.slow
+@needs_latex
+def test_its_tables_compile(whole):
+    assert_compiles(whole / "tables")
+
+
+def test_it_is_written_again_on_another_metric_and_split(whole, run):
+    folder = shutil.copytree(whole, Path("s"))
     Path("s/tables/mine.tex").touch()
     run("report", "s", "--metric=nll", "--split=val")
-    assert "does to NLL on val" in Path("s/report.html").read_text("utf-8") and Path("s/tables/mine.tex").exists()
+    assert "does to NLL on val" in page(folder) and Path("s/tables/mine.tex").exists()
     assert "Did you mean 'test'" in run("report", "s", "--split=tst", status=2)[1]
-    if shutil.which("pdflatex"):
-        subprocess.run(["pdflatex", "-interaction=batchmode", "-halt-on-error", "all"], cwd="s/tables", check=True)
 
 
 def test_changing_test_labels_changes_no_choice(run):
@@ -89,30 +93,22 @@ def test_changing_test_labels_changes_no_choice(run):
 
 def test_an_unfinished_sweep_with_a_failed_seed(run):
     broken = [f"--set=plugins={PLUGINS}", "--components=cpc,acls,nan"]
-    run("sweep", "ablation", *QUICK, *broken, status=1)
+    run("sweep", "ablation", *TINY, *broken, status=1)
     plan = Path("sweeps/digits/plan.json")
     plan.write_text(plan.read_text().replace('"complete": true', '"complete": false'))
     said = run("report")[0]
     assert said.startswith("3 of 5 trials failed") and "So far, " in said
-    page = Path("sweeps/digits/report.html").read_text("utf-8")
-    assert all(text in page for text in ("is unfinished", "With one seed", "Failed: ", "n/a (0 of 1)"))
+    assert all(text in page(plan.parent) for text in ("is unfinished", "With one seed", "Failed: ", "n/a (0 of 1)"))
 
 
 def test_a_report_gathers_the_studies_of_its_folder(run):
     mini.cifar_c(Path("data"))
     flags = ["--preset=cifar10-small", "--set=data={name: cifar10}", "--data=data", *QUICK, "--epochs=1"]
+    flags += ["--set=model.widths=[4]"]
     run("sweep", "weighters", *flags, "--components=cpc", "--set=weighters=equal,dwa")
     run("sweep", "ablation", *flags, "--components=cpc,acls,dual")
-    run("sweep", "search", *flags, "--components=cpc,acls", "--trials=9", deliver=True)
+    run("sweep", "search", *flags, "--components=cpc,acls", "--trials=9", keep="report")
     folder = Path("sweeps/cifar10-small")
-    page = (folder / "report.html").read_text("utf-8")
-    assert all(text in page for text in ("not Shapley", "Calibration by severity", "Parameter importances"))
+    assert all(text in page(folder) for text in ("not Shapley", "Calibration by severity", "Parameter importances"))
     assert [row["Sum"] and round(float(row["Sum"]), 6) for row in table(folder, "weighters")] == ["", 1, 1]
     assert len(table(folder, "ablation")) == 4
-
-
-def test_text_stays_text_in_every_form():
-    made = Table("t", "50% of <b>", ["Class", "ECE"], [[name, Figure([1, 2], planned=3)] for name in NASTY])
-    assert r"\$\textbackslash{}input\{x\}\_\#\%\&" in made.latex() and "{[}x] & 1.5 $\\pm$ 0.7 (2 of 3)" in made.latex()
-    assert r"| a\|b \*c\* |" in made.markdown() and "<script>" not in made.markdown()
-    assert "\n'=1+1,1.5," in made.csv()

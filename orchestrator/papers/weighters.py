@@ -9,11 +9,13 @@ import numpy as np
 import torch
 from matplotlib.ticker import MaxNLocator
 
+from orchestrator.papers.side_by_side import SideBySide, largest
 from orchestrator.report.drawing import BLUE, GREEN, Section, short
-from orchestrator.report.findings import Findings
-from orchestrator.report.learned_weights import LearnedWeights
-from orchestrator.report.papers.lineup import Lineup
+from orchestrator.report.summary import LearnedWeights
 from orchestrator.report.table import Cell, Figure, Table
+from orchestrator.results.outcome import Outcome
+from orchestrator.results.predictions import SavedPredictions
+from orchestrator.store.folder import SweepFolder
 from orchestrator.store.records import Record
 from trainables.losses.base import Batch, Loss
 from trainables.metrics.names import FLOOR
@@ -28,52 +30,52 @@ Runs = Mapping[str, tuple[Record, ...]]
 """Each weighter's finished seeds."""
 
 
-def sections(found: Findings) -> Iterator[Section]:
-    if (stage := found.stage(lambda study: study.compares_weighters)) is None:
+def studied(outcome: Outcome, saved: SavedPredictions) -> SideBySide | None:
+    side = largest(outcome, saved, "weighters", lambda study: study.compares_weighters)
+    return side and side.networks()
+
+
+def sections(outcome: Outcome, saved: SavedPredictions) -> Iterator[Section]:
+    if (side := studied(outcome, saved)) is None:
         return
-    lineup = Lineup.of("weighters", found, stage)
-    section = Section("The loss weighters", tables=[table(found, lineup)])
+    section = Section("The loss weighters", tables=[table(side)])
     section.paragraphs = [
         "Curves and points are means over seeds. The last plot is the paper's toy problem, and uses no data: it "
         "descends a parabola with the slope estimated from the last fall in the loss, as the attention weighter does."
     ]
-    runs = {
-        method.recipe.weighter.name: records
-        for method in lineup.methods
-        if method.recipe and method.recipe.weighter and (records := method.finished().records)
-    }
+    runs = {name: records for method, name in _weighters(side).items() if (records := side.finished(method).records)}
     if runs:
-        terms = [
-            name.removeprefix("weight/") for name in LearnedWeights.of(found.folder, next(iter(runs.values()))).by_term
-        ]
-        _draw_solutions(section, found, runs, terms)
-        if compared := {name: runs[name] for name in _COMPARED if name in runs}:
-            _draw_courses(section, found, compared, terms)
+        terms = list(LearnedWeights.of(outcome.folder, next(iter(runs.values()))).by_term)
+        _draw_solutions(section, side, runs, terms)
+        if followed := {name: runs[name] for name in _COMPARED if name in runs}:
+            _draw_courses(section, outcome.folder, followed, terms)
     _draw_toy(section)
     yield section
 
 
-def table(found: Findings, lineup: Lineup) -> Table:
-    learned = [LearnedWeights.of(found.folder, method.records) for method in lineup.methods]
+def table(side: SideBySide) -> Table:
+    learned = [LearnedWeights.of(side.outcome.folder, side.finished(method).records) for method in side.methods]
     terms = list(dict.fromkeys(term for own in learned for term in own.by_term))
+    names = _weighters(side)
     rows: list[list[Cell]] = []
-    for method, own in zip(lineup.methods, learned, strict=True):
+    for method, own in zip(side.methods, learned, strict=True):
         weights = [own.by_term.get(term, []) for term in terms]
         rows.append(
             [
-                method.recipe.weighter.name if method.recipe and method.recipe.weighter else method.name,
-                *(method.percent(found.main, metric) for metric in ("accuracy", "ece", FLOOR)),
+                names.get(method, method),
+                *(side.figure(method, side.outcome.main_split, metric) for metric in ("accuracy", "ece", FLOOR)),
                 Figure(own.seconds_an_epoch, 2),
                 *(Figure(values, 2) for values in weights),
                 Figure([sum(seed) for seed in zip(*weights, strict=False)], 2),
             ]
         )
-    header = ["Weighter", "Accuracy", "ECE", "ECE floor", "Seconds an epoch", *terms, "Sum"]
+    columns = [f"weight/{term}" for term in terms]
+    header = ["Weighter", "Accuracy", "ECE", "ECE floor", "Seconds an epoch", *columns, "Sum"]
     caption = (
-        f"Peacock under each weighter on {found.main}, with no calibrator, and its final weights. "
+        f"Peacock under each weighter on {side.outcome.main_split}, with no calibrator, and its final weights. "
         "Peacock's Tables 3, 8 and 9."
     )
-    return Table("weighters", caption, header, rows, 1, lineup.failures)
+    return Table("weighters", caption, header, rows, 1, side.failures)
 
 
 def toy_descent(lr: float, estimated: bool) -> list[float]:
@@ -85,9 +87,14 @@ def toy_descent(lr: float, estimated: bool) -> list[float]:
     return path
 
 
-def _draw_solutions(section: Section, found: Findings, runs: Runs, terms: list[str]) -> None:
+def _weighters(side: SideBySide) -> dict[str, str]:
+    """By method, for those that have one."""
+    return {method: recipe.weighter.name for method, recipe in side.recipes.items() if recipe.weighter}
+
+
+def _draw_solutions(section: Section, side: SideBySide, runs: Runs, terms: list[str]) -> None:
     values = {
-        name: {term: fmean(_term_value(found, record, term) for record in records) for term in terms}
+        name: {term: fmean(_term_value(side, record, term) for record in records) for term in terms}
         for name, records in runs.items()
     }
     pairs = list(combinations(terms, 2))
@@ -102,22 +109,22 @@ def _draw_solutions(section: Section, found: Findings, runs: Runs, terms: list[s
         figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=len(values))
 
 
-def _term_value(found: Findings, record: Record, term: str) -> float:
+def _term_value(side: SideBySide, record: Record, term: str) -> float:
     if term not in _OF_LOGITS:
-        return found.folder.history(record.key)[-1][f"loss/{term}"]
-    counts = torch.tensor(found.data.class_counts, dtype=torch.float64)
+        return side.outcome.folder.history(record.key)[-1][f"loss/{term}"]
+    counts = torch.tensor(side.outcome.data.class_counts, dtype=torch.float64)
     options = record.spec.learner.recipe.options[term]
     loss = Loss.named(term)(counts / counts.sum(), **options)
-    batch = Batch(found.saved.logits(record, "none", "test").double(), found.saved.labels["test"])
+    batch = Batch(side.saved.logits(record, "none", "test").double(), side.saved.labels["test"])
     return options["scale"] * float(loss(batch))
 
 
-def _draw_courses(section: Section, found: Findings, runs: Runs, terms: list[str]) -> None:
+def _draw_courses(section: Section, folder: SweepFolder, runs: Runs, terms: list[str]) -> None:
     title = "Weights and terms in training (Peacock's Figures 7 and 8)"
     with section.figure(title, (9, 4.6), "weighter-courses") as figure:
         grid = figure.subplots(2, len(runs), sharex=True, sharey="row", squeeze=False)
         for column, (name, records) in zip(grid.T, runs.items(), strict=True):
-            histories = [found.folder.history(record.key) for record in records]
+            histories = [folder.history(record.key) for record in records]
             for axes, kind in zip(column, ("weight", "loss"), strict=True):
                 for term in terms:
                     means = np.mean([[row[f"{kind}/{term}"] for row in history] for history in histories], 0)

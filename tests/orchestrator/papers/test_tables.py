@@ -1,21 +1,19 @@
 """Every file that docs/papers.md names is made from stored miniature sweeps, with the right figures in it."""
 
-import csv
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from orchestrator import cli
-from orchestrator.report.papers.weighters import toy_descent
-from orchestrator.report.ranks import Ranks
+from orchestrator.papers.combined import Ranks
+from orchestrator.papers.weighters import toy_descent
 from orchestrator.report.table import Figure
-from tests.helpers import ROOT
+from tests.helpers import ROOT, hasty
 from tests.helpers.commands import summary
+from tests.orchestrator.report.reading import assert_compiles, needs_latex, page, table
 
 pytestmark = pytest.mark.slow
 COMPONENTS = ["adafocal", "dual", "maxent", "cpc", "rankmixup"]
@@ -25,18 +23,11 @@ COMPONENTS = ["adafocal", "dual", "maxent", "cpc", "rankmixup"]
 def reports(tmp_path_factory):
     """`images` has the three studies of the Peacock paper, `comments` is CivilComments, and `masks` segmentation."""
     root = tmp_path_factory.mktemp("papers")
-    shutil.unpack_archive(ROOT / "tests/orchestrator/report/papers.tar.xz", root, filter="data")
-    sweeps = [str(root / name) for name in ("images", "comments", "masks")]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("orchestrator.environment.own_process", lambda: None)
-        for arguments in (*([sweep] for sweep in sweeps), [*sweeps, f"--out={root}/all"]):
-            assert cli.main(["report", *arguments]) == 0
+    shutil.unpack_archive(ROOT / "tests/orchestrator/papers/sweeps.tar.xz", root, filter="data")
+    hasty.run_in(root, "report", "images", keep="figures")
+    for arguments in (["comments"], ["masks"], ["images", "comments", "masks", "--out=all"]):
+        hasty.run_in(root, "report", *arguments)
     return root
-
-
-def table(folder, name):
-    with (folder / f"tables/{name}.csv").open(encoding="utf-8") as file:
-        return list(csv.DictReader(file))
 
 
 def cell(rows, column, **labels):
@@ -74,7 +65,7 @@ def test_the_bound_compares_squares_and_says_whether_it_holds(reports, calibrato
     assert [float(row["Its own"]), float(row["Its components'"])] == pytest.approx([own, parts])
     assert row["Verdict"] == ("holds" if own <= parts else "FAILS")
     failed = sum(row["Verdict"] == "FAILS" for row in rows)
-    assert f"The bound fails in {failed} of {len(rows)} cases" in (folder / "report.html").read_text()
+    assert f"The bound fails in {failed} of {len(rows)} cases" in page(folder)
 
 
 def test_the_further_rows_and_columns_hold_the_trials_scores(reports):
@@ -89,15 +80,17 @@ def test_the_further_rows_and_columns_hold_the_trials_scores(reports):
     )
 
 
-def test_the_combined_report_has_a_column_for_each_sweep_and_compiles(reports):
+def test_the_combined_report_has_a_column_for_each_sweep(reports):
     rows = table(reports / "all", "ranks-test-ece")
     for name in ("images", "comments", "masks"):
         assert cell(rows, name, Method="ce") == pytest.approx(100 * scores(reports / name, "ece", "ce").mean())
     assert {row["Method"] for row in rows if row["Mean rank"]} == {"ce", "fl+mdca"}
     assert "comments" not in table(reports / "all", "ranks-shift-ece")[0]
-    if shutil.which("pdflatex"):
-        command = ["pdflatex", "-interaction=batchmode", "-halt-on-error", "all"]
-        subprocess.run(command, cwd=reports / "all/tables", check=True)
+
+
+@needs_latex
+def test_the_combined_tables_compile(reports):
+    assert_compiles(reports / "all/tables")
 
 
 def test_a_combined_report_replaces_nothing_else(reports, run):

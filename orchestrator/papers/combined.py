@@ -4,16 +4,19 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
+from statistics import fmean
 
+from scipy.stats import rankdata
+
+from orchestrator.papers import bound, peacock, weighters
+from orchestrator.papers.sections import NOTE, comparison_tables
+from orchestrator.papers.side_by_side import SideBySide, compared
 from orchestrator.report.drawing import Section, short
-from orchestrator.report.findings import Findings
 from orchestrator.report.page import render, save_report, wrote_report
-from orchestrator.report.papers import bound, peacock, weighters
-from orchestrator.report.papers.lineup import Lineup, lineups
-from orchestrator.report.ranks import Ranks
-from orchestrator.report.sections import papers
-from orchestrator.report.table import Table
+from orchestrator.report.summary import own_options
+from orchestrator.report.table import Cell, Figure, Table
 from orchestrator.results.outcome import Outcome
+from orchestrator.results.predictions import SavedPredictions, settled
 from orchestrator.store.files import Store
 from orchestrator.store.folder import IDENTITY, REPORT, SweepFolder
 from trainables.contest.objective import BASELINE
@@ -27,7 +30,7 @@ _PLACES = {"test": "on test data", "shift": "under shift"}
 class _Measure:
     label: str
     metric: str
-    factor: float = 100
+    factor: int = 100
     digits: int = 1
     calibrator: str = "none"
 
@@ -43,9 +46,41 @@ _HEADLINES = ("ece", "ece-temperature", "nll")
 
 
 @dataclass(frozen=True)
-class _Sweep:
-    found: Findings
-    lineup: Lineup
+class Ranks:
+    """Methods by data sets, with each method's mean rank."""
+
+    columns: Mapping[str, Mapping[str, Figure]]
+    """By data set, each method's figure."""
+    higher_is_better: bool = False
+
+    @property
+    def means(self) -> dict[str, float]:
+        """Best first. Only methods with all their seeds on every data set are ranked, so that ranks compare."""
+        ranked = [name for name in self._methods if all(_is_whole(own.get(name)) for own in self.columns.values())]
+        sign = -1 if self.higher_is_better else 1
+        ranks = [rankdata([sign * fmean(own[name].values) for name in ranked]) for own in self.columns.values()]
+        means = {name: fmean(own) for name, *own in zip(ranked, *ranks, strict=True)}
+        return dict(sorted(means.items(), key=lambda item: item[1]))
+
+    def table(self, name: str, caption: str) -> Table:
+        means = self.means
+        rows: list[list[Cell]] = [
+            [
+                method,
+                *(own.get(method, "") for own in self.columns.values()),
+                Figure([means[method]] if method in means else [], 2),
+            ]
+            for method in dict.fromkeys([*means, *self._methods])
+        ]
+        return Table(name, caption, ["Method", *self.columns, "Mean rank"], rows)
+
+    @property
+    def _methods(self) -> list[str]:
+        return list(dict.fromkeys(name for own in self.columns.values() for name in own))
+
+
+def _is_whole(figure: Figure | None) -> bool:
+    return figure is not None and len(figure.values) >= max(1, figure.planned)
 
 
 def check_destination(store: Store) -> None:
@@ -64,27 +99,20 @@ def write_combined_report(folders: Sequence[SweepFolder], store: Store) -> str:
     }
     sections = [*_rank_sections(sweeps, ranks), *_bound(sweeps), _paper_tables(sweeps)]
     sentences = [
-        f"{len({name for sweep in sweeps.values() for name in sweep.lineup.names})} methods on "
+        f"{len({name for sweep in sweeps.values() for name in sweep.methods})} methods on "
         f"{counted(len(sweeps), 'sweep')}: {listed(list(sweeps))}.",
         *(text for key, own in ranks.items() if key[1] in _HEADLINES and (text := _leader(*key, own))),
     ]
-    page = render(
-        name=listed(list(sweeps)),
-        headline=sentences[0],
-        evidence=sentences[1:],
-        caveats=list(_caveats(sweeps)),
-        about=" ".join(f"{name}: {sweep.found.data.summary.rstrip(',')}." for name, sweep in sweeps.items()),
-        sections=sections,
-    )
-    save_report(store, page, sections)
+    about = " ".join(f"{name}: {sweep.outcome.data.summary.rstrip(',')}." for name, sweep in sweeps.items())
+    save_report(store, render(listed(list(sweeps)), sentences, list(_caveats(sweeps)), about, sections), sections)
     return "\n".join(sentences)
 
 
-def _read(folder: SweepFolder) -> _Sweep:
-    found = Findings(Outcome.read(folder), "ece", None)
-    if not (compared := lineups(found)):
+def _read(folder: SweepFolder) -> SideBySide:
+    outcome, saved = Outcome.read(folder), SavedPredictions(folder)
+    if not (sides := compared(outcome if outcome.plan.complete else settled(saved, outcome), saved)):
         raise InputError(f"No method has finished in {folder} yet. Wait for its sweep, or leave it out.")
-    return _Sweep(found, compared[-1])
+    return sides[-1]
 
 
 def _names(folders: Sequence[SweepFolder]) -> list[str]:
@@ -96,17 +124,15 @@ def _names(folders: Sequence[SweepFolder]) -> list[str]:
     return ["/".join(path[-depth:]) for path in paths]
 
 
-def _ranks(sweeps: Mapping[str, _Sweep], split: str, name: str) -> Ranks:
+def _ranks(sweeps: Mapping[str, SideBySide], split: str, name: str) -> Ranks:
     measure = _MEASURES[name]
     columns = {
         title: {
-            method.name: method.figure(
-                lambda scores: measure.factor * scores[split][measure.metric], measure.calibrator, measure.digits
-            )
-            for method in sweep.lineup.methods
+            method: sweep.figure(method, split, measure.metric, measure.calibrator, measure.factor, measure.digits)
+            for method in sweep.methods
         }
         for title, sweep in sweeps.items()
-        if split in sweep.found.reported
+        if split in sweep.outcome.reported
     }
     return Ranks(columns, higher_is_better=measure.metric == "accuracy")
 
@@ -124,10 +150,10 @@ def _leader(split: str, name: str, ranks: Ranks) -> str | None:
     )
 
 
-def _rank_sections(sweeps: Mapping[str, _Sweep], ranks: Mapping[tuple[str, str], Ranks]) -> Iterator[Section]:
+def _rank_sections(sweeps: Mapping[str, SideBySide], ranks: Mapping[tuple[str, str], Ranks]) -> Iterator[Section]:
     figures = Section("Calibration on each data set (Peacock's Figure 1)")
     for number, (name, sweep) in enumerate(sweeps.items(), 1):
-        peacock.draw_calibration(figures, sweep.found, sweep.lineup, short(name, 44), f"calibration-{number}")
+        peacock.draw_calibration(figures, sweep, short(name, 44), f"calibration-{number}")
     yield figures
     for split, place in _PLACES.items():
         tables = [
@@ -143,23 +169,22 @@ def _rank_sections(sweeps: Mapping[str, _Sweep], ranks: Mapping[tuple[str, str],
             yield Section(f"Mean ranks {place}", [text], tables=tables)
 
 
-def _bound(sweeps: Mapping[str, _Sweep]) -> Iterator[Section]:
-    checks = {name: own for name, sweep in sweeps.items() if (own := bound.checks(sweep.found))}
+def _bound(sweeps: Mapping[str, SideBySide]) -> Iterator[Section]:
+    checks = {name: own for name, sweep in sweeps.items() if (own := bound.checks(sweep.outcome, sweep.saved))}
     if checks:
         verdicts = [f"{name}: {bound.verdict(own)}" for name, own in checks.items()]
         tables = _stacked([(name, bound.table(own)) for name, own in checks.items()])
         yield Section(bound.TITLE, [bound.EXPLANATION, *verdicts], tables=tables)
 
 
-def _paper_tables(sweeps: Mapping[str, _Sweep]) -> Section:
+def _paper_tables(sweeps: Mapping[str, SideBySide]) -> Section:
     tables = []
     for name, sweep in sweeps.items():
-        found = sweep.found
-        own = [*papers.comparison(found, sweep.lineup), *papers.ablation(found)]
-        if stage := found.stage(lambda study: study.compares_weighters):
-            own.append(weighters.table(found, Lineup.of("weighters", found, stage)))
+        own = [*comparison_tables(sweep), *peacock.ablation(sweep.outcome, sweep.saved)]
+        if weighed := weighters.studied(sweep.outcome, sweep.saved):
+            own.append(weighters.table(weighed))
         tables += [(name, table) for table in own]
-    return Section("The papers' tables", [papers.NOTE], tables=_stacked(tables))
+    return Section("The papers' tables", [NOTE], tables=_stacked(tables))
 
 
 def _stacked(tables: Sequence[tuple[str, Table]]) -> list[Table]:
@@ -186,18 +211,17 @@ def _stacked(tables: Sequence[tuple[str, Table]]) -> list[Table]:
     return stacked
 
 
-def _caveats(sweeps: Mapping[str, _Sweep]) -> Iterator[str]:
-    recipes: dict[str, set[str]] = {}
+def _caveats(sweeps: Mapping[str, SideBySide]) -> Iterator[str]:
+    options: dict[str, set[str]] = {}
     for name, sweep in sweeps.items():
-        yield from (f"{name}: {warning}" for warning in sweep.found.outcome.warnings)
-        if not sweep.found.plan.complete:
+        yield from (f"{name}: {warning}" for warning in sweep.outcome.warnings)
+        if not sweep.outcome.plan.complete:
             yield f"{name} is unfinished."
-        if sweep.lineup.title == "leaders":
+        if sweep.title == "leaders":
             yield f"{name} shows the leaders of its sweep stage, whose scores are flattered by having been chosen."
-        if all(method.planned == 1 for method in sweep.lineup.methods):
+        if all(sweep.planned(method) == 1 for method in sweep.methods):
             yield f"{name} has one seed, so its figures have no deviation."
-        for method in sweep.lineup.methods:
-            if method.recipe:
-                recipes.setdefault(method.name, set()).add(str(method.recipe.options))
-    if mixed := [name for name, identities in recipes.items() if len(identities) > 1]:
+        for method, learner in sweep.learners.items():
+            options.setdefault(method, set()).add(str(own_options(learner)))
+    if mixed := [name for name, own in options.items() if len(own) > 1]:
         yield f"The options of {listed(mixed)} differ between the sweeps, though each has one row."

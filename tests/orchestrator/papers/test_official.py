@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from orchestrator.report.subgroups import official_score
+from orchestrator.papers.official import official_score
 from orchestrator.results.predictions import SavedPredictions
 from orchestrator.store.folder import SweepFolder
 from tests.helpers import miniatures as mini

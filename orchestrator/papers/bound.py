@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from orchestrator.papers.side_by_side import SideBySide, largest
 from orchestrator.report.drawing import Section
-from orchestrator.report.findings import Findings
-from orchestrator.report.papers.lineup import Lineup, Method
 from orchestrator.report.table import Cell, Figure, Table
+from orchestrator.results.outcome import Outcome
+from orchestrator.results.predictions import SavedPredictions
 from trainables.criterion.recipe import PEACOCK
 from trainables.metrics.names import FLOOR
 from trainables.support.wording import counted
@@ -40,15 +41,15 @@ class Check:
         return "Eq. 12" if self.calibrator == "none" else f"Eq. 13, after {self.calibrator}"
 
 
-def checks(found: Findings) -> list[Check]:
+def checks(outcome: Outcome, saved: SavedPredictions) -> list[Check]:
     """In the largest study that has a combination, and each of its components alone, on the same seeds."""
-    stages = found.stage(lambda study: study.compares_methods), found.stage(lambda study: study.compares_subsets)
-    lineups = (Lineup.of("", found, stage) for stage in stages if stage)
-    return next(filter(None, (list(_checks(found, lineup)) for lineup in lineups)), [])
+    named = largest(outcome, saved, "baselines", lambda study: study.compares_methods)
+    subsets = largest(outcome, saved, "subsets", lambda study: study.compares_subsets)
+    return next(filter(None, (list(_checks(side)) for side in (named, subsets) if side)), [])
 
 
-def sections(found: Findings) -> Iterator[Section]:
-    if own := checks(found):
+def sections(outcome: Outcome, saved: SavedPredictions) -> Iterator[Section]:
+    if own := checks(outcome, saved):
         yield Section(TITLE, [EXPLANATION, verdict(own)], tables=[table(own)])
 
 
@@ -72,25 +73,24 @@ def table(own: Sequence[Check]) -> Table:
     return Table("bound", "Squared ECE, in points. The verdict is that of the means over seeds.", header, rows, 4)
 
 
-def _checks(found: Findings, lineup: Lineup) -> Iterator[Check]:
-    by_components: dict[tuple[str, ...], list[Method]] = {}
-    for method in lineup.methods:
-        if method.recipe:
-            by_components.setdefault(method.recipe.components, []).append(method)
+def _checks(side: SideBySide) -> Iterator[Check]:
+    by_components: dict[tuple[str, ...], list[str]] = {}
+    for method, recipe in side.recipes.items():
+        by_components.setdefault(recipe.components, []).append(method)
     testable = [names for names in by_components if len(names) > 1 and all((n,) in by_components for n in names)]
     if not testable:
         return
     names = PEACOCK if PEACOCK in testable else max(testable, key=len)
     parts = [by_components[name,][0] for name in names]
     for method in by_components[names]:
-        for calibrator in ("none", lineup.post_hoc):
-            if all(len(own.finished(calibrator).records) == own.planned for own in (method, *parts)):
-                yield from (_check(method, parts, split, calibrator) for split in found.reported)
+        for calibrator in ("none", side.post_hoc):
+            if all(len(side.finished(own, calibrator).records) == side.planned(own) for own in (method, *parts)):
+                yield from (_check(side, method, parts, split, calibrator) for split in side.outcome.reported)
 
 
-def _check(method: Method, parts: Sequence[Method], split: str, calibrator: str) -> Check:
-    def squares(own: Method, metric: str = "ece") -> list[float]:
-        return [value**2 for value in own.percent(split, metric, calibrator).values]
+def _check(side: SideBySide, method: str, parts: Sequence[str], split: str, calibrator: str) -> Check:
+    def squares(own: str, metric: str = "ece") -> list[float]:
+        return [value**2 for value in side.figure(own, split, metric, calibrator).values]
 
     means = [fmean(seed) for seed in zip(*map(squares, parts), strict=True)]
-    return Check(method.name, split, calibrator, squares(method), means, squares(method, FLOOR))
+    return Check(method, split, calibrator, squares(method), means, squares(method, FLOOR))

@@ -3,7 +3,7 @@ from itertools import combinations, permutations
 import numpy as np
 import pytest
 
-from orchestrator.report.effects import effects
+from orchestrator.report.sections.components import effects
 
 NAMES = list("abcde")
 SUBSETS = [frozenset(subset) for size in range(6) for subset in combinations(NAMES, size)]
