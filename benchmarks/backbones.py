@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 
-from orchestrator.executors.in_process import InProcess
+from orchestrator.executors.placement import InProcess
 from orchestrator.run.encode import Encoding, encode
 from orchestrator.run.prepare import prepare
 from orchestrator.run.references import fit_references

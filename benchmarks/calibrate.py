@@ -15,7 +15,7 @@ import numpy as np
 
 from benchmarks.metrics import predictions
 from benchmarks.timing import compare, run_module, show
-from trainables.support.extras import require
+from trainables.support.lazy import require
 
 SECONDS_ALLOWED = {(100_000, 10): 10, (50_000, 1000): 60}
 ROUNDS = 3

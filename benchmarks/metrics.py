@@ -13,7 +13,7 @@ from torch import Tensor
 from benchmarks.timing import compare, in_turns, peak_gigabytes, show
 from trainables import evaluate
 from trainables.metrics.bins import BINS
-from trainables.support.extras import require
+from trainables.support.lazy import require
 
 SHAPES = ((1_000_000, 10), (50_000, 1000))
 

@@ -79,7 +79,7 @@ def main() -> None:
     from orchestrator.executors.on_ray.runners import COORDINATOR
     from orchestrator.executors.on_ray.train_internals import LoopbackConfig, Reports
     from orchestrator.tracking.mlflow_store import MlflowStore
-    from search_spaces.settings import Run
+    from search_spaces.schema import Run
 
     with tempfile.TemporaryDirectory() as scratch, OnRay(Run(device="cpu"), Path(scratch, "log"), print) as executor:
         executor.connect()

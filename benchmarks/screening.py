@@ -31,8 +31,8 @@ from trainables.data.cache import load_data
 from trainables.learners.training.trainer import Trainer
 from trainables.metrics.names import Scores
 from trainables.parts.part import Part
+from trainables.support.cache import digest
 from trainables.support.hardware import worker_device
-from trainables.support.hashing import digest
 
 SCREEN = Screen()
 FACTORS = 6

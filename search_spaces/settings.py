@@ -1,12 +1,11 @@
 """A sweep's settings, checked once before anything runs, and the parts that they name."""
 
-import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from search_spaces.schema import FIRST_FINAL_SEED, Finetune, Run, Schema, Screen, Search, split_names  # noqa: F401
+from search_spaces.schema import FIRST_FINAL_SEED, Finetune, Schema
 from trainables.augmentations.base import Augmentation
 from trainables.calibrators.base import Calibrator
 from trainables.contest.objective import Objective
@@ -21,7 +20,7 @@ from trainables.metrics.names import METRICS
 from trainables.networks.base import Network
 from trainables.parts.part import Part
 from trainables.parts.registry import Method
-from trainables.support.hashing import digest
+from trainables.support.cache import digest, file_checksum
 from trainables.support.hub import tokenizer_checksum
 from trainables.views.backbone import Backbone
 from trainables.weighters.base import Weighter
@@ -170,6 +169,4 @@ def _absolute(path: str) -> str:
 def _checksums(weights: Path) -> Iterator[str]:
     if not weights.exists():
         raise InputError(f"The weights {weights} do not exist. Check model.weights.")
-    for path in [weights] if weights.is_file() else sorted(filter(Path.is_file, weights.iterdir())):
-        with path.open("rb") as file:
-            yield hashlib.file_digest(file, "sha256").hexdigest()
+    return map(file_checksum, [weights] if weights.is_file() else sorted(filter(Path.is_file, weights.iterdir())))

@@ -8,8 +8,8 @@ import torch
 import yaml
 
 from search_spaces.presets import preset_names, read_preset
-from search_spaces.schema import Screen
-from search_spaces.settings import Run, Search, Settings
+from search_spaces.schema import Run, Screen, Search
+from search_spaces.settings import Settings
 from search_spaces.space import Space
 from tests.helpers import ROOT
 from tests.helpers.commands import QUICK, results

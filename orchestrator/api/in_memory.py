@@ -22,7 +22,7 @@ from trainables.data.images import is_file, is_image_name
 from trainables.data.layouts.labels import SEVERAL_TAGS
 from trainables.data.layouts.parquet import as_parquet
 from trainables.errors import InputError
-from trainables.support.locations import cache_home
+from trainables.support.cache import cache_home
 
 _WIDEST_TABLE = 256
 _FORMS = "a path, an (X, y) pair, a DataFrame, or a Dataset of (input, label) pairs"

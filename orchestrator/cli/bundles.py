@@ -25,7 +25,7 @@ from trainables.shipping.format import read_bundle
 from trainables.shipping.input_files import predict_files
 from trainables.shipping.manifest import WEIGHTS
 from trainables.shipping.onnx import PRODUCER, onnx_graph
-from trainables.support.escaping import to_csv
+from trainables.support.wording import to_csv
 
 
 def calibrate(args: argparse.Namespace) -> int:

@@ -16,9 +16,8 @@ from orchestrator.store.bundles import stored_files
 from orchestrator.store.files import is_partial
 from orchestrator.store.folder import BEST, IDENTITY, RECORD, TABLES, SweepFolder
 from orchestrator.store.lock import LOCK, exclusive
-from orchestrator.store.outputs import Change, replace_files
+from orchestrator.store.outputs import TABLE_LIST, Change, own_tables, replace_files
 from orchestrator.store.records import Identity
-from orchestrator.store.transfer import TABLE_LIST, own_tables
 from trainables.errors import InputError
 from trainables.shipping.manifest import MANIFEST
 from trainables.upgrade import upgraded_identity

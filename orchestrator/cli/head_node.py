@@ -17,8 +17,7 @@ from orchestrator.errors import DONE, FAILED, INTERRUPTED, SweepStopped
 from orchestrator.executors.cluster import Submission
 from orchestrator.terminal import say
 from search_spaces.request import Request
-from trainables.support.hashing import digest
-from trainables.support.locations import cache_home
+from trainables.support.cache import cache_home, digest
 
 if TYPE_CHECKING:
     from ray.job_submission import JobSubmissionClient

@@ -1,6 +1,8 @@
 """The interface between what decides on trials and what runs them. Its values can be sent to any node."""
 
+import re
 import socket
+import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
@@ -9,16 +11,25 @@ from typing import Any, Protocol, TypeVar
 import torch
 from pydantic import Field
 
+from orchestrator.errors import is_disk_full
 from orchestrator.executors.capacity import Allocation, this_machine
-from orchestrator.store.records import Failure, Record
-from search_spaces.settings import Run
+from orchestrator.store.records import Cause, Failure, Record
+from search_spaces.schema import Run
 from trainables.contest.objective import Objective
+from trainables.errors import Diverged, InputError, Unavailable
 from trainables.metrics.names import CALIBRATION_ERRORS, Scores
 from trainables.parts.options import Strict
 from trainables.parts.part import Part
 from trainables.parts.plugins import Builder, Plugin
+from trainables.support.hardware import is_gpu_fault
 from trainables.upgrade import load_plugin
 from trainables.views.features import FeatureStage
+
+RETRIED: tuple[Cause, ...] = ("memory", "crash")
+"""Divergence and errors in code would only happen again."""
+_OUT_OF_MEMORY = re.compile(
+    r"can't allocate memory|CUDA (\w+ )?(error: )?out of memory|CU\w+_STATUS_\w*ALLOC\w*_FAILED"
+)
 
 
 class Context(Strict):
@@ -133,3 +144,26 @@ class Executor(ExitStack, ABC):
     def spread_width(self) -> int:
         """How many items ``spread`` works on at once."""
         return 1
+
+
+def classify(error: BaseException, otherwise: Cause = "error") -> Failure:
+    """Sorts a trial's exception by what can be done about it."""
+    text = str(error).strip()
+    message = text if isinstance(error, Diverged | InputError) else f"{type(error).__name__}: {text}"
+    cause = _cause(error, text) or otherwise
+    if cause == "memory":
+        message = f"Out of memory: lower run.trials_per_gpu, or set training.micro_batch. {message}"
+    return Failure(cause=cause, message=message.splitlines()[0], traceback="".join(traceback.format_exception(error)))
+
+
+def _cause(error: BaseException, text: str) -> Cause | None:
+    if isinstance(error, Diverged):
+        return "diverged"
+    if is_disk_full(error):
+        return "disk"
+    if isinstance(error, MemoryError | torch.OutOfMemoryError) or _OUT_OF_MEMORY.search(text):
+        return "memory"
+    # Gloo reports a dead peer as a plain RuntimeError, and object stores time out as OSError.
+    if isinstance(error, torch.distributed.DistError | OSError) or "gloo/transport" in text:
+        return "crash"
+    return "crash" if isinstance(error, Unavailable) or is_gpu_fault(error) else None

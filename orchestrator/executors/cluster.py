@@ -21,8 +21,7 @@ from search_spaces.papers import Reproduction
 from search_spaces.request import Request
 from trainables.errors import InputError
 from trainables.parts.options import Strict
-from trainables.support.hashing import digest
-from trainables.support.locations import cache_home
+from trainables.support.cache import cache_home, digest
 
 _DEFAULT_FILE = Path("cluster.yaml")
 _ENVIRONMENT = "~/.peacock-env"

@@ -14,8 +14,7 @@ from orchestrator.results.predictions import SavedPredictions, settled
 from orchestrator.results.warnings import NO_BACKBONE, weakness
 from orchestrator.store.files import Store
 from orchestrator.store.folder import REPORT, TABLES
-from orchestrator.store.outputs import replace_files
-from orchestrator.store.transfer import TABLE_LIST, own_tables
+from orchestrator.store.outputs import TABLE_LIST, own_tables, replace_files
 from orchestrator.terminal import say
 from trainables.data.info import cut_note_in
 

@@ -17,7 +17,7 @@ from trainables.contest.objective import Objective
 from trainables.data.info import DataInfo
 from trainables.learners.base import Learner
 from trainables.metrics.names import FLOOR, METRICS, History
-from trainables.support.escaping import to_csv
+from trainables.support.wording import to_csv
 
 COLUMNS = (
     "trial",

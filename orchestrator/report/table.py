@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from statistics import fmean, stdev
 
 from orchestrator.results.ranking import Candidate
-from trainables.support.escaping import escaped, to_csv
+from trainables.support.wording import escaped, to_csv
 
 _METRIC_NAMES = {"accuracy": "accuracy", "nll": "NLL", "brier": "Brier", "adaece": "AdaECE", "smece": "smooth ECE"}
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {

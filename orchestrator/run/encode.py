@@ -11,8 +11,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from orchestrator.errors import SweepStopped
-from orchestrator.executors.base import Executor, Result
-from orchestrator.executors.failures import classify
+from orchestrator.executors.base import Executor, Result, classify
 from orchestrator.store.folder import SweepFolder, features_file
 from trainables.data.base import Data
 from trainables.data.info import DataInfo

@@ -10,8 +10,7 @@ from typing import Any
 
 import torch
 
-from orchestrator.executors.base import Context, Executor
-from orchestrator.executors.failures import classify
+from orchestrator.executors.base import Context, Executor, classify
 from orchestrator.run.plan import Plan
 from trainables.data.base import Data
 from trainables.data.cache import load_data

@@ -30,8 +30,8 @@ from trainables.networks.custom.probing import Probe
 from trainables.networks.function import FromFunction
 from trainables.parts.part import Habits, Part
 from trainables.parts.registry import Method
+from trainables.support.cache import digest
 from trainables.support.hardware import check_compiler
-from trainables.support.hashing import digest
 from trainables.support.wording import listed
 from trainables.views.features import FeatureStage
 

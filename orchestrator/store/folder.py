@@ -2,18 +2,19 @@
 
 import json
 import os
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from orchestrator.store.disks import is_shared, own_disk
-from orchestrator.store.files import LocalStore, Store
+from orchestrator.store.files import LocalStore, Store, s3_store
 from orchestrator.store.records import Identity, PlanRecord, Record
 from search_spaces.documents import parse_yaml
 from trainables.errors import InputError
 from trainables.metrics.names import History
+from trainables.support.cache import cache_home
 from trainables.upgrade import upgraded_identity, upgraded_plan, upgraded_record
 
 IDENTITY = "sweep.json"
@@ -39,6 +40,7 @@ OPTUNA_DATABASE = "optuna.db"
 MLFLOW_DATABASE = "mlflow.db"
 RAY_LOG = "ray.log"
 MLFLOW_LOG = "mlflow.log"
+_SHARED = ("nfs", "lustre", "gpfs", "beegfs", "ceph", "cifs", "smb", "wekafs", "panfs", "afs", "glusterfs", "fuse.")
 
 
 def trial_file(key: str, name: str) -> str:
@@ -63,9 +65,7 @@ def locate(name: str | None, preset: str) -> str:
 
 def open_store(url: str) -> Store:
     if url.startswith("s3://"):
-        from orchestrator.store.s3 import S3Store  # slow to import
-
-        return S3Store(url)
+        return s3_store(url)
     if "://" in url:
         raise InputError(f"Cannot store a sweep at {url}. Use a folder or an s3://bucket/prefix address.")
     return LocalStore(Path(url))
@@ -102,9 +102,9 @@ class SweepFolder:
         store = self.store
         if isinstance(store, LocalStore) and not _on_cluster():
             is_stored_there = store.exists(MLFLOW_DATABASE)  # with whatever the user has noted in it
-            if is_stored_there or not is_shared(store.root):
+            if is_stored_there or not _is_shared(store.root):
                 return store.root
-        path = own_disk() / "views" / self.identity().id
+        path = _own_disk() / "views" / self.identity().id
         path.mkdir(parents=True, exist_ok=True)
         return path
 
@@ -159,3 +159,20 @@ class SweepFolder:
 
 def _on_cluster() -> bool:
     return bool(os.environ.get("PEACOCK_STORAGE"))
+
+
+def _is_shared(path: Path) -> bool:
+    """Whether it is on a network's disk, where SQLite's locks are not safe."""
+    import psutil  # `peacock status` does without it
+
+    mounts = [mount for mount in psutil.disk_partitions(all=True) if path.resolve().is_relative_to(mount.mountpoint)]
+    kind = max(reversed(mounts), key=lambda mount: len(mount.mountpoint)).fstype if mounts else ""
+    return kind.startswith(_SHARED) and kind != "fuse.fuse-overlayfs"
+
+
+def _own_disk() -> Path:
+    """For what can be made again: the cache, unless the home folder is shared too."""
+    if not _is_shared(cache_home()):
+        return cache_home()
+    (path := Path(tempfile.gettempdir(), f"peacock-{os.getuid()}")).mkdir(0o700, exist_ok=True)
+    return path

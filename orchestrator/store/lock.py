@@ -11,8 +11,7 @@ from filelock import FileLock, Timeout
 
 from orchestrator.store.files import LocalStore, Store
 from trainables.errors import InputError
-from trainables.support.hashing import digest
-from trainables.support.locations import cache_home
+from trainables.support.cache import cache_home, digest
 
 LOCK = ".lock"
 LEASE = ".lease"

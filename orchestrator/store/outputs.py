@@ -7,10 +7,13 @@ from pathlib import Path
 
 from orchestrator.errors import NotSaved, SweepStopped
 from orchestrator.store.files import LocalStore, Store, partial_name
+from orchestrator.store.folder import TABLES
 from trainables.errors import InputError
 
 Change = tuple[str, bytes | None]
 """A file's name, and its new content or ``None`` to remove it."""
+TABLE_LIST = f"{TABLES}/.written"
+"""Lists the last report's tables, so that stale ones go and a user's own files stay."""
 
 
 def check_writable(path: Path) -> None:
@@ -92,3 +95,9 @@ def _saving(place: object) -> Iterator[None]:
         yield
     except OSError as error:
         raise NotSaved(error.errno, error.strerror or str(error), str(place)) from None
+
+
+def own_tables(store: Store) -> set[str]:
+    """The files in ``tables/`` that the last report wrote."""
+    present = {name.removeprefix(f"{TABLES}/") for name in store.sizes(TABLES)}
+    return present & set((store.read(TABLE_LIST) or b"").decode().split())

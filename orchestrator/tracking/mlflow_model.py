@@ -14,7 +14,7 @@ from orchestrator.store.folder import BEST
 from trainables.networks.custom.source import libraries_of
 from trainables.shipping.format import read_manifest
 from trainables.shipping.manifest import ARCHITECTURE, MANIFEST, TOKENIZER, Manifest
-from trainables.support.hashing import digest
+from trainables.support.cache import digest
 
 _LOGGED = "peacock.model"
 _LOADER = Path(__file__).with_name("peacock_loader.py")

@@ -14,7 +14,7 @@ from orchestrator.store.folder import MLFLOW_DATABASE
 from orchestrator.store.outputs import replace_file
 from orchestrator.tracking import sqlite_url
 from orchestrator.tracking.mlflow_internals import forget_default_experiment, move_artifacts
-from trainables.support.locations import cache_home
+from trainables.support.cache import cache_home
 
 _ARTIFACTS = "mlflow-artifacts"
 

@@ -15,7 +15,7 @@ from search_spaces.documents import flattened
 from trainables.criterion.recipe import POST_HOC_COMPONENT, TRAINING_COMPONENTS
 from trainables.learners.trial import Ensemble
 from trainables.metrics.names import with_shift_mean
-from trainables.support.hashing import digest
+from trainables.support.cache import digest
 
 _STATUS = {"started": "RUNNING", "finished": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
 _SWEEP = "peacock.sweep"

@@ -69,7 +69,7 @@ def skip_steps(patch, keep):
 @contextmanager
 def without_ray(keep=""):
     """In its block, sweeps run in this process. The tests under on_ray/ cover Ray."""
-    from orchestrator.executors.in_process import InProcess
+    from orchestrator.executors.placement import InProcess
 
     with pytest.MonkeyPatch.context() as patch:
         # Not through run.executor, which config.yaml would pass on to a test's later launches on Ray.

@@ -17,8 +17,7 @@ from trainables.data.images import files_below
 from trainables.data.info import DataInfo
 from trainables.data.preparation import COLUMNS, DTYPES, INFO, MARKS, TOKENIZER, Preparation, rows_path
 from trainables.parts.part import Part
-from trainables.support.hashing import digest
-from trainables.support.locations import cache_home
+from trainables.support.cache import cache_home, digest
 
 _LAYOUT_VERSION = 8
 _REFERENCED = "referenced.json"

@@ -13,8 +13,8 @@ from torch import Tensor
 from trainables.data.info import cut_note, repeats_train
 from trainables.errors import InputError
 from trainables.parts.options import Strict
-from trainables.support.extras import require
 from trainables.support.hub import local_copy
+from trainables.support.lazy import require
 
 _PREFIX = "prefix.txt"
 _FEWEST_WORDS = 3

@@ -10,7 +10,7 @@ from trainables.learners.base import Learner, Named
 from trainables.learners.network import FineTuning, NetworkLearner
 from trainables.parts.options import Strict
 from trainables.parts.part import Part
-from trainables.support.hashing import digest
+from trainables.support.cache import digest
 
 ENSEMBLE = "ensemble"
 _NETWORKS = {kind.name: kind for kind in (NetworkLearner, FineTuning)}

@@ -20,7 +20,7 @@ from trainables.networks.custom.probing import Probe, copied
 from trainables.networks.output_layer import find_head
 from trainables.parts.plugins import loaded_function
 from trainables.parts.registry import register
-from trainables.support.hashing import digest
+from trainables.support.cache import digest
 from trainables.support.seeding import seeded
 
 _GRAPH = "graph.json"

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from trainables.data.info import DataInfo
 from trainables.errors import InputError, Unavailable, unknown
 from trainables.networks.base import Network
-from trainables.support.extras import require
+from trainables.support.lazy import require
 from trainables.support.wording import counted
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)

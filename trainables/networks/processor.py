@@ -12,8 +12,8 @@ from torch import Tensor
 
 from trainables.networks.pretrained import IMAGENET
 from trainables.parts.options import Strict
-from trainables.support.extras import require
 from trainables.support.hub import PROCESSOR_FILES
+from trainables.support.lazy import require
 
 _USUAL_SIDE = 224
 

@@ -26,8 +26,8 @@ from trainables.networks.pretrained import (
 )
 from trainables.networks.processor import Processor
 from trainables.parts.registry import register
-from trainables.support.extras import require
 from trainables.support.hub import PROCESSOR_FILES
+from trainables.support.lazy import require
 
 _HALVES = (0.5,) * 3, (0.5,) * 3
 

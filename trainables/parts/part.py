@@ -9,7 +9,7 @@ from pydantic import Field, JsonValue
 from trainables.parts.options import Strict
 from trainables.parts.plugins import source_digest
 from trainables.parts.registry import Method
-from trainables.support.hashing import digest
+from trainables.support.cache import digest
 
 Form = Literal["tensor", "array", "numbers"]
 

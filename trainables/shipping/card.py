@@ -8,8 +8,7 @@ from trainables.metrics.names import FLOOR
 from trainables.shipping.contents import Contents
 from trainables.shipping.guarantees import CONFIDENCE, Guarantees
 from trainables.shipping.manifest import Manifest
-from trainables.support.escaping import escaped
-from trainables.support.wording import counted, listed
+from trainables.support.wording import counted, escaped, listed
 
 ERRORS = (0.01, 0.05, 0.1)
 COVERAGES = (0.9, 0.95, 0.99)

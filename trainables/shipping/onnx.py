@@ -16,7 +16,7 @@ from trainables.errors import InputError
 from trainables.networks.custom.habits import obstacle_to_export
 from trainables.shipping.card import COVERAGES, ERRORS
 from trainables.shipping.contents import Contents
-from trainables.support.extras import require
+from trainables.support.lazy import require
 
 PRODUCER = "peacock"
 _LARGEST_BYTES = 2**31

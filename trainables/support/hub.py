@@ -1,6 +1,5 @@
 """Files of a Hugging Face model, from this machine's cache or else from the hub."""
 
-import hashlib
 import json
 import logging
 from collections.abc import Callable, Iterable
@@ -10,8 +9,8 @@ from pathlib import Path, PurePosixPath
 from textwrap import shorten
 
 from trainables.errors import Unavailable
-from trainables.support.extras import require
-from trainables.support.hashing import digest
+from trainables.support.cache import digest, file_checksum
+from trainables.support.lazy import require
 
 PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 _LONGEST_REASON = 240
@@ -69,12 +68,8 @@ def local_copy(name: str, revision: str | None, announce: Callable[[str], None] 
 
 def checksum(*folders: Path, patterns: Iterable[str] = ("*",)) -> str:
     """What a commit is to a model on the hub."""
-    sums = []
-    for path in (path for folder in folders for path in sorted(folder.iterdir())):
-        if path.is_file() and _matches(path.name, patterns):
-            with path.open("rb") as file:
-                sums.append(hashlib.file_digest(file, "sha256").hexdigest())
-    return digest(sums)
+    paths = (path for folder in folders for path in sorted(folder.iterdir()))
+    return digest([file_checksum(path) for path in paths if path.is_file() and _matches(path.name, patterns)])
 
 
 def tokenizer_checksum(folder: Path) -> str:

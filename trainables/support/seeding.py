@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import torch
 
-from trainables.support.hashing import digest
+from trainables.support.cache import digest
 
 
 def derive(*labels: int | str) -> int:

@@ -1,6 +1,9 @@
-"""Counts and lists as they read in a sentence."""
+"""Counts and lists as they read in a sentence, and users' text that stays text in CSV and Markdown."""
 
-from collections.abc import Sequence
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
@@ -10,3 +13,19 @@ def counted(count: int, noun: str, plural: str = "") -> str:
 def listed(items: Sequence[str], limit: int = 12, separator: str = ", ") -> str:
     shown = separator.join(items[:limit])
     return f"{shown} and {len(items) - limit:,} more" if len(items) > limit else shown
+
+
+def to_csv(rows: Iterable[Sequence[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([_inert(cell) for cell in row] for row in rows)
+    return text.getvalue()
+
+
+def _inert(cell: object) -> object:
+    """An apostrophe keeps a cell from being run as a formula. A plain number, such as the class -1, needs none."""
+    risky = isinstance(cell, str) and re.match(r"\s*[=+@-]|[\t\r]", cell) and not re.fullmatch(r"[+-]?[\d.]+", cell)
+    return f"'{cell}" if risky else cell
+
+
+def escaped(value: object) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", " ".join(str(value).split()))

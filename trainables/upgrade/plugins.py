@@ -7,9 +7,9 @@ from importlib import import_module
 _MODULES = {
     "composition": "criterion.composition",
     "data.published": "data.sources.published",
-    "extras": "support.extras",
+    "extras": "support.lazy",
     "head": "networks.output_layer",
-    "locations": "support.locations",
+    "locations": "support.cache",
     "mixing": "criterion.mixing",
     "models": "networks",
     **{f"models.{name}": f"networks.{name}" for name in ("base", "classifier", "mlp", "output_layer", "pretrained")},

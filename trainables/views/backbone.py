@@ -11,7 +11,7 @@ from pydantic import Field, NonNegativeInt
 from trainables.networks.pretrained import TORCHVISION, fetch_torchvision, full_name, using_transformers
 from trainables.networks.processor import Processor
 from trainables.parts.options import Strict
-from trainables.support.hashing import digest
+from trainables.support.cache import digest
 from trainables.support.hub import PROCESSOR_FILES, checksum, is_timm, local_copy, snapshot
 from trainables.views.pooling import Dense, Pooling, default_prompt
 

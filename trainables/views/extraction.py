@@ -13,7 +13,7 @@ from torch import Tensor
 
 from trainables.data.info import DataInfo
 from trainables.errors import InputError
-from trainables.support.locations import cache_home
+from trainables.support.cache import cache_home
 from trainables.support.tensor_files import to_bytes
 from trainables.views.backbone import Backbone
 from trainables.views.encoders import load_encoder

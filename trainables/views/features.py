@@ -15,7 +15,7 @@ from trainables.data.info import DataInfo, cut_note, cut_note_in, repeats_train
 from trainables.errors import InputError
 from trainables.networks.pretrained import Renormalise
 from trainables.parts.options import Strict
-from trainables.support.hashing import digest
+from trainables.support.cache import digest
 from trainables.views.backbone import Backbone
 from trainables.views.encoders import TextEncoder, load_encoder, text_lengths
 from trainables.views.extraction import Extractor

@@ -12,7 +12,7 @@ from torch.nn.functional import normalize
 from trainables.errors import InputError, Unavailable
 from trainables.networks.pretrained import read_weights
 from trainables.parts.options import Strict
-from trainables.support.extras import require
+from trainables.support.lazy import require
 
 Mode = Literal["cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"]
 _SWITCHES = {

@@ -23,8 +23,8 @@ from orchestrator.executors.on_ray.membership import Membership
 from orchestrator.executors.on_ray.private_cluster import LocalRay
 from search_spaces.schema import Run
 from trainables.errors import InputError
+from trainables.support.cache import cache_home
 from trainables.support.hardware import unusable_gpu, why_no_gpu
-from trainables.support.locations import cache_home
 
 
 class OnRay(Executor):

@@ -11,9 +11,8 @@ import torch
 from ray import tune
 from ray.exceptions import OutOfMemoryError, RayError, RayTaskError
 
-from orchestrator.executors.base import Context, Job
+from orchestrator.executors.base import Context, Job, classify
 from orchestrator.executors.capacity import Allocation
-from orchestrator.executors.failures import classify
 from orchestrator.executors.worker import Worker
 from orchestrator.store.folder import TRAIN_SCRATCH, open_store
 from orchestrator.store.records import Failure

@@ -17,7 +17,7 @@ from trainables.criterion.recipe import COMPONENTS
 from trainables.errors import unknown
 from trainables.metrics.names import COMPARED, METRICS
 from trainables.metrics.smooth import Floats
-from trainables.support.escaping import to_csv
+from trainables.support.wording import to_csv
 
 Subset = frozenset[str]
 

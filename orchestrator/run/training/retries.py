@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from orchestrator.errors import SweepStopped
-from orchestrator.executors.failures import RETRIED
+from orchestrator.executors.base import RETRIED
 from orchestrator.run.training.session import Session
 from orchestrator.store.folder import RECORD, trial_file
 from orchestrator.store.records import Failure, Record

@@ -12,7 +12,7 @@ from torch import nn
 from torch.utils.data import TensorDataset
 
 import peacock
-from search_spaces.shortcuts import SHORTCUTS
+from search_spaces.schema import FLAGS
 from tests.helpers import miniatures as mini
 from tests.helpers import networks
 from tests.helpers.commands import results, scored_probabilities, stamps, summary
@@ -25,7 +25,7 @@ NAMES = np.array(["ant", "bee", "cat"])[Y]
 
 
 def test_every_flag_has_a_keyword():
-    assert set(SHORTCUTS) <= set(inspect.signature(peacock.sweep).parameters)
+    assert set(FLAGS) <= set(inspect.signature(peacock.sweep).parameters)
 
 
 def test_the_result_agrees_with_the_files(sweep_here):

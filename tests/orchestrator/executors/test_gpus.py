@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from orchestrator.executors import capacity, node_checks
-from orchestrator.executors.failures import classify
+from orchestrator.executors.base import classify
 from orchestrator.run import memory
 from tests.helpers import miniatures as mini
 from tests.helpers.commands import PLUGINS, QUICK, records, stamps

@@ -21,7 +21,7 @@ from trainables.data.layouts.paths import read_folders
 from trainables.data.texts import TextOptions
 from trainables.errors import InputError, Unavailable
 from trainables.parts.registry import register
-from trainables.support.locations import cache_home
+from trainables.support.cache import cache_home
 
 Domain = Literal["photo", "art_painting", "cartoon", "sketch"]
 

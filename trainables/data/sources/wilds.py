@@ -20,7 +20,7 @@ from trainables.data.sources.published import Published
 from trainables.data.texts import TextOptions, Texts
 from trainables.errors import InputError
 from trainables.parts.registry import register
-from trainables.support.extras import require
+from trainables.support.lazy import require
 
 _IDENTITIES = ("male", "female", "LGBTQ", "christian", "muslim", "other_religions", "black", "white")
 

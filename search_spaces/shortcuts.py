@@ -1,1 +1,0 @@
-from search_spaces.schema import FLAGS as SHORTCUTS  # noqa: F401
