@@ -201,6 +201,8 @@ class Outcome:
         winner = self.winner
         if winner is None:
             return None
+        if len({trial.learner.model.name for trial in winner.spec.trials}) > 1:  # they differ by more than a seed
+            return None
         of_members = [member.by_seed[seed] for seed, member in enumerate(winner.members)]
         return adequacy.unsteady_seeds(self.folder, of_members or winner.by_seed)
 

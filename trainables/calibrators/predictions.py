@@ -41,8 +41,11 @@ class Predictions:
         return self._mapped(lambda column: column.to(device))
 
     def halves(self) -> tuple[Tensor, Tensor]:
-        """Row numbers. Each group stays whole, so with only one the second half is empty."""
-        folds = Folds.deal(self.labels, self.sources, 2, generator("halves"))
+        """Row numbers. Each group stays whole, so with only one the second half is empty.
+
+        The labels have no say. Halves with the same class counts would each confirm a bias that chance gave both.
+        """
+        folds = Folds.deal(torch.zeros_like(self.labels), self.sources, 2, generator("halves"))
         return folds.rows(0), folds.rows(1)
 
     def _mapped(self, change: Callable[[Tensor], Tensor]) -> "Predictions":

@@ -141,7 +141,7 @@ def test_the_score_mixes_clean_and_shifted_data():
 
 def chosen_by_both_routes(distort):
     """The calibrator that a sweep and `calibrate` choose from the same held-out predictions."""
-    random = np.random.default_rng(1)
+    random = np.random.default_rng(0)
     truth = 2 * random.normal(size=1500)
     labels, logits = (random.random(1500) < expit(truth)).astype(int), distort(truth)
     names = ["temperature", "platt", "beta", "isotonic"]

@@ -1,5 +1,7 @@
 """The calibrators that a sweep tries unasked."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from torch.nn.functional import cross_entropy
@@ -81,3 +83,10 @@ def test_a_temperature_for_each_input_suits_clean_and_shifted_rows_at_once():
         assert nll(each, fresh) < nll(fitted("temperature", fit), fresh) + 0.025 < nll(one, fresh)
     wild = each(clean[1].logits, 1e6 * clean[1].features)
     assert wild.isfinite().all() and torch.equal(wild.argmax(1), clean[1].logits.argmax(1))
+
+
+def test_halves_keep_groups_whole_and_do_not_follow_the_labels():
+    split = replace(drawn(100), groups=torch.arange(100) // 4)
+    first, second = split.halves()
+    assert (len(first), len(second)) == (52, 48) and not torch.isin(split.groups[first], split.groups[second]).any()
+    assert torch.equal(replace(split, labels=split.labels.flip(0)).halves()[0], first)
