@@ -29,7 +29,7 @@ environment.collect_garbage_seldom()
 
 pytest.register_assert_rewrite("tests.helpers.commands")
 
-_TRACKED = ("reading_a_sweep", "stores", "search", "screening", "studies", "faults", "doubts")
+_TRACKED = ("reading_a_sweep", "stores", "search", "screening", "doubts")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -12,7 +12,7 @@ from search_spaces.schema import Run, Screen, Search
 from search_spaces.settings import Settings
 from search_spaces.space import Space
 from tests.helpers import ROOT
-from tests.helpers.commands import QUICK, results
+from tests.helpers.commands import TINY, results
 from trainables.learners.network import Training
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
@@ -33,7 +33,8 @@ def test_the_how_to_pages_fit_a_screen(page):
 
 def test_your_own_loss(run):
     Path("entropy.py").write_text(block("own-loss.md", "python"))
-    run(*block("own-loss.md", "sh").split()[1:], *QUICK)
+    _, command, study, *flags = block("own-loss.md", "sh").split()
+    run(command, study, *TINY, *flags)
     assert {row["components"] for row in results(Path("sweeps/digits"))} == {"none", "dual", "entropy", "dual+entropy"}
 
 

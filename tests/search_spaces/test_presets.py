@@ -23,7 +23,7 @@ from tests.helpers import miniatures as mini
 from tests.helpers import tiny
 from tests.helpers.commands import results, scored_probabilities
 from tests.helpers.reading import load, rows
-from trainables import DataSource, InputError, load_bundle
+from trainables import DataSource, InputError, Network, load_bundle
 from trainables.contest.bootstrap import Resampling
 from trainables.data.sources.cifar import Cifar10
 from trainables.data.sources.published import Download
@@ -32,25 +32,33 @@ from trainables.shipping.inputs import Preprocessing
 FOG = {f"shift/fog/{severity}" for severity in "12345"}
 SCRATCH = "--set=model.pretrained=false"
 SMALL = "--set=data.image_size=32"
+STAND_IN = "--set=model={name: small-cnn, widths: [4]}"
+"""In the place of a large ResNet. Those of camelyon17 (with the small stem) and of pacs (without) really train."""
 PRESETS = {
-    "cifar10": (mini.cifar_c, FOG),
-    "cifar100": (partial(mini.cifar_c, hundred=True), FOG),
-    "tiny-imagenet": (mini.tiny_imagenet, {"shift/fog/1", "shift/fog/2"}),
-    "camelyon17": (mini.camelyon17, {"shift/ood_test"}, SMALL),
-    "iwildcam": (mini.iwildcam, {"shift/ood_test"}, SMALL, SCRATCH),
+    "cifar10": (mini.cifar_c, FOG, STAND_IN),
+    "cifar100": (partial(mini.cifar_c, hundred=True), FOG, STAND_IN),
+    "tiny-imagenet": (mini.tiny_imagenet, {"shift/fog/1", "shift/fog/2"}, STAND_IN),
+    "camelyon17": (mini.camelyon17, {"shift/ood_test"}, "--set=data.image_size=9"),
+    "iwildcam": (mini.iwildcam, {"shift/ood_test"}, SMALL, STAND_IN),
     "fmow": (mini.fmow, {"shift/ood_test"}, SMALL, SCRATCH),
     "amazon": (mini.amazon, {"shift/ood_test"}, "--set=model.checkpoint=roberta"),
     "civilcomments": (mini.civilcomments, set(), "--set=model.checkpoint=roberta"),
     "svhn": (mini.svhn, set()),
     "cifar100-resnet56": (partial(mini.cifar_c, hundred=True), FOG),
-    "tiny-imagenet-resnet34": (mini.tiny_imagenet, {"shift/fog/1", "shift/fog/2"}),
+    "tiny-imagenet-resnet34": (mini.tiny_imagenet, {"shift/fog/1", "shift/fog/2"}, STAND_IN),
     **{
         f"cifar10-lt{n}": (partial(mini.cifar, per_batch=2 * n), set(), "--set=data.train_size=16")
         for n in (10, 50, 100)
     },
-    "pacs": (mini.pacs, {"shift/art_painting", "shift/cartoon", "shift/sketch"}, SMALL, SCRATCH),
+    "pacs": (
+        mini.pacs,
+        {"shift/art_painting", "shift/cartoon", "shift/sketch"},
+        SMALL,
+        SCRATCH,
+        "--set=model.small_stem=false",
+    ),
     "newsgroups": (mini.newsgroups, set()),
-    "mendeley": (mini.mendeley, set(), SMALL, SCRATCH),
+    "mendeley": (mini.mendeley, set(), SMALL, STAND_IN),
     "segmentation": (mini.masks, set(), "--methods=adafocal+dual+maxent+cpc+acls+mdca"),
 }
 
@@ -124,12 +132,24 @@ def test_a_preset_trains_and_is_scored(run, preset, monkeypatch):
     scored = results(Path("sweeps", preset))
     assert {row["split"] for row in scored} == {"val", "test", *shifts}
     assert all(np.isfinite(float(row["nll"])) for row in scored)
-    assert_bundle_repeats_the_scored_probabilities(Path("sweeps", preset))
+    source = read_document(Path("sweeps", preset, "config.yaml"))["data"]
+    data = load(source.pop("name"), **source)
+    assert_bundle_repeats_the_scored_probabilities(Path("sweeps", preset), data)
+    if STAND_IN in flags:
+        assert_own_network_reads_the_images(preset, data.info)
 
 
-def assert_bundle_repeats_the_scored_probabilities(folder):
+def assert_own_network_reads_the_images(preset, info):
+    """On the meta device, which works out shapes and computes nothing."""
+    options = read_preset(preset)["model"] | {"pretrained": False}
+    height, width, channels = info.shape
+    with torch.device("meta"):
+        network = Network.named(options.pop("name"))(**options).build(info)
+        assert network(torch.empty(2, channels, height, width)).shape == (2, len(info.classes))
+
+
+def assert_bundle_repeats_the_scored_probabilities(folder, data):
     """With the pretrained checkpoint gone, where there was one."""
-    data = load(**{k.replace("name", "source"): v for k, v in read_document(folder / "config.yaml")["data"].items()})
     shutil.rmtree("roberta", ignore_errors=True)
     bundle = load_bundle(folder / "best")
     inputs = rows(data, "test")

@@ -54,7 +54,7 @@ def nll(folder):
 
 
 def test_images_are_encoded_once_and_the_bundle_predicts_from_raw_ones(run, images, encoded):
-    out, err = run(*SWEEP, "--data=d.npz", *EXACT, "--methods=peacock", "--components=adats", deliver=True)
+    out, err = run(*SWEEP, "--data=d.npz", *EXACT, "--methods=peacock", "--components=adats", keep="references report")
     assert "on pretrained-images" in err and "share a weight decay of 0.001" in err
     assert sum(encoded) == 60 + 30 + 60 + 4 * 30  # train, test, and the corrupted calib, val and test
     assert summary(OUT)["baseline"]["metrics"]["test"]["accuracy"] > 0.9
@@ -163,7 +163,7 @@ def test_a_model_that_misses_the_deciding_words_is_not_blamed_on_the_labels(run)
     texts = [" ".join([*mini.RANDOM.choice(mini.WORDS[2:], 12), mini.WORDS[n % 2]]) for n in range(300)]
     pd.DataFrame({"text": texts, "label": np.arange(300) % 2}).to_csv("d.csv", index=False)
     flags = ["--preset=texts", "--set=data.max_tokens=8", "--epochs=1"]
-    out, _ = run(*SWEEP, "--data=d.csv", *flags, deliver=True)
+    out, _ = run(*SWEEP, "--data=d.csv", *flags, keep="references")
     out = " ".join(out.split())
     assert "little better than guessing" in out and "300 of 300 texts are cut" in out and "Check the labels" not in out
 
@@ -181,7 +181,7 @@ def test_texts_are_read_with_the_backbones_tokenizer_and_prefix(run):
     table = pd.DataFrame({"text": texts, "label": np.arange(200) % 2, "split": ["train"] * 150 + ["test"] * 50})
     table.to_csv("d.csv")
     flags = ["--set=backbone.prefix='warm '", "--set=backbone.max_tokens=8", "--methods=rankmixup"]
-    out, _ = run(*SWEEP, "--data=d.csv", *EXACT, *flags, deliver=True)
+    out, _ = run(*SWEEP, "--data=d.csv", *EXACT, *flags, keep="references")
     assert [reference["name"][:6] for reference in summary(OUT)["references"]] == ["TF-IDF", "logist"]
     assert summary(OUT)["baseline"]["metrics"]["test"]["accuracy"] > 0.85 and "For reference" in out
     shutil.rmtree("model")
@@ -204,7 +204,7 @@ def test_fine_tuning_starts_from_the_head_and_wins_only_if_better(run, images, l
 
 def test_without_a_network_it_says_so_and_trains_from_scratch(run, images):
     for _ in range(2):
-        _, err = run(*SWEEP, "--data=d.npz", deliver=True)
+        _, err = run(*SWEEP, "--data=d.npz", keep="report")
         assert "on images:" in err and "facebook/dinov2-small is not on this machine" in err
         assert "trained from scratch instead" in (OUT / "report.html").read_text().partition("<nav>")[0]
     assert "on images:" in run(*SWEEP, "--data=d.npz", "--dry-run")[1] and len(records(OUT)) == 1

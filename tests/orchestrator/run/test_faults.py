@@ -12,7 +12,7 @@ from orchestrator.store import lock
 from orchestrator.store.files import LocalStore
 from tests.helpers.commands import (
     PLUGINS,
-    QUICK,
+    TINY,
     assert_tracked_once,
     epochs_run,
     finish,
@@ -26,7 +26,7 @@ from tests.helpers.commands import (
 )
 
 OUT = Path("sweeps/digits")
-BASELINES = ["sweep", "baselines", *QUICK, "--components=dual", "--set=run.checkpoint_seconds=0"]
+BASELINES = ["sweep", "baselines", *TINY, "--epochs=3", "--set=run.checkpoint_seconds=0"]
 
 
 def interrupt_after(monkeypatch, epochs):
@@ -46,9 +46,9 @@ def interrupt_after(monkeypatch, epochs):
 def test_an_interrupted_trial_continues_its_mlflow_run(run, tmp_path, monkeypatch):
     sweep = [*BASELINES, "--epochs=4", "--methods=adafocal+cpc+gate", *gated(tmp_path)]
     interrupt_after(monkeypatch, 2)
-    run(*sweep, status=130)
+    run(*sweep, status=130, keep="tracking")
     assert "is interrupted" in run("status")[0] and {row["method"] for row in results(OUT)} == {"ce"}
-    run(*sweep)
+    run(*sweep, keep="tracking")
     assert [epoch for _, epoch in epochs_run(tmp_path)] == [1, 2, 3, 4]
     assert_tracked_once(summary(OUT)["mlflow"]["tracking_uri"], trials=2, epochs=4)
 
@@ -72,7 +72,7 @@ def test_half_written_files_cost_only_their_own_work(run, tmp_path, monkeypatch)
 
 def test_failed_trials_are_recorded_retried_where_that_can_help_and_never_win(run):
     sweep = [*BASELINES, "--methods=nan,greedy,buggy,fl", f"--set=plugins={PLUGINS}"]
-    out, _ = run(*sweep, status=1)
+    out, _ = run(*sweep, status=1, keep="tracking")
     causes = {record["method"]: [failure["cause"] for failure in record["failures"]] for record in records(OUT)}
     assert causes == {"ce": [], "fl": [], "nan": ["diverged"], "greedy": ["memory"] * 3, "buggy": ["error"]}
     assert out.startswith("Warning: 3 of 5 trials failed")
@@ -89,11 +89,11 @@ def test_failed_trials_are_recorded_retried_where_that_can_help_and_never_win(ru
 def test_a_broken_calibrator_loses_no_training(run):
     out, _ = run(*BASELINES, "--methods=ce", "--calibrators=broken", f"--set=plugins={PLUGINS}", status=1)
     assert "calibrator broken: ValueError: cannot fit" in out
-    assert {row["calibrator"] for row in results(OUT)} == {"none", "temperature", "shift-temperature"}
+    assert {row["calibrator"] for row in results(OUT)} == {"none", "temperature"}
 
 
 def test_the_sweep_stops_when_its_first_trials_all_fail_alike(run):
-    sweep = ["sweep", "components", *QUICK, "--components=dual,cpc,acls"]
+    sweep = ["sweep", "components", *TINY, "--components=dual,cpc,acls"]
     _, err = run(*sweep, "--set=training.lr=1e30", status=1)
     assert "first 3 trials all failed in the same way" in err and "Lower training.lr" in err
     assert len(records(OUT)) == 3
@@ -118,12 +118,12 @@ def test_a_full_disk_stops_the_sweep_and_fails_no_trial(run, monkeypatch):
 
 
 def test_an_unreachable_mlflow_server_is_caught_up_later(run, monkeypatch):
-    run("sweep", "baselines", "--methods=ce", *QUICK, "--out=host")
+    run("sweep", "baselines", "--methods=ce", *TINY, "--out=host", keep="tracking")
     port = free_port()
     sweep = [*BASELINES, "--methods=peacock"]
     with monkeypatch.context() as patch:
         patch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")
-        assert "Cannot write to MLflow" in run(*sweep)[1]
+        assert "Cannot write to MLflow" in run(*sweep, keep="tracking")[1]
     trained = stamps(OUT)
 
     server = start("ui", "host", f"--port={port}")
@@ -132,7 +132,7 @@ def test_an_unreachable_mlflow_server_is_caught_up_later(run, monkeypatch):
             server.stdout.readline() == f"http://127.0.0.1:{port}/#/experiments/1/runs?workflowType=machine_learning\n"
         )
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")
-        assert "MLflow" not in run(*sweep)[1]
+        assert "MLflow" not in run(*sweep, keep="tracking")[1]
         assert_tracked_once(f"http://127.0.0.1:{port}", trials=2, epochs=3, experiment_id="2")
     finally:
         server.terminate()

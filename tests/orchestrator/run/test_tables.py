@@ -16,7 +16,7 @@ def test_a_table_is_swept_and_its_bundle_matches_columns_by_name(run):
     table = mini.patients(600).assign(split=["train"] * 450 + ["test"] * 150)
     table.to_csv("d.csv", index=False)
     flags = ["--set=data.label_column=ill", "--finalists=0", "--methods=adafocal", "--set=tune.weight_decays=[0.003]"]
-    out, _ = run("sweep", "baselines", "--data=d.csv", "--epochs=5", "--calibrators=adats", *flags, deliver=True)
+    out, _ = run("sweep", "baselines", "--data=d.csv", "--epochs=5", "--calibrators=adats", *flags, keep="references")
     folder = Path("sweeps/d")
     assert summary(folder)["baseline"]["metrics"]["test"]["accuracy"] > 0.85 and "gradient boosting" in out
     assert summary(folder)["winner"]["calibrator"] != "adats"  # cross-fitted hidden features are not the final ones

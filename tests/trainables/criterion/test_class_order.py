@@ -1,5 +1,7 @@
 """What the classes are called must not decide how well a model learns them."""
 
+from functools import cache
+
 import pytest
 import torch
 
@@ -14,13 +16,18 @@ RECIPES = [pytest.param([name], "equal", id=name) for name in Loss.registered()]
 RECIPES += [pytest.param(PEACOCK, name, id=name) for name in Weighter.registered()]
 
 
-@pytest.mark.parametrize("prior", [[0.8, 0.2], [0.8, 0.1, 0.1]], ids=len)
+@cache
+def under_cross_entropy(prior):
+    return accuracy(prior, torch.arange(len(prior)), [], 4)
+
+
+@pytest.mark.parametrize("prior", [(0.8, 0.2), (0.8, 0.1, 0.1)], ids=len)
 @pytest.mark.parametrize("components, weighter", RECIPES)
 def test_relabelling_changes_nothing(prior, components, weighter):
     names = torch.arange(len(prior))
     plain, swapped = (accuracy(prior, order, components, 4, weighter=weighter) for order in (names, names.flip(0)))
     assert plain == pytest.approx(swapped, abs=0.3)
-    assert plain > accuracy(prior, names, [], 4) - (2 if list(components) == ["maxent"] else 4)
+    assert plain > under_cross_entropy(prior) - (2 if list(components) == ["maxent"] else 4)
 
 
 @pytest.mark.filterwarnings("error")
