@@ -9,12 +9,11 @@ from orchestrator import environment
 from tests.helpers import hasty
 
 # Set before any test module imports Ray or MLflow, and inherited by every command that a test starts.
-_SCRATCH = tempfile.TemporaryDirectory(prefix="peacock-tests-")
+_SCRATCH = tempfile.TemporaryDirectory(prefix="peacock-tests-", dir="/tmp")  # short, since it holds sockets
 for _name in [name for name in os.environ if name.startswith(("PEACOCK_", "RAY_", "MLFLOW_", "AWS_"))]:
     del os.environ[_name]
 os.environ.update(
     PEACOCK_CACHE=_SCRATCH.name,
-    EMPTY_MLFLOW=f"{_SCRATCH.name}/empty-mlflow.db",
     HF_HUB_OFFLINE="1",
     HF_HUB_CACHE=f"{_SCRATCH.name}/hub",
     AWS_EC2_METADATA_DISABLED="true",
@@ -23,6 +22,8 @@ os.environ.update(
     AWS_DEFAULT_REGION="us-east-1",
     RAY_worker_niceness="0",  # or Ray's workers would starve beside the other tests
 )
+os.environ.setdefault("WARM_OWNER", str(os.getpid()))  # pytest's parallel workers inherit these two
+os.environ.setdefault("WARM_FOLDER", _SCRATCH.name)
 
 environment.switch_telemetry_off()
 environment.collect_garbage_seldom()
@@ -62,7 +63,7 @@ def run(without_ray, capfd, request):
     """The `peacock` command, in this process. Of a sweep's slow steps, it runs those named in `keep`."""
     from orchestrator import cli
 
-    tracked = "on_ray" in request.path.parts or request.path.stem.removeprefix("test_") in _TRACKED
+    tracked = request.path.stem.removeprefix("test_") in _TRACKED
 
     def command(*arguments, status=0, keep="tracking" * tracked, deliver=False):
         with without_ray(hasty.EVERYTHING if deliver else keep):

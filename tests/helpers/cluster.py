@@ -12,6 +12,8 @@ from types import SimpleNamespace
 
 import psutil
 
+from tests.helpers import ROOT, warm
+
 
 @contextmanager
 def private_home():
@@ -19,6 +21,7 @@ def private_home():
     with tempfile.TemporaryDirectory(prefix="ray", dir="/tmp", ignore_cleanup_errors=True) as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
         yield {
+            **warm.variables(),
             "HOME": home,
             "RAY_TMPDIR": home,
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
@@ -31,10 +34,11 @@ def private_home():
 def cluster(*nodes):
     with private_home() as env:
         owner = psutil.Popen(
-            [sys.executable, "-P", __file__, json.dumps(nodes)],
+            [sys.executable, "-m", __name__, json.dumps(nodes)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
+            cwd=ROOT,
             env={**os.environ, **env},
         )
 
@@ -63,13 +67,12 @@ def serve(specs):
     machines = Cluster()
     quick_to_notice = {"health_check_period_ms": 500, "health_check_initial_delay_ms": 500}
     specs[0] |= {"include_dashboard": "dashboard_port" in specs[0], "_system_config": quick_to_notice}
+    specs[0] |= {"include_log_monitor": False, "no_monitor": True}
     nodes = [machines.add_node(object_store_memory=100 * 2**20, **spec) for spec in specs]
     ray.init(machines.address, log_to_driver=False)
 
-    def kill_node_of(pid):
-        ancestors = {process.pid for process in psutil.Process(int(pid)).parents()}
-        (node,) = [node for node in nodes if node.all_processes["raylet"][0].process.pid in ancestors]
-        machines.remove_node(node, allow_graceful=False)
+    def kill_node(number):
+        machines.remove_node(nodes[int(number)], allow_graceful=False)
 
     def add_node(cpus):
         nodes.append(machines.add_node(object_store_memory=100 * 2**20, num_cpus=int(cpus)))
@@ -81,7 +84,7 @@ def serve(specs):
         return len(json.loads(_internal_kv_get(AUTOSCALER_RESOURCE_REQUEST_CHANNEL)))
 
     commands = {"address": lambda: machines.address, "free": ray.available_resources}
-    commands |= {command.__name__: command for command in (kill_node_of, add_node, autoscaler_fails, requested)}
+    commands |= {command.__name__: command for command in (kill_node, add_node, autoscaler_fails, requested)}
     for line in sys.stdin:
         name, *arguments = line.split()
         print(">", json.dumps(commands[name](*arguments)), flush=True)

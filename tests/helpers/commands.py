@@ -16,6 +16,7 @@ import psutil
 
 from orchestrator.results.predictions import SavedPredictions
 from orchestrator.store.folder import SweepFolder
+from tests.helpers import warm
 
 PLUGINS = Path(__file__).with_name("plugin.py")
 QUICK = ["--epochs=3", "--finalists=0", "--set=options.adats.epochs=2"]
@@ -24,15 +25,20 @@ TINY = [*QUICK, "--epochs=1", "--components=dual", "--set=model.widths=[4]", "--
 FINISHED = ["sweep", "baselines", "--methods=fl", *TINY]
 
 
-def start(*arguments, cwd=None, env=None, trace=None, hasty=False):
-    """With `trace`, and where strace is installed, the network calls of all its processes go to that file."""
+def traced(file):
+    """A prefix under which the network calls of a command, and of all that it starts, go to `file`."""
     calls = ["-e", "trace=connect,sendto,sendmsg,bind", "-e", "signal=none"]
-    wrapper = ["strace", "-f", "-qq", "--seccomp-bpf", *calls, "-o", trace] if trace and shutil.which("strace") else []
-    program = ["-P", Path(__file__).with_name("hasty.py")] if hasty else ["-m", "orchestrator"]
+    return ["strace", "-f", "-qq", "--seccomp-bpf", *calls, "-o", file] if shutil.which("strace") else []
+
+
+def start(*arguments, cwd=None, env=None, keep="tracking", cold=False, wrapper=()):
+    """`peacock` in a process of its own. A `cold` one is as a user's: it imports for itself, and skips no step."""
+    program = ["-m", "orchestrator"] if cold else ["-P", Path(__file__).with_name("hasty.py"), keep]
+    env = ({} if cold else warm.variables()) | (env or {})
     return subprocess.Popen(
         [*wrapper, sys.executable, *program, *map(str, arguments)],
         cwd=cwd,
-        env={**os.environ, **{name: str(value) for name, value in (env or {}).items()}},
+        env=os.environ | {name: str(value) for name, value in env.items()},
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
@@ -57,8 +63,14 @@ def wait_for(condition, process=None, seconds=600):
     while not (value := condition()):
         assert process is None or process.poll() is None, "".join(process.communicate())
         assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.1)
+        time.sleep(0.05)
     return value
+
+
+def processes_in(folder):
+    """Those that were started there. A warm one is not among its starter's children."""
+    found = [process for process in psutil.process_iter(["cwd"]) if process.info["cwd"] == str(folder)]
+    return [process for process in found if process.pid != os.getpid()]
 
 
 def all_ended(processes):

@@ -1,38 +1,23 @@
-"""`peacock`, less the steps that take longer than a test's sweep does. It also runs as a script."""
+"""`peacock`, less the steps that take longer than a test's sweep does. As a script, it takes `keep` first."""
 
 import io
-import os
-import shutil
 import sys
 from contextlib import chdir, contextmanager, redirect_stdout
-from functools import cache
-from pathlib import Path
 
 import pytest
 
 from orchestrator import cli, environment
+from trainables.support.locations import cache_home
 
 EVERYTHING = "tracking model references report figures"
 """The steps that a test can `keep`. `tracking` is MLflow and Optuna's database, and `model` is the MLflow model."""
 
 
-@cache
-def _create_mlflow():
+def empty_mlflow():
     from orchestrator.tracking import mlflow_store
 
-    return mlflow_store._create
-
-
-def empty_mlflow():
-    """Made once, which saves every other sweep 2 s of migrations."""
-    if not (path := Path(os.environ["EMPTY_MLFLOW"])).exists():
-        _create_mlflow()(path)
+    mlflow_store._create(path := cache_home() / "empty.db")
     return path
-
-
-def _copy_empty_mlflow(path):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    shutil.copy(empty_mlflow(), path)
 
 
 class _NoTracker:
@@ -51,8 +36,6 @@ def skip_steps(patch, keep):
 
     skipped = set(EVERYTHING.split()) ^ set(keep.split())
     assert skipped <= set(EVERYTHING.split()), keep
-    _create_mlflow()
-    patch.setattr("orchestrator.tracking.mlflow_store._create", _copy_empty_mlflow)
     if "tracking" in skipped:
         patch.setattr("orchestrator.run.flow.Tracker", _NoTracker)
         patch.setattr("orchestrator.tracking.optuna_view._open", lambda path: InMemoryStorage())
@@ -89,5 +72,5 @@ def run_in(folder, *arguments, keep=""):
 
 if __name__ == "__main__":
     environment.own_process()
-    skip_steps(pytest.MonkeyPatch(), "tracking")
+    skip_steps(pytest.MonkeyPatch(), sys.argv.pop(1))
     sys.exit(cli.main())

@@ -26,16 +26,15 @@ def test_a_sweep_waits_for_workers_uses_those_that_join_and_outlives_one(run, tm
     with cluster({"num_cpus": 0}) as ray:
         ray.ask("autoscaler_fails You have no quota of GPUs")
         plugins = f"--set=plugins=[{PLUGINS}, impatient.py]"
-        driver = start(*sweep, plugins, env={**ray.env, "KUBERNETES_SERVICE_HOST": "127.0.0.1"}, hasty=True)
+        driver = start(*sweep, plugins, env={**ray.env, "KUBERNETES_SERVICE_HOST": "127.0.0.1"})
         assert any("no quota of GPUs" in line for line in driver.stderr)
         assert ray.ask("requested") == 1
         ray.ask("add_node 1")
         wait_for(lambda: len(epochs_run(gate)) == 2, driver)
-        held = epochs_run(gate)[-1][0]
         assert ray.ask("requested") == 2
         ray.ask("add_node 1")
         wait_for(lambda: len(epochs_run(gate)) == 5, driver)  # the other trial, on the new node
-        ray.ask(f"kill_node_of {held}")
+        ray.ask("kill_node 1")
         assert "will be tried again" in finish(driver)[1]
     assert [epoch for _, epoch in epochs_run(gate)] == [1, 2, 1, 2, 3, 2, 3]
     assert results(OUT) == results(Path("undisturbed"))
@@ -51,7 +50,7 @@ def two_gpus():
 def test_trials_share_declared_gpus_in_fractions(two_gpus, tmp_path):
     (tmp_path / "hold-1").touch()
     sweep = ["sweep", "baselines", "--methods=gate", *QUICK, *gated(tmp_path), *MEASURED]
-    driver = start(*sweep, env=two_gpus.env, cwd=tmp_path, hasty=True)
+    driver = start(*sweep, env=two_gpus.env, cwd=tmp_path)
     try:
         wait_for(lambda: epochs_run(tmp_path), driver)
         assert two_gpus.ask("free")["GPU"] in (1.5, 1.75)
@@ -76,7 +75,7 @@ def test_a_worker_that_must_have_a_gpu_does_not_train_on_its_cpu(two_gpus, tmp_p
 def test_an_actor_with_a_broken_gpu_is_replaced(two_gpus, tmp_path):
     sweep = ["sweep", "baselines", "--methods=sticky", *QUICK, f"--set=plugins={PLUGINS}", *MEASURED]
     sweep += [f"--set=options.sticky.folder={tmp_path}", "--set=run.max_concurrent=1"]
-    assert "will be tried again" in peacock(*sweep, env=two_gpus.env, cwd=tmp_path, hasty=True)[1]
+    assert "will be tried again" in peacock(*sweep, env=two_gpus.env, cwd=tmp_path)[1]
     assert sorted(len(record["failures"]) for record in records(tmp_path / OUT)) == [0, 1]
 
 
@@ -90,7 +89,7 @@ def test_a_stopped_ray_train_trial_gives_its_workers_back(two_gpus, run):
     search = ["sweep", "search", *QUICK, "--epochs=30", "--components=sabotage", f"--set=plugins={PLUGINS}", "--prune"]
     search += ["--set=search.grace_epochs=1", "--set=search.ranges.sabotage.scale={choices: [0.999, 1]}"]
     run(*search, "--minutes=1e-9")  # the baseline, to be judged against
-    peacock(*search, "--trials=3", "--workers=2", env=two_gpus.env, hasty=True)
+    peacock(*search, "--trials=3", "--workers=2", env=two_gpus.env)
     assert sorted(record["status"] for record in records(OUT)) == ["finished", "pruned", "pruned"]
     assert all(
         path.read_text().count('"epoch"') < 30
@@ -106,6 +105,6 @@ def test_a_cluster_encodes_as_one_process_does(two_gpus, run):
     sweep = ["sweep", "baselines", "--methods=ce", *QUICK, "--data=d.npz", "--set=tune={weight_decays: []}"]
     sweep += ["--set=backbone={name: model, precision: float32}"]
     run(*sweep, "--out=alone")
-    peacock(*sweep, "--out=spread", env={**two_gpus.env, "PEACOCK_CACHE": Path("empty").absolute()}, hasty=True)
+    peacock(*sweep, "--out=spread", env={**two_gpus.env, "PEACOCK_CACHE": Path("empty").absolute()})
     alone, spread = (load_file(next(Path(name).glob("features-*"))) for name in ("alone", "spread"))
     torch.testing.assert_close(spread, alone)

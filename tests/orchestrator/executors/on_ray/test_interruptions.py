@@ -33,14 +33,14 @@ def test_a_sweep_survives_signals_and_a_killed_worker(run, tmp_path):
     # Each stop comes at the end of an epoch, before its checkpoint, so that one epoch alone is repeated.
     for count, number, status in [(7, signal.SIGKILL, -9), (11, signal.SIGINT, 130)]:
         (gate / f"hold-{count}").touch()
-        driver = start(*sweep, hasty=True)
+        driver = start(*sweep)
         wait_for(lambda count=count: len(epochs_run(gate)) == count, driver)
         processes = psutil.Process(driver.pid).children(recursive=True)
         driver.send_signal(number)
         finish(driver, status)
         wait_for(lambda processes=processes: all_ended(processes), seconds=20)
     (gate / "kill-17").touch()
-    assert "will be tried again" in peacock(*sweep, hasty=True)[1]
+    assert "will be tried again" in peacock(*sweep)[1]
 
     by_trial = [[1, 2, 3, 4], [1, 2, 3, 3, 4], [1, 2, 2, 3, 4], [1, 2, 3, 3, 4], [1, 2, 3, 4]]
     assert [epoch for _, epoch in epochs_run(gate)] == [epoch for epochs in by_trial for epoch in epochs]

@@ -32,7 +32,7 @@ def test_two_workers_survive_a_killed_rank_and_match_one_worker(run, tmp_path):
     run(*sweep, "--methods=ce")
     (gate / "epochs").unlink()
     (gate / "kill-3").touch()
-    peacock(*sweep, "--workers=2", trace=tmp_path / "trace", hasty=True)
+    peacock(*sweep, "--workers=2", trace=tmp_path / "trace")
 
     assert [epoch for _, epoch in epochs_run(gate)] == [1, 2, 3, 3, 4]
     assert sorted(record["ran_on"][:7] for record in records(out)) == ["1 x cpu", "2 x cpu"]

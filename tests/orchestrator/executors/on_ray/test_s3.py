@@ -53,7 +53,7 @@ def test_a_sweep_on_s3_resumes_on_a_new_head_with_rights_to_its_prefix_alone(
     run(*sweep, "--out=undisturbed")
     (gate / "epochs").unlink()
     (gate / "hold-3").touch()
-    driver = start(*sweep, f"--out={url}", env=head, hasty=True)
+    driver = start(*sweep, f"--out={url}", env=head)
     wait_for(lambda: len(epochs_run(gate)) == 3, driver)
     assert "Another sweep is running" in run(*sweep, f"--out={url}", status=2)[1]
     driver.send_signal(signal.SIGKILL)

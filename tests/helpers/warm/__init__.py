@@ -1,0 +1,35 @@
+"""Processes that start with their imports done.
+
+A driver or a Ray worker spends its first 5 s on imports, which is more than a test then asks of it. So one server
+imports the libraries once, and forks a process for each program. Under `variables()`, a new Python that is about to run
+Peacock or a Ray worker hands that server its arguments, environment and streams (see sitecustomize.py), and then only
+passes signals on and the exit status back.
+
+These are still real processes, on a real Ray. on_ray/test_local_sweep.py starts them all cold, as a user does.
+"""
+
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+from filelock import FileLock
+
+HERE = Path(__file__).parent
+
+
+def variables(name="shared", wrapper=()):
+    """The first call with a `name`, in any of pytest's workers, starts its server under the command `wrapper`."""
+    address = Path(os.environ["WARM_FOLDER"], name)
+    with FileLock(f"{address}.lock"):
+        if not address.exists():
+            with socket.create_server(str(address), family=socket.AF_UNIX) as listener:
+                server = [sys.executable, "-P", HERE / "server.py", os.environ["WARM_OWNER"]]
+                _SERVERS.append(subprocess.Popen([*wrapper, *server], stdin=listener, cwd=address.parent))
+    path = os.pathsep.join(filter(None, [str(HERE), os.environ.get("PYTHONPATH")]))
+    return {"WARM_SOCKET": str(address), "PYTHONPATH": path}
+
+
+_SERVERS = []
+"""Each ends by itself with the process WARM_OWNER."""
