@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 INSTALLED := $(VENV)/.installed
 INSTALL := $(VENV)/bin/uv pip install --quiet --python $(VENV) --compile-bytecode --constraints requirements.lock
-PYTEST := $(VENV)/bin/pytest -c pyproject.toml --numprocesses 2 --dist loadscope --no-loadscope-reorder
+PYTEST := $(VENV)/bin/pytest -c pyproject.toml -rfEs --numprocesses 2 --dist loadscope --no-loadscope-reorder
 
 .PHONY: install sweep test quick lint bench lock
 

@@ -1,13 +1,14 @@
 """A new calibrator, study or report section is one new module, and at most a call of it elsewhere."""
 
+import os
 import shutil
 import subprocess
 import sys
 
 import pytest
 
-from tests.helpers import ROOT
-from tests.helpers.commands import QUICK, results
+from tests.helpers import ROOT, warm
+from tests.helpers.commands import TINY, results
 
 NEW_MODULES = {
     "trainables/calibrators/halve.py": """
@@ -40,6 +41,14 @@ def sections(outcome):
     yield Section(f"A census of {len(outcome.records)} trials")
 """,
 }
+FROM_THE_COPY = """
+import runpy, sys
+
+for name in [name for name in sys.modules if name.startswith(("orchestrator", "search_spaces", "trainables"))]:
+    del sys.modules[name]
+sys.path.insert(0, "")
+runpy.run_module("orchestrator.sweep", run_name="__main__")
+"""
 
 
 @pytest.mark.slow
@@ -52,8 +61,10 @@ def test_one_module_each(tmp_path):
     imported = page.read_text().replace("sections import ", "sections import census, ")
     page.write_text(imported.replace("sections = [", "sections = [*census.sections(outcome),"))
 
-    flags = ["--components=dual,cpc", "--calibrators=halve", "--set=run.executor=process", "--out=s", *QUICK]
-    subprocess.run([sys.executable, "-m", "orchestrator.sweep", "singles", *flags], cwd=tmp_path, check=True)
+    (tmp_path / "copy.warm.py").write_text(FROM_THE_COPY)
+    flags = [*TINY, "--components=dual,cpc", "--calibrators=halve", "--set=run.executor=process", "--out=s"]
+    command = [sys.executable, "copy.warm.py", "singles", *flags]
+    subprocess.run(command, cwd=tmp_path, env=os.environ | warm.variables(), check=True)
     assert {row["components"] for row in results(tmp_path / "s") if row["calibrator"] == "halve"} == {
         "none",
         "dual",

@@ -34,7 +34,9 @@ def traced(file):
 def start(*arguments, cwd=None, env=None, keep="tracking", cold=False, wrapper=()):
     """`peacock` in a process of its own. A `cold` one is as a user's: it imports for itself, and skips no step."""
     program = ["-m", "orchestrator"] if cold else ["-P", Path(__file__).with_name("hasty.py"), keep]
-    env = ({} if cold else warm.variables()) | (env or {})
+    env = env or {}
+    if not cold and "WARM_SOCKET" not in env:
+        env = warm.variables() | env
     return subprocess.Popen(
         [*wrapper, sys.executable, *program, *map(str, arguments)],
         cwd=cwd,

@@ -7,7 +7,17 @@ import pytest
 from search_spaces.documents import flattened, read_document
 from search_spaces.methods import PUBLISHED
 from tests.helpers import ROOT
-from tests.helpers.commands import FINISHED, TINY, assert_tracked_once, mlflow_runs, peacock, records, results, stamps, summary
+from tests.helpers.commands import (
+    FINISHED,
+    TINY,
+    assert_tracked_once,
+    mlflow_runs,
+    peacock,
+    records,
+    results,
+    stamps,
+    summary,
+)
 from tests.helpers.reading import learners, settings
 from trainables import Weighter
 

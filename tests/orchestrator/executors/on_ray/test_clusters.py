@@ -6,9 +6,22 @@ from safetensors.torch import load_file
 
 from tests.helpers import miniatures as mini
 from tests.helpers.cluster import cluster
-from tests.helpers.commands import PLUGINS, QUICK, epochs_run, finish, gated, peacock, records, results, start, wait_for
+from tests.helpers.commands import (
+    PLUGINS,
+    QUICK,
+    TINY,
+    epochs_run,
+    finish,
+    gated,
+    peacock,
+    records,
+    results,
+    start,
+    wait_for,
+)
 
 OUT = Path("sweeps/digits")
+BRIEF = [*TINY, "--epochs=3"]
 NO_BATCH_NORM = ["--set=model.batch_norm=false", "--set=run.checkpoint_seconds=0"]
 MEASURED = ["--set=run.trials_per_gpu=4", "--set=training.micro_batch=128"]
 """With both set, no worker is started to measure them."""
@@ -17,7 +30,7 @@ MEASURED = ["--set=run.trials_per_gpu=4", "--set=training.micro_batch=128"]
 def test_a_sweep_waits_for_workers_uses_those_that_join_and_outlives_one(run, tmp_path):
     """The cluster starts as KubeRay's does, with a head alone."""
     gate = tmp_path / "gate"
-    sweep = ["sweep", "baselines", "--methods=cpc+gate,acls+gate", *QUICK, *NO_BATCH_NORM, *gated(gate)]
+    sweep = ["sweep", "baselines", "--methods=cpc+gate,acls+gate", *BRIEF, *NO_BATCH_NORM, *gated(gate)]
     run(*sweep, "--out=undisturbed")
     (gate / "epochs").unlink()
     (gate / "hold-2").touch()
@@ -49,7 +62,7 @@ def two_gpus():
 
 def test_trials_share_declared_gpus_in_fractions(two_gpus, tmp_path):
     (tmp_path / "hold-1").touch()
-    sweep = ["sweep", "baselines", "--methods=gate", *QUICK, *gated(tmp_path), *MEASURED]
+    sweep = ["sweep", "baselines", "--methods=gate", *BRIEF, *gated(tmp_path), *MEASURED]
     driver = start(*sweep, env=two_gpus.env, cwd=tmp_path)
     try:
         wait_for(lambda: epochs_run(tmp_path), driver)
@@ -67,15 +80,15 @@ def test_check_tries_every_node_and_leaves_nothing(two_gpus, tmp_path):
 
 
 def test_a_worker_that_must_have_a_gpu_does_not_train_on_its_cpu(two_gpus, tmp_path):
-    sweep = ["sweep", "baselines", *QUICK, "--set=run.device=cuda"]
+    sweep = ["sweep", "baselines", *BRIEF, "--set=run.device=cuda"]
     assert "PyTorch cannot use a GPU on" in peacock(*sweep, env=two_gpus.env, cwd=tmp_path, status=2)[1]
     assert not records(tmp_path / OUT)
 
 
 def test_an_actor_with_a_broken_gpu_is_replaced(two_gpus, tmp_path):
-    sweep = ["sweep", "baselines", "--methods=sticky", *QUICK, f"--set=plugins={PLUGINS}", *MEASURED]
+    sweep = ["sweep", "baselines", "--methods=sticky", *BRIEF, f"--set=plugins={PLUGINS}", *MEASURED]
     sweep += [f"--set=options.sticky.folder={tmp_path}", "--set=run.max_concurrent=1"]
-    assert "will be tried again" in peacock(*sweep, env=two_gpus.env, cwd=tmp_path)[1]
+    assert "will be tried again" in peacock(*sweep, env=two_gpus.env, cwd=tmp_path, keep="")[1]
     assert sorted(len(record["failures"]) for record in records(tmp_path / OUT)) == [0, 1]
 
 
@@ -86,7 +99,7 @@ def test_a_request_that_can_never_fit_fails_at_once(two_gpus, tmp_path):
 
 def test_a_stopped_ray_train_trial_gives_its_workers_back(two_gpus, run):
     """Each trial takes both GPUs, so the second can start only if the first, which is pruned, freed them."""
-    search = ["sweep", "search", *QUICK, "--epochs=30", "--components=sabotage", f"--set=plugins={PLUGINS}", "--prune"]
+    search = ["sweep", "search", *BRIEF, "--epochs=30", "--components=sabotage", f"--set=plugins={PLUGINS}", "--prune"]
     search += ["--set=search.grace_epochs=1", "--set=search.ranges.sabotage.scale={choices: [0.999, 1]}"]
     run(*search, "--minutes=1e-9")  # the baseline, to be judged against
     peacock(*search, "--trials=3", "--workers=2", env=two_gpus.env)

@@ -14,7 +14,8 @@ from tests.helpers.commands import PLUGINS, epochs_run, free_port, results, wait
 
 def test_a_screened_job_is_stopped_and_then_ends_as_an_undisturbed_one(run, tmp_path, monkeypatch):
     settings = [f"plugins={PLUGINS}", f"options.gate.folder={tmp_path}", "components=cpc,gate", "finalists=0"]
-    settings += ["training.epochs=4", "screen={enabled: true, leaders: 3, trunk: 0.5}"]
+    settings += ["training.epochs=4", "screen={enabled: true, leaders: 2, trunk: 0.5}"]
+    settings += ["model.widths=[4]", "data.generated_shift=false"]
     sweep = ["sweep", "components", *(f"--set={setting}" for setting in settings)]
     run(*sweep, "--out=undisturbed")
     (tmp_path / "epochs").unlink()

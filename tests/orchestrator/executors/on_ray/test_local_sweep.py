@@ -1,4 +1,4 @@
-"""One real sweep on a private Ray, looked at from every side."""
+"""One whole sweep on a private Ray, started cold as a user's is, and looked at from every side."""
 
 import json
 import re
@@ -23,8 +23,10 @@ from tests.helpers.commands import (
     stamps,
     start,
     summary,
+    traced,
     wait_for,
 )
+from tests.helpers.hasty import EVERYTHING
 from trainables import evaluate
 
 TRIALS = 8 + 2 * 2
@@ -38,9 +40,10 @@ def sweep(tmp_path_factory):
     trace = home / "trace"
     command = ["sweep", "components", "--components=adafocal,cpc,gate,adats", f"--epochs={EPOCHS}", "--finalists=1"]
     command += ["--set=final_seeds=2", "--set=run.max_concurrent=2", *gated(gate), "--set=extras=[]", "--max-members=1"]
+    command += ["--set=model.widths=[4]", "--set=options.adats.epochs=2"]
     env = {"MLFLOW_TRACKING_URI": "sqlite:///stores/new.db"}
     (gate / "hold-1").touch()
-    driver = start(*command, cwd=home, env=env, trace=trace)
+    driver = start(*command, cwd=home, env=env, cold=True, wrapper=traced(trace))
     try:
         wait_for(lambda: epochs_run(gate), driver)
         processes = psutil.Process(driver.pid).children(recursive=True)
@@ -130,7 +133,7 @@ def test_nothing_is_bound_or_sent_beyond_loopback(sweep):
 def test_a_second_run_trains_nothing_and_adds_no_run(sweep):
     before = stamps(sweep.folder, "record.json")
     delivered = {path: path.stat().st_mtime_ns for path in [sweep.folder / "report.html", *sweep.folder.glob("best/*")]}
-    assert peacock(*sweep.command, cwd=sweep.home, env=sweep.env)[0] == sweep.out
+    assert peacock(*sweep.command, cwd=sweep.home, env=sweep.env, keep=EVERYTHING)[0] == sweep.out
     assert delivered == {path: path.stat().st_mtime_ns for path in delivered}
     assert stamps(sweep.folder, "record.json") == before
     assert_tracked_once(sweep.uri, TRIALS, EPOCHS)

@@ -9,7 +9,7 @@ import pytest
 from orchestrator.store.folder import open_store
 from peacock import load_sweep
 from tests.helpers.commands import (
-    QUICK,
+    TINY,
     assert_tracked_once,
     epochs_run,
     finish,
@@ -49,7 +49,15 @@ def test_a_sweep_on_s3_resumes_on_a_new_head_with_rights_to_its_prefix_alone(
     gate = tmp_path / "gate"
     url = f"{bucket}/team/sweep"
     head = {"PEACOCK_CACHE": tmp_path / "head"}
-    sweep = ["sweep", "baselines", "--methods=cpc+gate", *QUICK, *gated(gate), "--set=run.checkpoint_seconds=0"]
+    sweep = [
+        "sweep",
+        "baselines",
+        "--methods=cpc+gate",
+        *TINY,
+        "--epochs=3",
+        *gated(gate),
+        "--set=run.checkpoint_seconds=0",
+    ]
     run(*sweep, "--out=undisturbed")
     (gate / "epochs").unlink()
     (gate / "hold-3").touch()
@@ -62,7 +70,7 @@ def test_a_sweep_on_s3_resumes_on_a_new_head_with_rights_to_its_prefix_alone(
     shutil.rmtree(tmp_path / "head")  # the databases go with it
     with monkeypatch.context() as patch:
         patch.setenv("PEACOCK_CACHE", str(tmp_path / "head"))
-        run(*sweep, f"--out={url}")
+        run(*sweep, f"--out={url}", keep="tracking")
     assert load_sweep(url).bundle.classes == list("0123456789")
     assert [epoch for _, epoch in epochs_run(gate)] == [1, 2, 3, 3]
     assert json.loads(run("status", url, "--json")[0])["state"] == "finished"
