@@ -7,7 +7,7 @@ from contextlib import chdir, contextmanager, redirect_stdout
 import pytest
 
 from orchestrator import cli, environment
-from trainables.support.locations import cache_home
+from trainables.support.cache import cache_home
 
 EVERYTHING = "tracking model references report figures"
 """The steps that a test can `keep`. `tracking` is MLflow and Optuna's database, and `model` is the MLflow model."""
