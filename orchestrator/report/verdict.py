@@ -7,7 +7,6 @@ from orchestrator.report.table import metric_name
 from orchestrator.results.outcome import Outcome
 from orchestrator.results.ranking import FAIR_CALIBRATOR, Candidate
 from orchestrator.store.folder import BEST
-from trainables.contest.objective import BASELINE
 from trainables.learners.network import EMA
 from trainables.metrics.names import FLOOR, GENERATED_SPLITS, shift_groups
 from trainables.support.wording import counted, listed
@@ -33,7 +32,7 @@ def advice(outcome: Outcome) -> str:
     if winner is None:
         return "No method has finished all its seeds yet, so there is no verdict."
     calibrator = calibrator_name(winner.calibrator)
-    if winner is outcome.baseline or winner.name == (BASELINE, "none"):
+    if winner is outcome.baseline:
         text = f"keep cross-entropy with {calibrator}: nothing is clearly better on validation data."
     else:
         text = f"ship {_model(winner)}, with {calibrator}."
@@ -178,7 +177,7 @@ def _cost(outcome: Outcome, winner: Candidate) -> Iterator[str]:
     megabytes = sum(outcome.folder.store.sizes(BEST).values()) / 1e6
     size = f" The bundle takes {megabytes:,.1f} MB." if megabytes and outcome.plan.complete else ""
     if not winner.is_network:
-        yield f"It holds and runs all {count} models; --max-members 1 forbids ensembles.{size}"
+        yield f"It is as large and as slow as its {count} models together; --max-members 1 forbids ensembles.{size}"
     elif outcome.data.encoded and not winner.is_finetuned:
         yield f"Its {count} heads share one backbone, so it is hardly larger or slower than one.{size}"
     else:

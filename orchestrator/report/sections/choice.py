@@ -145,6 +145,8 @@ def _credit(outcome: Outcome, saved: SavedPredictions, winner: Candidate) -> Ite
             f"The baseline is given, one at a time, each thing that the winner has. {last} credited only with what "
             "cross-entropy cannot get in the same way."
         )
+        if winner.calibrator == "none":
+            text += " Only after that is the baseline's temperature left out."
         header = ["Split", "Cause", "Method", "Calibrator", "Accuracy (%)", "ECE (%)", "NLL"]
         caption = "The change from the step before, with its paired 95% interval. * marks one that excludes zero."
         yield Section("What is the gain due to?", [text], tables=[Table("credit", caption, header, rows, 4)])

@@ -17,18 +17,20 @@ from tests.orchestrator.report.reading import NASTY, assert_compiles, needs_late
 def digits(path, scramble_test=False):
     images, labels = load_digits(n_class=len(NASTY), return_X_y=True)
     images = (images.reshape(-1, 8, 8) * 15).astype(np.uint8)
-    test_labels = labels[800:]
-    test_labels = np.random.default_rng(0).permutation(test_labels) if scramble_test else test_labels
-    np.savez(path, x_train=images[:800], y_train=labels[:800], x_test=images[800:], y_test=test_labels, classes=NASTY)
-    return [f"--data={path}", "--set=model.widths=[8]", *QUICK]
+    test_labels = np.random.default_rng(0).permutation(labels[300:400]) if scramble_test else labels[300:400]
+    np.savez(
+        path, x_train=images[:300], y_train=labels[:300], x_test=images[300:400], y_test=test_labels, classes=NASTY
+    )
+    return [f"--data={path}", "--set=model.widths=[]", "--set=data.cross_fit_below=0", *QUICK, "--epochs=2"]
 
 
 @pytest.fixture(scope="module")
 def whole(tmp_path_factory):
     home = tmp_path_factory.mktemp("whole")
     flags = ["--components=adafocal,cpc,acls,adats", "--finalists=1", "--set=final_seeds=2", "--set=extras=[]"]
-    flags += ["--epochs=2", "--out=s"]
-    hasty.run_in(home, "sweep", "components", *digits(home / "d.npz"), *flags, keep="references report figures")
+    hasty.run_in(
+        home, "sweep", "components", *digits(home / "d.npz"), *flags, "--out=s", keep="references report figures"
+    )
     return home / "s"
 
 
