@@ -55,7 +55,8 @@ def _caveats(outcome: Outcome, saved: SavedPredictions) -> list[str]:
     if (cut := cut_note_in(outcome.data.notes)) and not any(cut in line for line in outcome.doubts):
         lines.append(cut)
     if not outcome.plan.complete:
-        lines.append(f"This sweep is unfinished: {counts['finished']} of {counts['total']} trials are done.")
+        done = counts["finished"] + counts["pruned"]
+        lines.append(f"This sweep is unfinished: {done} of {counts['total']} trials are done.")
     if winner and (baseline := outcome.baseline) and outcome.shifts:
         own, plain = (candidate.scores["test"]["ece"] for candidate in (winner, baseline))
         if saved.between(winner, baseline, "test")["ece"].low > 0:
