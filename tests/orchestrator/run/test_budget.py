@@ -15,7 +15,7 @@ OUT = Path("sweeps/digits")
 
 @pytest.mark.parametrize("study", ["components", "weighters"])
 def test_with_no_time_at_all_there_is_still_a_bundle_and_a_report(run, study):
-    _, err = run("sweep", study, "--minutes=1e-6", "--set=options.adats.epochs=1", deliver=True)
+    _, err = run("sweep", study, "--minutes=1e-6", "--set=options.adats.epochs=1", keep="report")
     assert "1 of 12 epochs" in err and "the sweep stage leaves out" in err
     assert (OUT / "best/bundle.json").exists() and (OUT / "report.html").exists()
     assert summary(OUT)["trials"] == {"finished": 1, "failed": 0, "pruned": 0, "unfinished": 0, "total": 1}

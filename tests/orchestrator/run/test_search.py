@@ -6,12 +6,12 @@ import pytest
 
 from orchestrator.run.training.search import Proposer, SearchQueue
 from search_spaces.space import Space
-from tests.helpers.commands import QUICK, records, results, stamps, summary
+from tests.helpers.commands import TINY, records, results, stamps, summary
 from tests.helpers.reading import learners, settings
 from trainables.contest.objective import Objective
 
 OUT = Path("sweeps/digits")
-SEARCH = ["sweep", "search", *QUICK, "--components=dual,cpc,acls"]
+SEARCH = ["sweep", "search", *TINY, "--epochs=3", "--components=dual,cpc,acls"]
 NLL = Objective(metrics=("nll",), split="val", accuracy_margin=0)
 
 
@@ -54,13 +54,13 @@ def test_other_studies_trials_steer_the_sampler():
 
 
 def test_a_search_starts_from_the_papers_setting_and_its_budget_can_be_raised(run):
-    run("sweep", "components", *QUICK, "--components=dual,cpc")
-    assert "2 finished trials of other studies" in run(*SEARCH, "--trials=5")[1]
+    run("sweep", "components", *TINY, "--epochs=3", "--components=dual,cpc")
+    assert "2 finished trials of other studies" in run(*SEARCH, "--trials=5", keep="tracking")[1]
     first = stamps(OUT)
     assert len(first) == 4 + 3
     assert [trial.user_attrs["method"] for trial in stored_trials()][:2] == ["ce", "dual+cpc"]
 
-    run(*SEARCH, "--trials=8")
+    run(*SEARCH, "--trials=8", keep="tracking")
     assert len(stamps(OUT)) == 4 + 6 and first.items() <= stamps(OUT).items()
     assert len({str(trial.params) for trial in stored_trials()}) == summary(OUT)["trials"]["finished"] == 8
 
@@ -78,7 +78,7 @@ def test_the_time_budget_ends_a_search(run):
 @pytest.mark.parametrize("objective", ["nll", "ece,accuracy"])
 def test_pruning_is_reported_truthfully_and_lasts(run, objective):
     pruning = [*SEARCH, "--trials=10", "--prune", "--set=search.grace_epochs=1", f"--objective={objective}"]
-    out, _ = run(*pruning)
+    out, _ = run(*pruning, keep="tracking")
     pruned = {record["key"] for record in records(OUT) if record["status"] == "pruned"}
     assert pruned and not pruned & {row["trial"] for row in results(OUT)}
     assert all((OUT / "trials" / key / "history.json").read_text().count('"epoch"') == 1 for key in pruned)
@@ -87,7 +87,7 @@ def test_pruning_is_reported_truthfully_and_lasts(run, objective):
     trained = stamps(OUT)
     for _ in range(2):
         assert Counter(t.state.name for t in stored_trials()) == {"PRUNED": len(pruned), "COMPLETE": 10 - len(pruned)}
-        run(*pruning)
+        run(*pruning, keep="tracking")
     assert stamps(OUT) == trained
 
 

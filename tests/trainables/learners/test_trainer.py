@@ -6,7 +6,7 @@ import sys
 import pytest
 import torch
 
-from tests.helpers import tiny
+from tests.helpers import tiny, warm
 from trainables import evaluate
 from trainables.criterion.recipe import PEACOCK
 from trainables.errors import Diverged
@@ -47,7 +47,7 @@ def test_schedules():
 @pytest.fixture(scope="module")
 def two_workers(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ddp")
-    env = {**os.environ, "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+    env = {**os.environ, "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"} | warm.variables()
     workers = [subprocess.Popen([sys.executable, tiny.__file__, folder, str(rank)], env=env) for rank in range(2)]
     try:
         assert [worker.wait(180) for worker in workers] == [0, 0]
