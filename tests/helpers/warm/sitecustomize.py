@@ -6,7 +6,7 @@ import signal
 import socket
 import sys
 
-MODULES = ("orchestrator", "orchestrator.api.driver_process", "orchestrator.cli.head_node", "mlflow")
+MODULES = ("orchestrator", "orchestrator.api.driver_process", "orchestrator.cli.head_node", "mlflow", "uvicorn")
 SCRIPTS = ("helpers/hasty.py", "helpers/tiny.py", "workers/setup_worker.py", "workers/default_worker.py", ".warm.py")
 
 

@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from cachetools import cached
 from PIL import Image
 from torch import nn
 from torch.utils.data import TensorDataset
 
 import peacock
+from orchestrator.run import prepare
 from search_spaces.schema import FLAGS
 from tests.helpers import miniatures as mini
 from tests.helpers import networks
@@ -68,7 +70,9 @@ def test_texts_and_pictures_come_from_memory(sweep_here):
     ],
     ids=["head first", "recurrent", "attending"],
 )
-def test_an_own_network_ships_with_adats_as_one_exportable_module(sweep_here, network, inputs):
+def test_an_own_network_ships_with_adats_as_one_exportable_module(sweep_here, monkeypatch, network, inputs):
+    once = cached({}, key=lambda *_: None)(prepare.examined)  # it traces the network three times
+    monkeypatch.setattr(prepare, "examined", once)
     keywords = {"data": (inputs(), Y), "model": network, "methods": "peacock-gradnorm"}
     sweep_here(**keywords)
     record_winner(folder := Path("sweeps/data"), with_calibrator("adats"))
