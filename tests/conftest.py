@@ -30,8 +30,6 @@ environment.collect_garbage_seldom()
 
 pytest.register_assert_rewrite("tests.helpers.commands")
 
-_TRACKED = ("reading_a_sweep", "stores", "search", "screening", "doubts")
-
 
 @pytest.fixture(scope="session", autouse=True)
 def _one_thread_and_a_clean_exit():
@@ -59,14 +57,12 @@ def without_ray(monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def run(without_ray, capfd, request):
+def run(without_ray, capfd):
     """The `peacock` command, in this process. Of a sweep's slow steps, it runs those named in `keep`."""
     from orchestrator import cli
 
-    tracked = request.path.stem.removeprefix("test_") in _TRACKED
-
-    def command(*arguments, status=0, keep="tracking" * tracked, deliver=False):
-        with without_ray(hasty.EVERYTHING if deliver else keep):
+    def command(*arguments, status=0, keep=""):
+        with without_ray(keep):
             actual = cli.main([str(argument) for argument in arguments])
         out, err = capfd.readouterr()
         assert actual == status, out + err

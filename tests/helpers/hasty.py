@@ -7,17 +7,9 @@ from contextlib import chdir, contextmanager, redirect_stdout
 import pytest
 
 from orchestrator import cli, environment
-from trainables.support.cache import cache_home
 
 EVERYTHING = "tracking model references report figures"
 """The steps that a test can `keep`. `tracking` is MLflow and Optuna's database, and `model` is the MLflow model."""
-
-
-def empty_mlflow():
-    from orchestrator.tracking import mlflow_store
-
-    mlflow_store._create(path := cache_home() / "empty.db")
-    return path
 
 
 class _NoTracker:

@@ -17,6 +17,8 @@ from pathlib import Path
 from filelock import FileLock
 
 HERE = Path(__file__).parent
+_SERVERS = []
+"""Each ends by itself with the process WARM_OWNER."""
 
 
 def variables(name="shared", wrapper=()):
@@ -24,12 +26,9 @@ def variables(name="shared", wrapper=()):
     address = Path(os.environ["WARM_FOLDER"], name)
     with FileLock(f"{address}.lock"):
         if not address.exists():
-            with socket.create_server(str(address), family=socket.AF_UNIX) as listener:
-                server = [sys.executable, "-P", HERE / "server.py", os.environ["WARM_OWNER"]]
-                _SERVERS.append(subprocess.Popen([*wrapper, *server], stdin=listener, cwd=address.parent))
+            server = [*wrapper, sys.executable, "-P", HERE / "server.py", os.environ["WARM_OWNER"]]
+            listener = socket.create_server(str(address), family=socket.AF_UNIX)
+            with listener, address.with_suffix(".log").open("w") as log:
+                _SERVERS.append(subprocess.Popen(server, stdin=listener, stdout=log, stderr=log, cwd=address.parent))
     path = os.pathsep.join(filter(None, [str(HERE), os.environ.get("PYTHONPATH")]))
     return {"WARM_SOCKET": str(address), "PYTHONPATH": path}
-
-
-_SERVERS = []
-"""Each ends by itself with the process WARM_OWNER."""

@@ -21,7 +21,7 @@ IMPORTED = [
     "ray.job_submission",
     "orchestrator.run.flow",
     "orchestrator.executors.on_ray.executor",
-    "orchestrator.executors.on_ray.train",
+    "orchestrator.executors.on_ray.train_internals",
     "orchestrator.executors.on_ray.tuner",
     "pytest",
 ]

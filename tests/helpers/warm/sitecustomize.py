@@ -28,4 +28,9 @@ command = sys.orig_argv[1:]
 while command and command[0] in ("-u", "-P"):
     del command[0]
 if command and (command[1] in MODULES if command[0] == "-m" else command[0].endswith(SCRIPTS)):
-    stand_in(command)
+    try:
+        stand_in(command)
+    except (OSError, ValueError):  # Python would go on to run the program cold, and nobody would notice
+        with open(f"{os.environ['WARM_SOCKET']}.log") as log:  # noqa: PTH123
+            print(f"The warm server has failed.\n{log.read()}", file=sys.stderr, flush=True)
+        os._exit(1)
