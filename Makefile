@@ -2,20 +2,25 @@ PYTHON ?= python3
 VENV := .venv
 INSTALLED := $(VENV)/.installed
 INSTALL := $(VENV)/bin/uv pip install --quiet --python $(VENV) --compile-bytecode --constraints requirements.lock
-PYTEST := $(VENV)/bin/pytest -c pyproject.toml -rfEs --numprocesses 2 --dist loadscope --no-loadscope-reorder
+# With huge pages, and with freed memory kept, glibc takes fewer page faults.
+MALLOC := glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold=33554432:glibc.malloc.trim_threshold=268435456
+PYTEST := GLIBC_TUNABLES=$(MALLOC) $(VENV)/bin/pytest -c pyproject.toml -rfEs -p no:logging \
+	--numprocesses 2 --dist loadscope --no-loadscope-reorder
 
-.PHONY: install sweep test quick lint bench lock
+.PHONY: install sweep compiled test quick lint bench lock
 
 install: $(INSTALLED)
 
 sweep: $(INSTALLED)
-	$(VENV)/bin/python -m orchestrator.sweep components --local $(ARGS)
+	$(VENV)/bin/python -m orchestrator.sweep components --local --set run.executor=ray $(ARGS)
 
-test: $(INSTALLED)
+compiled: $(INSTALLED)
 	$(VENV)/bin/python -m compileall -q peacock orchestrator search_spaces trainables
+
+test: compiled
 	$(PYTEST) $(ARGS)
 
-quick: $(INSTALLED)
+quick: compiled
 	$(PYTEST) -m 'not slow' $(ARGS)
 
 bench: $(INSTALLED)

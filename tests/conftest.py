@@ -14,6 +14,9 @@ for _name in [name for name in os.environ if name.startswith(("PEACOCK_", "RAY_"
     del os.environ[_name]
 os.environ.update(
     PEACOCK_CACHE=_SCRATCH.name,
+    OMP_NUM_THREADS="1",  # pytest's parallel workers already fill the cores
+    OPENBLAS_NUM_THREADS="1",
+    PYDANTIC_DISABLE_PLUGINS="__all__",
     HF_HUB_OFFLINE="1",
     HF_HUB_CACHE=f"{_SCRATCH.name}/hub",
     AWS_EC2_METADATA_DISABLED="true",

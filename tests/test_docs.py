@@ -54,7 +54,7 @@ def test_the_search_ranges_example_is_valid():
     settings = Settings.checked(
         {"preset": "digits", **read_preset("digits"), **yaml.safe_load(block("studies.md", "yaml"))}
     )
-    variant = Space(settings).build(
+    variant = Space(settings, settings.model_part).build(
         lambda name, domain: domain.values[-1] if hasattr(domain, "values") else domain.high
     )
     assert (variant.recipe.options["acls"]["margin"], variant.recipe.options["rankmixup"]["mode"]) == (8, "full")

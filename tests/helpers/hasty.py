@@ -2,7 +2,7 @@
 
 import io
 import sys
-from contextlib import chdir, contextmanager, redirect_stdout
+from contextlib import chdir, contextmanager, nullcontext, redirect_stdout
 
 import pytest
 
@@ -12,15 +12,12 @@ EVERYTHING = "tracking model references report figures"
 """The steps that a test can `keep`. `tracking` is MLflow and Optuna's database, and `model` is the MLflow model."""
 
 
-class _NoTracker:
-    def __init__(self, *_): ...
+class _NoTracker(nullcontext):
+    def __init__(self, *_):
+        super().__init__(self)
 
-    def update(self, record): ...
-
-    def flush(self):
-        return {}
-
-    def close(self, status, tags): ...
+    def __getattr__(self, name):
+        return lambda *_, **__: {}
 
 
 def skip_steps(patch, keep):

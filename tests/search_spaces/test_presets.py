@@ -33,7 +33,7 @@ FOG = {f"shift/fog/{severity}" for severity in "12345"}
 SCRATCH = "--set=model.pretrained=false"
 SMALL = "--set=data.image_size=32"
 STAND_IN = "--set=model={name: small-cnn, widths: [4]}"
-"""In the place of a large ResNet. Those of camelyon17 (with the small stem) and of pacs (without) really train."""
+"""In the place of a large ResNet. Those of camelyon17 and pacs really train."""
 PRESETS = {
     "cifar10": (mini.cifar_c, FOG, STAND_IN),
     "cifar100": (partial(mini.cifar_c, hundred=True), FOG, STAND_IN),
@@ -55,7 +55,6 @@ PRESETS = {
         {"shift/art_painting", "shift/cartoon", "shift/sketch"},
         SMALL,
         SCRATCH,
-        "--set=model.small_stem=false",
     ),
     "newsgroups": (mini.newsgroups, set()),
     "mendeley": (mini.mendeley, set(), SMALL, STAND_IN),

@@ -27,7 +27,7 @@ def test_a_sweep_survives_signals_and_a_killed_worker(run, tmp_path):
     gate = tmp_path / "gate"
     out = Path("sweeps/digits")
     sweep = ["sweep", "baselines", f"--methods={METHODS}", *TINY, "--epochs=4", *gated(gate)]
-    sweep += ["--set=run.max_concurrent=1", "--set=run.checkpoint_seconds=0"]
+    sweep += ["--set=run.executor=ray", "--set=run.max_concurrent=1", "--set=run.checkpoint_seconds=0"]
     run(*sweep, "--out=undisturbed")
     (gate / "epochs").unlink()
 

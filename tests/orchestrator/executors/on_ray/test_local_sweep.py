@@ -39,8 +39,8 @@ def sweep(tmp_path_factory):
     gate = home / "gate"
     trace = home / "trace"
     command = ["sweep", "components", "--components=adafocal,cpc,gate,adats", f"--epochs={EPOCHS}", "--finalists=1"]
-    command += ["--set=final_seeds=2", "--set=run.max_concurrent=2", *gated(gate), "--set=extras=[]", "--max-members=1"]
-    command += ["--set=model.widths=[4]", "--set=options.adats.epochs=2"]
+    command += ["--set=final_seeds=2", "--set=run.max_concurrent=1", *gated(gate), "--set=extras=[]", "--max-members=1"]
+    command += ["--set=model.widths=[4]", "--set=options.adats.epochs=2", "--set=run.executor=ray"]
     env = {"MLFLOW_TRACKING_URI": "sqlite:///stores/new.db"}
     (gate / "hold-1").touch()
     driver = start(*command, cwd=home, env=env, cold=True, wrapper=traced(trace))
@@ -113,7 +113,7 @@ def test_a_relative_store_holds_everything_and_no_other_appears(sweep):
 
 
 def test_actors_are_reused(sweep):
-    assert len({process for process, _ in epochs_run(sweep.gate)[: 4 * EPOCHS]}) <= 2
+    assert len({process for process, _ in epochs_run(sweep.gate)[: 4 * EPOCHS]}) == 1
 
 
 def test_a_second_driver_is_refused_while_status_answers(sweep):

@@ -56,7 +56,7 @@ def test_a_sweep_on_s3_resumes_on_a_new_head_with_rights_to_its_prefix_alone(
         *TINY,
         "--epochs=3",
         *gated(gate),
-        "--set=run.checkpoint_seconds=0",
+        "--set=run={executor: ray, checkpoint_seconds: 0}",
     ]
     run(*sweep, "--out=undisturbed")
     (gate / "epochs").unlink()
