@@ -22,9 +22,9 @@ from search_spaces.documents import assignments, merged
 from trainables.errors import InputError
 from trainables.shipping.decisions import COLUMNS, DECISIONS, Asked, Decisions, check, decide
 from trainables.shipping.format import read_bundle
-from trainables.shipping.input_files import predict_files
 from trainables.shipping.manifest import WEIGHTS
 from trainables.shipping.onnx import PRODUCER, onnx_graph
+from trainables.shipping.predicting import predict_files
 from trainables.support.wording import to_csv
 
 

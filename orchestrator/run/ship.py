@@ -31,7 +31,7 @@ from trainables.shipping.model import State, joined_state, section
 from trainables.support.seeding import seeded
 from trainables.support.tensor_files import from_bytes
 from trainables.views.encoders import architecture_files
-from trainables.views.features import EndToEnd, FeatureStage
+from trainables.views.features import EndToEnd
 
 _FROZEN = "features"
 """The view that all members on the pretrained backbone share."""
@@ -50,12 +50,17 @@ def ship(
     stored = by_content(outcome.records)
     trials = outcome.shipped.spec.trials if outcome.winner else ()
     trained = [from_bytes(store.read(trial_file(stored[trial.key()].key, WEIGHTS))) for trial in trials]
-    files = {}
-    if trained and all(trained):
-        files = bundle_files(_certified(outcome, _assembled(outcome, trained, views, setup, plugins, positive), views))
-    elif trained:
-        say("The winner's weights were not kept, so there is no best/. --finalists trains it again.")
-    replace_bundle(store, f"{BEST}/", files)
+    if not (trained and all(trained)):
+        replace_bundle(store, f"{BEST}/", {})
+        if trained:
+            say("The winner's weights were not kept, so there is no best/. --finalists trains it again.")
+        return
+    contents = _assembled(outcome, trained, views, setup, plugins, positive)
+    contents = with_stored_evidence(contents, lambda name: store.read(f"{BEST}/{name}"))
+    saved, calibrator = SavedPredictions(outcome.folder), contents.manifest.calibrator.name
+    val, test = (saved.predictions(outcome.shipped, calibrator, split) for split in ("val", "test"))
+    frozen = views.data if contents.manifest.members[0].view == _FROZEN else None
+    replace_bundle(store, f"{BEST}/", bundle_files(certify_on_test(contents, views.inputs, val, test, frozen)))
 
 
 def _assembled(
@@ -82,7 +87,7 @@ def _assembled(
             "classes": inputs.classes,
             "positive": positive and inputs.classes[positive_index(positive, inputs.classes)],
             "inputs": inputs.model_copy(update={"notes": ()}),
-            "views": dict.fromkeys(backbones, stage and _without_notes(stage)),
+            "views": dict.fromkeys(backbones, stage),
             "members": members,
             "calibrator": calibrator,
             "features": setup.anatomy.features if needs_features([calibrator]) else 0,
@@ -93,15 +98,6 @@ def _assembled(
     with TemporaryDirectory() as scratch:
         described = _describe(Path(scratch), manifest, views.inputs.tokenizer, setup)
         return assemble(manifest, joined_state(backbones, states), calibration, described, plugins)
-
-
-def _certified(outcome: Outcome, contents: Contents, views: Views) -> Contents:
-    manifest = contents.manifest
-    saved = SavedPredictions(outcome.folder)
-    val, test = (saved.predictions(outcome.shipped, manifest.calibrator.name, split) for split in ("val", "test"))
-    contents = with_stored_evidence(contents, lambda name: outcome.folder.store.read(f"{BEST}/{name}"))
-    frozen = views.data if manifest.members[0].view == _FROZEN else None
-    return certify_on_test(contents, views.inputs, val, test, frozen)
 
 
 def _members(
@@ -154,7 +150,3 @@ def _describe(scratch: Path, manifest: Manifest, tokenizer: Path | None, setup: 
     for name, content in files.items():
         (scratch / name).write_bytes(content)
     return BundleFolder(scratch)
-
-
-def _without_notes(stage: FeatureStage) -> FeatureStage:
-    return stage.model_copy(update={"features": stage.features.model_copy(update={"notes": ()})})

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from orchestrator.store.files import Store, is_partial
 from orchestrator.store.outputs import replace_files
-from trainables.shipping.manifest import ENTRIES, MANIFEST
+from trainables.shipping.format import ENTRIES
+from trainables.shipping.manifest import MANIFEST
 
 
 def replace_bundle(store: Store, prefix: str, files: Mapping[str, bytes | None]) -> None:

@@ -1,18 +1,26 @@
 """Logs ``best/`` as an MLflow model, with the code that loads it."""
 
+import base64
+import io
 import json
+import re
 import tempfile
-from importlib.metadata import version
+from importlib.metadata import packages_distributions, version
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from mlflow import MlflowClient
+from mlflow.models import ModelSignature, infer_signature
+from mlflow.types import ParamSchema, ParamSpec
+from PIL import Image
 
 import trainables
 from orchestrator.store.bundles import stored_files
 from orchestrator.store.files import LocalStore, Store
 from orchestrator.store.folder import BEST
-from trainables.networks.custom.source import libraries_of
-from trainables.shipping.format import read_manifest
+from trainables.data.info import DataInfo
+from trainables.shipping.format import BundleFolder
 from trainables.shipping.manifest import ARCHITECTURE, MANIFEST, TOKENIZER, Manifest
 from trainables.support.cache import digest
 
@@ -37,6 +45,14 @@ _BY_FAMILY = {
     "torchvision": ("torchvision",),
     "segmentation": ("torchvision",),
 }
+_PARAMS = (
+    ("max_error", "double", None),
+    ("coverage", "double", None),
+    ("by_class", "boolean", False),
+    ("unfamiliar", "boolean", False),
+)
+"""The keywords of ``Bundle.decide``."""
+_CELLS = {"category": "example", "date": "2000-01-01"}
 
 
 def log_bundle(client: MlflowClient, run_id: str, store: Store) -> str | None:
@@ -57,27 +73,25 @@ def save_model(store: Store, path: Path) -> None:
     """Files that the user keeps in ``best/`` stay behind."""
     from mlflow import pyfunc  # slow to import
 
-    from orchestrator.tracking.mlflow_signature import described
-
     with tempfile.TemporaryDirectory() as scratch:
         for name in (*stored_files(store, f"{BEST}/"), f"{BEST}/{MANIFEST}"):
             LocalStore(Path(scratch)).write(name, store.read(name) or b"")
-        bundle = Path(scratch, BEST)
-        manifest = read_manifest(bundle)
+        bundle = BundleFolder.open(Path(scratch, BEST))
+        manifest = bundle.manifest()
         assert manifest.inputs is not None
-        signature, example = described(manifest.inputs, bundle)
+        example = _example(manifest.inputs, bundle)
         pyfunc.save_model(
             path,
             loader_module=_LOADER.stem,
-            data_path=bundle,
+            data_path=bundle.path,
             code_paths=[str(Path(trainables.__file__).parent), str(_LOADER)],
-            signature=signature,
+            signature=_signature(example, manifest.inputs),
             input_example=example,
-            pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in _libraries(manifest, bundle)],
+            pip_requirements=_requirements(manifest, bundle.path),
         )
 
 
-def _libraries(manifest: Manifest, bundle: Path) -> list[str]:
+def _requirements(manifest: Manifest, bundle: Path) -> list[str]:
     families = [member.model.name for member in manifest.members]
     families += ["torchvision" if view.backbone.torchvision else "huggingface" for view in manifest.views.values()]
     configs = [json.loads(path.read_bytes()) for path in (bundle / ARCHITECTURE).rglob("config.json")]
@@ -88,4 +102,32 @@ def _libraries(manifest: Manifest, bundle: Path) -> list[str]:
     names = [*_ALWAYS, *(library for family in families for library in _BY_FAMILY.get(family, ()))]
     if manifest.inputs and manifest.inputs.kind == "texts":
         names.append("tokenizers")
-    return list(dict.fromkeys([*names, *libraries_of(bundle / ARCHITECTURE)]))
+    code = "\n".join(path.read_text("utf-8") for path in bundle.rglob("*.py"))  # plug-ins, or a function's network
+    imported = set(re.findall(r"^\s*(?:from|import) (\w+)", code, re.MULTILINE)) - {"trainables", "peacock"}
+    providers = packages_distributions() if imported else {}
+    names += sorted(name for package in imported for name in providers.get(package, ()))
+    return [f"{name}=={version(name).partition('+')[0]}" for name in dict.fromkeys(names)]
+
+
+def _signature(example: Any, info: DataInfo) -> ModelSignature:
+    """MLflow enforces a signature, and one that allows images as files would refuse them as arrays.
+
+    It leaves the check to the model only where a private attribute says that the signature came from type hints.
+    """
+    area = info.shape[:2] if info.pixels else ()
+    shapes = infer_signature(example, np.zeros((1, *area, len(info.classes))))
+    signature = ModelSignature(shapes.inputs, shapes.outputs, ParamSchema([ParamSpec(*param) for param in _PARAMS]))
+    signature._is_signature_from_type_hint = True
+    return signature
+
+
+def _example(info: DataInfo, bundle: BundleFolder) -> Any:
+    """It is made up, so that none of the user's data is logged."""
+    if info.kind == "texts":
+        return ["A text to classify."]
+    if info.kind == "images":
+        Image.new("RGB", (8, 8), "grey").save(file := io.BytesIO(), "PNG")
+        return [base64.b64encode(file.getvalue()).decode()]
+    if encoding := bundle.preprocessing(info).encoding:
+        return [{column.name: _CELLS.get(column.kind, 0.0) for column in encoding.columns}]
+    return np.zeros((1, *info.shape), np.float32)

@@ -19,10 +19,10 @@ from mlflow.protos.databricks_pb2 import BAD_REQUEST
 from mlflow.pyfunc import PyFuncModel, scoring_server
 
 from trainables.errors import InputError
-from trainables.shipping.pyfunc import FROM_CSV, _load_pyfunc
+from trainables.shipping.pyfunc import FROM_CSV, Model
 
-__all__ = ["_load_pyfunc"]
-
+_load_pyfunc = Model
+"""MLflow calls it by this name."""
 _FORMATS = ("inputs", "instances", "dataframe_records", "dataframe_split")
 
 

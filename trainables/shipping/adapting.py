@@ -19,12 +19,11 @@ from trainables.shipping.certifying import Usual, certify
 from trainables.shipping.contents import Contents
 from trainables.shipping.decisions import what_drifted
 from trainables.shipping.drift import of_probabilities
-from trainables.shipping.input_files import predict_files
 from trainables.shipping.labelled_scores import LabelledScores
 from trainables.shipping.manifest import Manifest, Member
 from trainables.shipping.model import Members
 from trainables.shipping.new_site import NewSite
-from trainables.shipping.predicting import Predicted, from_inputs
+from trainables.shipping.predicting import Predicted, from_inputs, predict_files
 from trainables.support.wording import counted, listed
 
 Priors = str | Mapping[Any, float]
@@ -36,7 +35,7 @@ _LEAST_AUROC = 0.7
 
 def for_scores(chosen: Entry, given: LabelledScores, source: Path | None, warning: str | None) -> Contents:
     """A calibrator, behind one member that stands for the user's model. All its held-out rows are usual."""
-    scores = Scores(takes=given.takes, columns=given.score_columns, reading=given.reading, zeros=given.zeros)
+    scores = Scores(**dict(given.form))
     manifest = Manifest(classes=chosen.evidence.classes, members=(Member(model=scores.model),), calibrator=chosen.part)
     contents = Contents(manifest, Members(manifest, {}, Path()), chosen.calibrator)
     return _recalibrated(contents, chosen, Usual(chosen.scored()), source, warning)

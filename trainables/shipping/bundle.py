@@ -60,7 +60,13 @@ class Bundle:
         ``scores`` are logits, or probabilities if those are what the calibrator was fitted on. To give the other
         kind, name it. With two classes, one column is the positive class's. Named columns are matched by name.
         """
-        return self._watched(from_scores(self._contents, scores, features, logits, probabilities))
+        if sum(given is not None for given in (scores, logits, probabilities)) != 1:
+            raise InputError("Give one array of scores: by position, as logits=, or as probabilities=.")
+        if logits is not None:
+            return self._watched(from_scores(self._contents, logits, "logits", features))
+        if probabilities is not None:
+            return self._watched(from_scores(self._contents, probabilities, "probabilities", features))
+        return self._watched(from_scores(self._contents, scores, None, features))
 
     def decide(
         self,

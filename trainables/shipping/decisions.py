@@ -32,10 +32,6 @@ class Asked:
     by_class: bool = False
     unfamiliar: bool = False
 
-    @property
-    def wants_a_guarantee(self) -> bool:
-        return self.max_error is not None or self.coverage is not None
-
 
 @dataclass(frozen=True)
 class Decisions:
@@ -83,7 +79,7 @@ def decide(contents: Contents, asked: Asked, predicted: Predicted) -> Decisions:
         notes.append(note)
     if asked.unfamiliar:
         columns["unfamiliar"] = _familiarity(contents).is_unfamiliar(predicted.measures.get(DISTANCE, np.empty((0, 1))))
-    if asked.wants_a_guarantee and len(probabilities):
+    if (asked.coverage is not None or asked.max_error is not None) and len(probabilities):
         notes += _limits(contents, change, predicted)
     warning = _warning(contents, change, asked, columns)
     return Decisions(contents.manifest.classes, probabilities, columns, warning, list(filter(None, notes)))

@@ -96,11 +96,6 @@ class Profile:
         scalars = arrays["crowding"].item(), arrays["repeats_by_nature"].item()
         return cls(dict(sorted(blocks.items())), arrays["counts"], arrays["expected"], *scalars)
 
-    @property
-    def held_out(self) -> float:
-        """How many independent rows it rests on."""
-        return float(self.counts.sum() / self.crowding)
-
     def arrays(self) -> dict[str, np.ndarray]:
         own = {name: np.array(value, ndmin=1) for name, value in vars(self).items() if name != "blocks"}
         return own | {f"{name}.{key}": value for name, one in self.blocks.items() for key, value in vars(one).items()}
@@ -139,7 +134,8 @@ class Profile:
         portions = 1 / np.repeat(counts, counts) / len(names)
         changed = changes(self.expected, _FALSE_ALARMS * portions)
         if not changed.any():
-            return Change("too few" if min(worth, self.held_out) < FEWEST_ROWS else "none", size)
+            fewest = min(worth, self.counts.sum() / self.crowding)
+            return Change("too few" if fewest < FEWEST_ROWS else "none", size)
         risks = _FALSE_ALARMS / 2 * np.where(changed, 1 / np.count_nonzero(changed), portions)
         left = changes(self._mixture(seen, shares), risks)
         if not left.any():

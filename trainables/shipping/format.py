@@ -19,7 +19,6 @@ from trainables.data.texts import VOCABULARY, Vocabulary, load_pretrained
 from trainables.errors import InputError
 from trainables.networks.base import Network
 from trainables.networks.custom.source import CODE, holds_code
-from trainables.parts.part import Part
 from trainables.parts.plugins import Plugin
 from trainables.parts.registry import Method, is_built_in
 from trainables.shipping.card import model_card
@@ -27,20 +26,7 @@ from trainables.shipping.contents import Contents
 from trainables.shipping.drift import Profile
 from trainables.shipping.guarantees import Guarantees
 from trainables.shipping.inputs import Preprocessing
-from trainables.shipping.manifest import (
-    ARCHITECTURE,
-    CALIBRATOR,
-    CARD,
-    FAMILIARITY,
-    GUARANTEES,
-    MANIFEST,
-    PLUGINS,
-    PROFILE,
-    SEEN,
-    TOKENIZER,
-    WEIGHTS,
-    Manifest,
-)
+from trainables.shipping.manifest import ARCHITECTURE, MANIFEST, TOKENIZER, WEIGHTS, Manifest, Member
 from trainables.shipping.measures import Familiarity
 from trainables.shipping.model import Members, State
 from trainables.shipping.seen import Seen
@@ -48,15 +34,17 @@ from trainables.support.tensor_files import from_bytes, to_bytes
 from trainables.upgrade import load_plugin, upgraded_bundle
 from trainables.views.features import FeatureStage
 
-Read = Callable[[str], bytes | None]
-
-_EVIDENCE: dict[str, tuple[str, Callable[[State], Any]]] = {
-    "guarantees": (GUARANTEES, lambda tensors: Guarantees(**_arrays(tensors))),
-    "familiarity": (FAMILIARITY, lambda tensors: Familiarity(**tensors)),
-    "profile": (PROFILE, lambda tensors: Profile.from_arrays(_arrays(tensors))),
-    "seen": (SEEN, lambda tensors: Seen(**tensors)),
+CALIBRATOR = "calibrator.safetensors"
+PLUGINS = "plugins"
+CARD = "model-card.md"
+_EVIDENCE: dict[str, Callable[[State], Any]] = {
+    "guarantees.safetensors": lambda tensors: Guarantees(**_arrays(tensors)),
+    "familiarity.safetensors": lambda tensors: Familiarity(**tensors),
+    "profile.safetensors": lambda tensors: Profile.from_arrays(_arrays(tensors)),
+    "seen.safetensors": lambda tensors: Seen(**tensors),
 }
-"""By its name in ``Contents``: the file of each thing that ``certify`` adds, and how that is read."""
+"""How to read what ``certify`` adds. Each file is named after its field in ``Contents``."""
+ENTRIES = (MANIFEST, WEIGHTS, CALIBRATOR, TOKENIZER, ARCHITECTURE, PLUGINS, CARD, *_EVIDENCE)
 
 
 @dataclass(frozen=True)
@@ -113,10 +101,10 @@ class BundleFolder:
     def evidence(self) -> dict[str, Any]:
         """Whichever of it is there."""
         found = {}
-        for part, (name, build) in _EVIDENCE.items():
+        for name, build in _EVIDENCE.items():
             if (content := self.read(name)) is not None:
                 with self._parsing(name):
-                    found[part] = build(load(content))
+                    found[Path(name).stem] = build(load(content))
         return found
 
     @contextmanager
@@ -175,26 +163,32 @@ def assemble(
 
 def bundle_files(contents: Contents) -> dict[str, bytes]:
     """By name, as ``read_bundle`` reads them."""
-    plugins = _needed_plugins(contents)
-    contents = _without_paths(contents.stating(plugins=tuple(plugin.filename for plugin in plugins)))
+    manifest = contents.manifest
+    models = manifest.members if manifest.inputs else ()
+    # It holds no more code than it needs, since loading any takes the user's trust.
+    homes = {Method.named(part.name).__module__ for part in (manifest.calibrator, *(own.model for own in models))}
+    plugins = [plugin for plugin in contents.plugins if plugin.module in homes]
+    contents = contents.stating(
+        members=tuple(map(_without_paths, models)) or manifest.members,
+        views={name: _without_path_or_notes(view) for name, view in manifest.views.items()},
+        plugins=tuple(plugin.filename for plugin in plugins),
+    )
     files = {**_fitted_files(contents), **contents.descriptions}
     files |= {f"{PLUGINS}/{plugin.filename}": plugin.source.encode() for plugin in plugins}
-    for part, (name, _) in _EVIDENCE.items():
-        if (evidence := getattr(contents, part)) is not None:
+    for name in _EVIDENCE:
+        if (evidence := getattr(contents, Path(name).stem)) is not None:
             files[name] = to_bytes(_tensors(evidence))
     files[CARD] = model_card(contents).encode(errors="replace")
     return files | {MANIFEST: contents.manifest.model_dump_json(indent=1).encode()}
 
 
-def with_stored_evidence(contents: Contents, read: Read) -> Contents:
-    """If a stored bundle is the same model, all that it keeps of its data. Measuring that again can take minutes."""
-    if any(read(name) != content for name, content in _fitted_files(contents).items()):
+def with_stored_evidence(contents: Contents, read: Callable[[str], bytes | None]) -> Contents:
+    """If a stored bundle is the same model, what it keeps of its data. Measuring that again can take minutes."""
+    is_same = all(read(name) == content for name, content in _fitted_files(contents).items())
+    stored = {name: from_bytes(read(name)) for name in _EVIDENCE}
+    if not (is_same and all(stored.values())):
         return contents
-    stored = {part: (from_bytes(read(name)), build) for part, (name, build) in _EVIDENCE.items()}
-    del stored["guarantees"]  # they follow from the predictions at once
-    if not all(tensors for tensors, _ in stored.values()):
-        return contents
-    return replace(contents, **{part: build(tensors) for part, (tensors, build) in stored.items()})
+    return replace(contents, **{Path(name).stem: _EVIDENCE[name](tensors) for name, tensors in stored.items()})
 
 
 def _fitted_files(contents: Contents) -> dict[str, bytes]:
@@ -202,42 +196,22 @@ def _fitted_files(contents: Contents) -> dict[str, bytes]:
     return files | ({WEIGHTS: to_bytes(contents.members.state())} if contents.manifest.inputs else {})
 
 
-def _needed_plugins(contents: Contents) -> list[Plugin]:
-    """A bundle holds no more code than it needs, since loading any takes the user's trust."""
-    manifest = contents.manifest
-    parts = [manifest.calibrator, *(member.model for member in manifest.members if manifest.inputs)]
-    homes = {Method.named(part.name).__module__ for part in parts}
-    return [plugin for plugin in contents.plugins if plugin.module in homes]
-
-
-def _without_paths(contents: Contents) -> Contents:
+def _without_paths(member: Member) -> Member:
     """A bundle holds its weights, so the last part of a path is enough to say where they came from."""
-    manifest = contents.manifest
-    if manifest.inputs is None:
-        return contents
-    return contents.stating(
-        members=tuple(own.model_copy(update={"model": _model_without_paths(own.model)}) for own in manifest.members),
-        views={name: _view_without_paths(stage) for name, stage in manifest.views.items()},
-    )
-
-
-def _model_without_paths(model: Part) -> Part:
-    family = Method.named(model.name)
+    model, family = member.model, Method.named(member.model.name)
     if not (issubclass(family, Network) and is_built_in(family)):
-        return model
+        return member
     weights = family(**model.options).local_weights()
     paths = {name: Path(value) for name, value in model.options.items() if isinstance(value, str)}
     short = {name: path.name for name, path in paths.items() if path == weights or path.is_absolute()}
-    return model.model_copy(update={"options": model.options | short})
+    return member.model_copy(update={"model": model.model_copy(update={"options": model.options | short})})
 
 
-def _view_without_paths(stage: FeatureStage) -> FeatureStage:
-    if not stage.backbone.is_local:
-        return stage
-    path = stage.backbone.name
-    backbone = stage.backbone.model_copy(update={"name": Path(path).name})
-    features = stage.features.model_copy(update={"encoded": stage.features.encoded.replace(path, backbone.name)})
-    return stage.model_copy(update={"backbone": backbone, "features": features})
+def _without_path_or_notes(view: FeatureStage) -> FeatureStage:
+    path = view.backbone.name
+    name = Path(path).name if view.backbone.is_local else path
+    features = view.features.model_copy(update={"encoded": view.features.encoded.replace(path, name), "notes": ()})
+    return view.model_copy(update={"backbone": view.backbone.model_copy(update={"name": name}), "features": features})
 
 
 @contextmanager

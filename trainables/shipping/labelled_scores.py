@@ -15,12 +15,12 @@ from trainables.data.layouts.arrays import load_arrays
 from trainables.data.layouts.labels import class_indices, class_names, fold, positive_index, positive_last
 from trainables.data.layouts.table import TABLE_SUFFIXES
 from trainables.errors import InputError
-from trainables.learners.scores import ScoreReading, Zeros
+from trainables.learners.scores import Scores, Zeros
 from trainables.metrics.checks import checked
 from trainables.shipping.division import as_given, divided, reserved, with_marks
 from trainables.shipping.scores.arrays import as_logits, as_numbers, both_logits, is_one_column, log_probabilities
 from trainables.shipping.scores.columns import class_of_column, classes_of, in_class_order, named_columns
-from trainables.shipping.scores.table import Kind, ScoreTable
+from trainables.shipping.scores.table import ScoreTable
 from trainables.shipping.seen import Seen
 from trainables.support.wording import counted, listed
 
@@ -36,10 +36,7 @@ class LabelledScores:
     evidence: Evidence
     is_test: Tensor | None = None
     """The user's own split of the rows, all of which are in ``evidence.val`` until they are divided."""
-    takes: Kind = "logits"
-    score_columns: tuple[str, ...] = ()
-    reading: ScoreReading = field(default_factory=ScoreReading)
-    zeros: Zeros | None = None
+    form: Scores.Options = field(default_factory=Scores.Options)
 
     def divided(self) -> Self:
         """The floor for zeros is fitted on ``val``. It is kept even if that has no zero, because later scores may."""
@@ -47,7 +44,8 @@ class LabelledScores:
         division = reserved(rows, Seen()) if self.is_test is None else as_given(rows, self.is_test, Seen())
         evidence = divided(replace(self.evidence, val=rows), division)
         zeros = Zeros.fit(evidence.val.logits, evidence.val.labels)
-        return replace(self, evidence=_without_zeros(evidence, zeros), is_test=None, zeros=zeros)
+        form = self.form.model_copy(update={"zeros": zeros})
+        return replace(self, evidence=_without_zeros(evidence, zeros), is_test=None, form=form)
 
 
 def from_file(path: Path, positive: str | None) -> LabelledScores:
@@ -83,7 +81,7 @@ def from_table(table: ScoreTable, positive: str | None) -> LabelledScores:
     whole = replace(_predictions(logits, np.array([indices[cell] for cell in cells]), None), groups=groups, sites=sites)
     evidence = Evidence(tuple(classes), whole, None, table.notes, positive, site_names)
     evidence, is_test = _split_rows(evidence, table) if "split" in table.columns else (evidence, None)
-    return LabelledScores(evidence, is_test, table.kind, reading=table.reading)
+    return LabelledScores(evidence, is_test, Scores.Options(takes=table.kind, reading=table.reading))
 
 
 def from_arrays(
@@ -120,8 +118,8 @@ def from_arrays(
             "Name every column, in order, with classes=[...]."
         )
     val = _predictions(scores, labels, features)
-    takes: Kind = "probabilities" if logits is None else "logits"
-    return LabelledScores(Evidence(names, val, None, positive=positive), takes=takes, score_columns=titles)
+    form = Scores.Options(takes="probabilities" if logits is None else "logits", columns=titles)
+    return LabelledScores(Evidence(names, val, None, positive=positive), form=form)
 
 
 def _numbered(cells: Sequence[str]) -> tuple[Tensor, list[str]]:

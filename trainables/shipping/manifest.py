@@ -14,30 +14,9 @@ from trainables.views.features import FeatureStage
 
 MANIFEST = "bundle.json"
 WEIGHTS = "model.safetensors"
-CALIBRATOR = "calibrator.safetensors"
 TOKENIZER = "tokenizer"
 ARCHITECTURE = "architecture"
 BACKBONE = f"{ARCHITECTURE}/backbone"
-PLUGINS = "plugins"
-GUARANTEES = "guarantees.safetensors"
-FAMILIARITY = "familiarity.safetensors"
-PROFILE = "profile.safetensors"
-SEEN = "seen.safetensors"
-CARD = "model-card.md"
-ENTRIES = (
-    MANIFEST,
-    WEIGHTS,
-    CALIBRATOR,
-    TOKENIZER,
-    ARCHITECTURE,
-    PLUGINS,
-    GUARANTEES,
-    FAMILIARITY,
-    PROFILE,
-    SEEN,
-    CARD,
-)
-
 INPUTS = "inputs"
 """The view that every bundle has: its inputs themselves."""
 

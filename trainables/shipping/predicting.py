@@ -1,16 +1,40 @@
-"""A bundle's probabilities, for inputs or for another model's scores. No row has a part in another's."""
+"""A bundle's probabilities: for inputs, for another model's scores, or for files. No row has a part in another's."""
 
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
 from trainables.data.copies import marks_of
+from trainables.data.images import Survey, is_image_name
+from trainables.data.info import DataInfo
+from trainables.data.layouts.arrays import load_arrays
+from trainables.data.layouts.delimited import read_text
+from trainables.data.layouts.listing import LayoutOptions
+from trainables.data.layouts.table import TABLE_SUFFIXES, Unlabelled, read_inputs
 from trainables.errors import InputError
+from trainables.learners.scores import Kind
 from trainables.shipping.contents import Contents
 from trainables.shipping.drift import Measures, joined, of_probabilities
-from trainables.shipping.scores.arrays import as_numbers, given_logits
+from trainables.shipping.inputs import examples_in
+from trainables.shipping.scores.arrays import as_logits, as_numbers, given_logits
+from trainables.shipping.scores.columns import ScoreOptions
+from trainables.shipping.scores.table import read_score_table
+from trainables.support.wording import counted, listed
+
+_ARRAYS = (".npz", ".npy")
+_DOCUMENTS = re.compile(r"\.(txt|text|md|rtf|pdf|docx?|od[st]|xls[xmb]?|numbers|jsonl?|xml|html?|tab|dat|pkl|zip|gz)$")
+_ONE_WORD_PATH = re.compile(r"(~|\.\.?)?/\S+|\S+/|\S*\w\.[a-z][a-z0-9]{1,6}")
+_FORMS = {
+    "images": "image files",
+    "texts": "a .txt file with a text on each line, or a table",
+    "features": "a table, or an .npy or .npz file",
+}
 
 
 @dataclass(frozen=True)
@@ -31,7 +55,7 @@ class Predicted:
 def from_inputs(contents: Contents, inputs: Any, batch_size: int, features: Any = None) -> Predicted:
     """``features`` go with inputs that are another model's scores."""
     if contents.preprocess is None:
-        return from_scores(contents, inputs, features)
+        return from_scores(contents, inputs, None, features)
     if batch_size < 1:
         raise InputError("The batch size must be at least 1.")
     parts = []
@@ -51,19 +75,103 @@ def from_inputs(contents: Contents, inputs: Any, batch_size: int, features: Any 
 
 
 @torch.no_grad()
-def from_scores(
-    contents: Contents, scores: Any = None, features: Any = None, logits: Any = None, probabilities: Any = None
-) -> Predicted:
-    """``scores`` are of the kind that the calibrator was fitted on."""
+def from_scores(contents: Contents, scores: Any, kind: Kind | None, features: Any) -> Predicted:
+    """Unless their ``kind`` is stated, they are of the kind that the calibrator was fitted on."""
     manifest = contents.manifest
-    given = {None: scores, "logits": logits, "probabilities": probabilities}
-    kinds: list[Any] = [kind for kind, values in given.items() if values is not None]
-    if len(kinds) != 1:
-        raise InputError("Give one array of scores: by position, as logits=, or as probabilities=.")
     fitted = manifest.scores
-    z = given_logits(given[kinds[0]], kinds[0], fitted.options, manifest.classes, manifest.positive)
+    z = given_logits(scores, kind, fitted.options, manifest.classes, manifest.positive)
     width = manifest.features
     hidden = as_numbers(features, "The features") if width and features is not None else None
     if width and (hidden is None or hidden.shape != (len(z), width) or not hidden.isfinite().all()):
         raise InputError(f"This calibrator needs {len(z)} x {width} features beside the logits, all finite.")
     return Predicted(contents.module.calibrate(fitted.module()(z), hidden).cpu().numpy())
+
+
+def predict_files(
+    contents: Contents, inputs: Sequence[str], options: Mapping[str, Any], batch_size: int, note: Callable[[str], None]
+) -> tuple[list[str], Predicted]:
+    """For the files, or texts, that a user names to ``peacock predict``. Each row gets a name."""
+    if contents.preprocess is None:
+        paths = list(map(Path, inputs))
+        parts = [_from_score_file(contents, path, options, note).probabilities for path in paths]
+        names = [name for path, part in zip(paths, parts, strict=True) for name in _row_names(path, len(part))]
+        return names, Predicted(np.concatenate(parts))
+    layout = contents.preprocess.layout(LayoutOptions.parse(options, "data"))
+    batches = [_read_inputs(argument, contents.preprocess.info, layout) for argument in inputs]
+    for text in (text for batch in batches for text in batch.notes):
+        note(text)
+    predicted = from_inputs(contents, [item for batch in batches for item in batch.items], batch_size)
+    return [name for batch in batches for name in batch.names], predicted
+
+
+def _read_inputs(argument: str, info: DataInfo, options: LayoutOptions) -> Unlabelled:
+    path = Path(argument)
+    name = argument.lower()
+    if not os.path.exists(argument):  # noqa: PTH110 (pathlib raises for a text that is too long to be a name)
+        if info.kind == "texts" and not _looks_like_a_path(argument):
+            return Unlabelled([argument], [argument])
+        hint = " To classify it as a text, put it in a .txt file." if info.kind == "texts" else ""
+        raise InputError(f"{argument} does not exist. Check the path.{hint}")
+    if name.endswith(TABLE_SUFFIXES):
+        return read_inputs(path, options, info)
+    if name.endswith(_ARRAYS) and info.kind != "texts":
+        arrays = load_arrays(path)
+        key, notes = _choose(arrays, ("x", "images", "features", "x_test"), path)
+        examples = examples_in(arrays[key], info)
+        return Unlabelled(_row_names(path, len(examples)), list(examples), notes)
+    items: list[str] = []
+    notes = []
+    if info.kind == "images":
+        survey = Survey(path)
+        items = survey.images(path) if path.is_dir() else [argument]
+        notes = survey.notes
+    elif info.kind == "texts" and name.endswith(".txt"):
+        text, notes = read_text(path, options.encoding)
+        lines = text.rstrip("\n").split("\n")
+        items = [line for line in (line.strip().removeprefix("\ufeff") for line in lines) if line]
+        if blank := len(lines) - len(items):
+            notes.append(f"{path.name} has {counted(len(lines), 'line')}: {len(items):,} used and {blank:,} blank.")
+    if not items:
+        raise InputError(" ".join([f"{path} holds no {info.kind}. This bundle reads {_FORMS[info.kind]}.", *notes]))
+    return Unlabelled(items, items, notes)
+
+
+def _from_score_file(
+    contents: Contents, path: Path, options: Mapping[str, Any], note: Callable[[str], None]
+) -> Predicted:
+    fitted, classes = contents.manifest.scores.options, contents.manifest.classes
+    layout = ScoreOptions.parse(options, "data")
+    if path.is_file() and path.name.lower().endswith(TABLE_SUFFIXES):
+        table = read_score_table(path, layout, fitted.reading, classes)
+        scores, kind, features, notes = table.in_order_of(classes), table.kind, None, table.notes
+    elif path.is_file() and path.suffix.lower() in _ARRAYS:
+        arrays, kind = load_arrays(path), fitted.takes
+        key, notes = _choose(arrays, (kind, f"test_{kind}"), path)
+        scores, features = arrays[key], arrays.get(key.replace(kind, "features")) if kind in key else None
+        if kind == "logits":
+            as_logits(scores, str(path), "Save their logarithm.")
+    else:
+        fault = "holds no arrays" if path.exists() else "does not exist"
+        raise InputError(f"{path} {fault}. This bundle reads {fitted.takes} from a table, or an .npy or .npz file.")
+    for text in notes:
+        note(text)
+    return from_scores(contents, scores, kind, features)
+
+
+def _row_names(path: Path, count: int) -> list[str]:
+    return [f"{path}[{row}]" for row in range(count)]
+
+
+def _choose(arrays: dict[str, np.ndarray], usual: Sequence[str], path: Path) -> tuple[str, list[str]]:
+    key = next(iter(arrays)) if len(arrays) == 1 else next((name for name in usual if name in arrays), None)
+    if key is None:
+        raise InputError(f"{path} holds {listed(list(arrays))}. Call the array to predict from '{usual[0]}'.")
+    note = f"Of the arrays in {path.name} ({listed(list(arrays))}), the rows of {key} are predicted."
+    return key, [note] if len(arrays) > 1 else []
+
+
+def _looks_like_a_path(text: str) -> bool:
+    name = text.strip().lower()
+    has_known_ending = name.endswith(TABLE_SUFFIXES + _ARRAYS) or is_image_name(name) or _DOCUMENTS.search(name)
+    is_in_a_folder = "/" in text and os.path.isdir(text.rpartition("/")[0])  # noqa: PTH112 (as above)
+    return bool(has_known_ending or is_in_a_folder or (name.isascii() and _ONE_WORD_PATH.fullmatch(name)))

@@ -28,7 +28,7 @@ _FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "JPEG200
 """Of the others that Pillow knows, some are programs, which could read files."""
 
 
-class _Model:
+class Model:
     def __init__(self, path: str) -> None:
         contents = read_bundle(Path(path), trust_plugins=True)  # an MLflow model is code already
         self._bundle = Bundle(contents)
@@ -113,7 +113,3 @@ def _is_in_a_library(frame: FrameType) -> bool:
     package = _package(frame)
     is_installed = not {"site-packages", "dist-packages"}.isdisjoint(Path(frame.f_code.co_filename).parts)
     return is_installed or package in _SERVERS or package in sys.stdlib_module_names
-
-
-def _load_pyfunc(path: str) -> _Model:
-    return _Model(path)

@@ -9,7 +9,7 @@ from typing import Any
 
 from trainables.errors import InputError
 from trainables.parts.plugins import Plugin
-from trainables.upgrade import backbones, bundles, plugins, selection, tables, texts, trials
+from trainables.upgrade import backbones, bundles, plugins, selection, tables, trials
 from trainables.upgrade.stored import Document, Read
 
 FORMAT_VERSION = 2
@@ -20,7 +20,7 @@ def upgraded_bundle(read: Read, origin: str) -> dict[str, bytes]:
     manifest = json.loads(read("bundle.json") or b"")
     if _is_current(manifest["format_version"], origin):
         return {}
-    files = tables.upgrade_bundle(manifest, read) | texts.upgrade_bundle(read)
+    files = tables.upgrade_bundle(manifest, read) | bundles.upgrade_vocabulary(read)
     files |= bundles.upgrade_evidence(manifest, read) | bundles.upgrade_members(manifest, read)
     return files | {"bundle.json": json.dumps(manifest | {"format_version": FORMAT_VERSION}).encode()}
 

@@ -1,5 +1,6 @@
 """What format 1 stored in a bundle: copies of one network or none, and less about its held-out examples."""
 
+import json
 from typing import TYPE_CHECKING
 
 from trainables.upgrade.backbones import PLAIN
@@ -13,6 +14,8 @@ _LAST_LINEAR_LAYER = -1
 _UNKNOWN_ROWS = 200
 _QUANTILES = (0.025, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.975, 1)
 _JITTER = 1e-4
+_FINAL_SIGMA = r"\p{Cased}\p{Case_Ignorable}*\K\x{3A3}(?!\p{Case_Ignorable}*\p{Cased})"
+_WORD_OR_MARK = r"[\p{L}\p{N}_]+|[^\s\x1c-\x1f]"
 
 
 def upgrade_members(manifest: Document, read: Read) -> dict[str, bytes]:
@@ -88,6 +91,22 @@ def upgrade_evidence(manifest: Document, read: Read) -> dict[str, bytes]:
         profile |= {"counts": counts * crowding, "expected": counts / counts.sum(), "crowding": np.array([crowding])}
         files["profile.safetensors"] = save(profile | {"repeats_by_nature": np.array([False])})
     return files
+
+
+def upgrade_vocabulary(read: Read) -> dict[str, bytes]:
+    """The first text bundles kept a list of words, which they found with Python's ``str.lower`` and ``re``."""
+    if not (content := read("tokenizer/words.json")):
+        return {}
+    from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
+
+    words = ["[PAD]", "[UNK]", *json.loads(content)]
+    # Half of a surrogate pair could be a word. Escaped, it keeps its number and matches nothing.
+    numbers = {word.encode(errors="backslashreplace").decode(): number for number, word in enumerate(words)}
+    tokenizer = Tokenizer(models.WordLevel(numbers, "[UNK]"))
+    final_sigma = normalizers.Replace(Regex(_FINAL_SIGMA), "\u03c2")
+    tokenizer.normalizer = normalizers.Sequence([final_sigma, normalizers.Lowercase()])
+    tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(_WORD_OR_MARK), "removed", invert=True)
+    return {"tokenizer/vocabulary.json": tokenizer.to_str().encode()}
 
 
 def _renamed_weights(read: Read, prefixes: dict[str, str]) -> dict[str, bytes]:

@@ -10,6 +10,7 @@ from tests.helpers.commands import QUICK
 from tests.orchestrator.results.winners import record_winner
 
 HISTOGRAM = [f"--set=plugins={Path(__file__).with_name('histogram.py')}", "--learners=network,histogram"]
+ONE_FIT = [*QUICK, "--set=tune.weight_decays=[]", "--set=data.cross_fit_below=0"]
 TWO_SEEDS = ["--finalists=2", "--set=final_seeds=2", "--set=extras=[]", "--set=final_calibrators=[]"]
 
 
@@ -30,5 +31,5 @@ def two_signals(path):
     x = random.normal(size=(1500, 2)).astype(np.float32)
     y = np.where(random.random(1500) < 0.5, x[:, 0] > 0, np.abs(x[:, 1]) > 0.67).astype(int)
     np.savez(path, x_train=x[300:], y_train=y[300:], x_test=x[:300], y_test=y[:300])
-    flags = [f"--data={path}", *HISTOGRAM, "--set=model={name: head}", "--set=data.cross_fit_below=0"]
-    return [*flags, "--set=tune.weight_decays=[]", "--set=training.lr=0.03"], x[:300]
+    flags = [f"--data={path}", *HISTOGRAM, "--set=model={name: head}", "--set=training.lr=0.03", *ONE_FIT]
+    return flags, x[:300]

@@ -17,7 +17,7 @@ from torch.utils.data import TensorDataset
 from tests.helpers import ROOT
 from tests.helpers import miniatures as mini
 from trainables import InputError, load_bundle
-from trainables.shipping.pyfunc import _load_pyfunc
+from trainables.shipping.pyfunc import Model
 
 pytestmark = pytest.mark.quick
 SEEDED = settings(derandomize=True, deadline=None, max_examples=60, database=None)
@@ -65,9 +65,9 @@ def test_one_image_gives_one_prediction(bundles, folders, run):
 
 
 def test_the_mlflow_model_takes_a_dict(bundles, folders):
-    assert np.array_equal(_load_pyfunc(folders["texts"]).predict({"text": TEXTS}), bundles["texts"].predict(TEXTS))
+    assert np.array_equal(Model(folders["texts"]).predict({"text": TEXTS}), bundles["texts"].predict(TEXTS))
     images = mini.pixels(3, 4, 4, 1)
-    assert np.array_equal(_load_pyfunc(folders["images"]).predict({"x": images}), bundles["images"].predict(images))
+    assert np.array_equal(Model(folders["images"]).predict({"x": images}), bundles["images"].predict(images))
 
 
 @pytest.mark.parametrize("name", ["my reviews.csv", "reviews.xlsx", "./reviews", "data/Reviews.TXT"])

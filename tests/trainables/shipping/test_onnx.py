@@ -15,10 +15,10 @@ from orchestrator.tracking.mlflow_model import save_model
 from peacock import load_bundle
 from tests.helpers import ROOT
 from tests.helpers import miniatures as mini
-from tests.helpers.commands import QUICK
+from tests.trainables.shipping.sweeps import ONE_FIT
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-SWEEP = ["sweep", "baselines", "--methods=ce", "--out=sweep", *QUICK]
+SWEEP = ["sweep", "baselines", "--methods=ce", "--out=sweep", *ONE_FIT]
 
 
 def exported(run):
@@ -50,7 +50,7 @@ def test_every_spelling_of_a_cell_gets_the_bundles_answer(run):
 def test_an_image_is_resized_as_the_docs_say_and_no_file_names_this_machine(run, tmp_path):
     shutil.unpack_archive(ROOT / "tests/formats/1-backbone-images.tar.xz", filter="data")
     shutil.rmtree("sweep")
-    run(*SWEEP, "--data=data.npz", f"--set=backbone.name={tmp_path / 'model'}", "--set=tune.weight_decays=[]")
+    run(*SWEEP, "--data=data.npz", f"--set=backbone.name={tmp_path / 'model'}")
     Image.fromarray(mini.pixels(300, 200, 3)).save("large.jpg")
     Image.fromarray(mini.pixels(9, 30, 4)).save("clear.png")
     files = ["large.jpg", "clear.png"]

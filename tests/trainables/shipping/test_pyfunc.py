@@ -22,6 +22,7 @@ from peacock import InputError, load_bundle
 from tests.helpers import ROOT
 from tests.helpers import miniatures as mini
 from tests.helpers.commands import QUICK, TINY, summary
+from tests.trainables.shipping.sweeps import ONE_FIT
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -119,7 +120,7 @@ def test_a_text_is_a_text_whatever_it_looks_like(logged):
 def test_a_row_has_its_own_answer_in_each_form_and_no_value_is_logged(run, logged):
     table = mini.patients(300).assign(mail=["ann@example.org", "bob@example.org", "007"] * 100)
     table.to_csv("d.csv", sep=";", decimal=",", index=False)
-    run("sweep", "baselines", "--methods=ce", "--data=d.csv", "--set=data.label_column=ill", "--out=sweep", *QUICK)
+    run("sweep", "baselines", "--methods=ce", "--data=d.csv", "--set=data.label_column=ill", "--out=sweep", *ONE_FIT)
     bundle, model = logged()
     usual = {"age": 30, "ward": "east", "admitted": "2024-02-03", "mail": "007"}
     rows = [usual | {"dose": 1.234}, usual | {"dose": "2,5"}, usual | {"dose": None, "ward": None}]
@@ -156,13 +157,14 @@ def test_params_ask_for_decisions_and_a_drifted_batch_is_told_why_it_gets_none(r
     assert "Unknown params: max_eror" in post(model, {"inputs": new.tolist(), "params": {"max_eror": 0.1}})["message"]
 
 
-def test_a_timm_backbone_asks_for_the_libraries_that_build_it(tmp_path):
+def test_a_timm_backbone_and_a_plugin_ask_for_the_libraries_that_they_need(tmp_path):
     shutil.unpack_archive(ROOT / "tests/formats/1-backbone-images.tar.xz", tmp_path, filter="data")
     config = tmp_path / "sweep/best/architecture/backbone/config.json"
     config.write_text(json.dumps(json.loads(config.read_text()) | {"model_type": "timm_wrapper"}))
+    LocalStore(tmp_path / "sweep/best").write("plugins/trees.py", b"import math\nfrom sklearn import tree\n")
     save_model(LocalStore(tmp_path / "sweep"), tmp_path / "logged")
     listed = {line.partition("==")[0] for line in (tmp_path / "logged/requirements.txt").read_text().split()}
-    assert {"timm", "torchvision", "transformers", "mlflow"} <= listed
+    assert {"timm", "torchvision", "transformers", "mlflow", "scikit-learn"} <= listed
 
 
 def test_a_model_that_cannot_be_logged_costs_no_report(run, monkeypatch):

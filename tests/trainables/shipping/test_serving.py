@@ -21,7 +21,7 @@ from peacock import InputError, load_bundle
 from tests.helpers import ROOT, hasty
 from tests.helpers import miniatures as mini
 from tests.helpers.commands import QUICK
-from tests.trainables.shipping.sweeps import TWO_SEEDS, ship, two_signals
+from tests.trainables.shipping.sweeps import ONE_FIT, TWO_SEEDS, ship, two_signals
 
 WITHOUT_PYTORCH = """
 import json, sys
@@ -65,9 +65,6 @@ def answer(home):
     return {"listed": listed, **json.loads(sent.response)}
 print(json.dumps({home: answer(home) for home in sys.argv[1:]}))
 """
-
-
-ONE_FIT = ["--set=tune.weight_decays=[]", "--set=data.cross_fit_below=0"]
 
 
 def images():

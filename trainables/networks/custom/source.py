@@ -10,7 +10,6 @@ import re
 import sys
 from enum import EnumMeta
 from functools import cached_property, partial
-from importlib.metadata import packages_distributions
 from pathlib import Path
 from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
@@ -81,15 +80,6 @@ def run(text: str, constants: dict[str, Tensor]) -> nn.Module:
 
 def holds_code(architecture: Path) -> bool:
     return (architecture / CODE).exists()
-
-
-def libraries_of(architecture: Path) -> list[str]:
-    """The distributions that the code in a bundle's folder imports, if it holds any."""
-    if not holds_code(architecture):
-        return []
-    packages = set(re.findall(r"^\s*(?:from|import) (\w+)", (architecture / CODE).read_text("utf-8"), re.MULTILINE))
-    providers = packages_distributions()
-    return sorted(name for package in packages - {"trainables", "peacock"} for name in providers.get(package, ()))
 
 
 class _Writer:

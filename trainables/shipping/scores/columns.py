@@ -62,13 +62,10 @@ def header_tests(options: ScoreOptions, fitted: ScoreReading | None) -> list[IsH
     def has_scores(cells: Sequence[str]) -> bool:
         return names_scores(cells, options, fitted)
 
-    def has_both(cells: Sequence[str]) -> bool:
-        return has_label(cells) and has_scores(cells)
-
     def has_several(cells: Sequence[str]) -> bool:
         return len(cells) > 1 and has_scores(cells)
 
-    return [has_both, has_several, has_label, has_scores]
+    return [lambda cells: has_label(cells) and has_scores(cells), has_several, has_label, has_scores]
 
 
 def label_names(options: ScoreOptions) -> list[str]:
