@@ -85,6 +85,7 @@ def test_refused(run, change, flags, message):
     assert not Path("s-calibrator").exists()
 
 
+@pytest.mark.slow
 def test_from_a_table_to_a_report_and_decisions(run):
     table = patients(3000).assign(site=["<b>Oslo", "Bergen", "=Tromso"] * 1000, patient=np.arange(3000) // 2)
     table.to_csv("s.csv", index=False)
@@ -108,6 +109,7 @@ def test_from_a_table_to_a_report_and_decisions(run):
     assert "no features" in run("predict", "s-calibrator", "s.csv", "--unfamiliar", status=2)[1]
 
 
+@pytest.mark.slow
 def test_the_rows_that_set_a_guarantee_fit_and_choose_nothing():
     logits, labels = drawn(np.random.default_rng(0), 600, 3, sharpness=3)
     first = peacock.calibrate(labels, logits=logits).bundle
@@ -117,6 +119,7 @@ def test_the_rows_that_set_a_guarantee_fit_and_choose_nothing():
     assert second.sets(first.calibrate(logits)).sum() > first.sets(first.calibrate(logits)).sum()
 
 
+@pytest.mark.slow
 def test_priors_given_or_estimated(run):
     logits, labels = drawn(np.random.default_rng(0), 9000, 2)
     peacock.calibrate(labels[:3000], logits=logits[:3000], classes=["a", "b"], out="c")

@@ -30,12 +30,14 @@ def random():
     return np.random.default_rng(0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count, copies", [(50, 1), (2000, 1), (50, 10)])
 def test_held_out_batches_pass(random, count, copies):
     kinds = [profile(random).compare(measured(drawn(random, count)[0].repeat(copies, 0))).kind for _ in range(50)]
     assert kinds.count("none") >= 49
 
 
+@pytest.mark.slow
 def test_batches_of_groups_pass(random):
     def patients(count):
         x, labels = drawn(random, count)
@@ -63,6 +65,7 @@ def test_the_column_that_changed_is_named(random):
     assert [column for block, column in change.where if block == TRAITS] == [7]
 
 
+@pytest.mark.slow
 def test_new_frequencies_alone_are_named_as_that(random):
     batches = (drawn(random, 1000, (0.7, 0.2, 0.05, 0.05))[0] for _ in range(30))
     assert [profile(random).compare(measured(x)).kind for x in batches].count("frequencies") >= 29

@@ -21,7 +21,11 @@ from tests.trainables.shipping.sweeps import HISTOGRAM, TWO_SEEDS, ship, two_sig
 from trainables import InputError, load_bundle
 from trainables.shipping.format import bundle_files, read_bundle, read_manifest
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.usefixtures("_without_figures"),
+    pytest.mark.filterwarnings("ignore::UserWarning"),
+]
 
 
 @pytest.fixture(scope="module")

@@ -49,6 +49,7 @@ def test_coverage_holds_overall_and_by_class():
     assert min(covered[truth == label].mean() for label in range(4)) > 0.89
 
 
+@pytest.mark.slow
 def test_a_certified_threshold_is_seldom_violated_and_still_accepts_much():
     fresh, truth = problem(0, 50_000)
     is_wrong = fresh.argmax(1) != truth
@@ -111,6 +112,7 @@ def test_em_finds_new_frequencies():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prior", [[0, 0, 0, 0], [0, 0], [7, 0]])
 def test_old_frequencies_that_are_an_estimate_too_raise_no_alarm(prior):
     probabilities, _ = problem(0, 200_000, len(prior), np.array(prior))

@@ -93,6 +93,7 @@ def test_predictions_replace_only_predictions(folders, run):
     assert list(pd.read_csv("new.csv")["input"]) == ["tall"]
 
 
+@pytest.mark.slow
 @SEEDED
 @given(st.lists(st.text(st.characters(codec="utf-8")), max_size=9), st.sampled_from([list, tuple, iter, pd.Series]))
 def test_texts_get_a_prediction_each(bundles, texts, container):
@@ -113,6 +114,7 @@ ANYTHING = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(SEEDED, max_examples=200)
 @given(st.sampled_from(["images", "texts", "features"]), ANYTHING)
 def test_anything_is_predicted_or_refused(bundles, kind, inputs):

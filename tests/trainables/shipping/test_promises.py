@@ -16,7 +16,7 @@ from tests.test_stored_formats import extract
 SWEEP = ["sweep", "baselines", "--methods=ce", "--finalists=0", "--components=dual", "--out=s"]
 TABLE = [*SWEEP, "--data=d.csv", "--set=tune.weight_decays=[0.001]", "--set=data.cross_fit_below=0", "--epochs=6"]
 ASKED = ["--max-error=0.1", "--coverage=0.9", "--unfamiliar"]
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.usefixtures("_without_figures")]
 
 
 def patients(count):
@@ -100,7 +100,6 @@ def test_an_image_bundle_knows_its_training_folder_and_sees_low_contrast(run):
         assert "their contrast" in decisions.attrs["notes"][0] and not decisions["accepted"].any()
 
 
-@pytest.mark.quick
 def test_a_bundle_without_a_list_still_refuses_its_training_data_and_sees_drift(run):
     extract("1-table")
     shutil.move("sweep", "s")

@@ -24,7 +24,7 @@ from tests.helpers import miniatures as mini
 from tests.helpers.commands import QUICK, TINY, summary
 from tests.trainables.shipping.sweeps import ONE_FIT
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
 
 
 @pytest.fixture

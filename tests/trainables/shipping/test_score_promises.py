@@ -11,7 +11,7 @@ from scipy.special import expit, softmax
 import peacock
 from tests.helpers.problems import drawn
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.usefixtures("_without_figures")]
 
 
 @pytest.fixture

@@ -11,7 +11,11 @@ from scipy.special import expit
 
 import peacock
 
-pytestmark = [pytest.mark.quick, pytest.mark.filterwarnings("ignore::UserWarning")]
+pytestmark = [
+    pytest.mark.quick,
+    pytest.mark.usefixtures("_without_figures"),
+    pytest.mark.filterwarnings("ignore::UserWarning"),
+]
 
 _RANDOM = np.random.default_rng(0)
 P = expit(_RANDOM.normal(0, 2.5, 400)).round(4)
@@ -43,6 +47,7 @@ def test_fractions_stay_fractions_in_any_batch(run):
     assert "0.8 could be either" in run("predict", "c", "mixed.csv", status=2)[1]
 
 
+@pytest.mark.slow
 def test_a_score_has_one_answer_in_any_batch_container_and_order(run):
     everyone = pd.DataFrame({"label": Y, "site": "Oslo", "probability (%)": (100 * P).round(3)})
     bundle = peacock.calibrate(everyone, calibrators="platt", out="c").bundle

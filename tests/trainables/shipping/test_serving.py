@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -28,20 +29,18 @@ import json, sys
 sys.modules["torch"] = sys.modules["trainables"] = None
 import numpy, onnxruntime
 onnxruntime.disable_telemetry_events()
-def number(cell, known):
-    cell = "" if cell is None else str(cell).lower()
-    return (known.index(cell) if cell in known else len(known)) if known else float(cell or "nan")
 def answer(home):
-    session = onnxruntime.InferenceSession(f"{home}/m.onnx")
+    session = onnxruntime.InferenceSession(f"{home}/model.onnx")
     about = {key: json.loads(value) for key, value in session.get_modelmeta().custom_metadata_map.items()}
     rows = json.load(open(f"{home}/rows.json"))
     name = session.get_inputs()[0].name
     if name == "tokens":
         from tokenizers import Tokenizer
         texts = [(about["prefix"] or "") + text for text in rows]
-        rows = [row.ids for row in Tokenizer.from_file(f"{home}/m.tokenizer.json").encode_batch(texts)]
+        rows = [row.ids for row in Tokenizer.from_file(f"{home}/model.tokenizer.json").encode_batch(texts)]
     if name == "columns":
-        rows = [[number(row[c["name"]], c["categories"]) for c in about["columns"]] for row in rows]
+        exec(open("docs.py").read().replace("model.onnx", f"{home}/model.onnx"), docs := {})
+        rows = docs["columns"](rows)
     dtype = {"tokens": "int32", "images": "uint8", "columns": "float64"}.get(name, "float32")
     return {"p": session.run(None, {name: numpy.array(rows, dtype)})[0].tolist(), **about}
 print(json.dumps({home: answer(home) for home in sys.argv[1:]}))
@@ -65,6 +64,10 @@ def answer(home):
     return {"listed": listed, **json.loads(sent.response)}
 print(json.dumps({home: answer(home) for home in sys.argv[1:]}))
 """
+DOCS = "\n".join(re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/serving.md").read_text().split("## ONNX")[1]))
+"""The code with which the docs feed `model.onnx`."""
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 def images():
@@ -89,9 +92,11 @@ def mixed():
 
 
 def table():
-    mini.patients(300).drop(columns="admitted").to_csv("d.csv", index=False)
-    rows = json.loads(pd.read_csv("d.csv")[:40].to_json(orient="records"))
+    towns = ["Gießen", "Never-married", "?", "2", "4+"]
+    table = mini.patients(400).assign(town=towns * 80, smokes=["yes", "no"] * 200)
+    table.assign(ill=np.where(table["town"].isin(towns[:3:2]), "yes", table["ill"])).to_csv("d.csv", index=False)
     ship("--data=d.csv", "--set=data.label_column=ill", *ONE_FIT)
+    rows = json.loads(pd.read_csv("d.csv")[:40].to_json(orient="records"))
     return rows, rows, rows
 
 
@@ -107,22 +112,28 @@ KINDS = {kind.__name__: kind for kind in (images, table, mixed, texts)}
 
 
 @pytest.fixture(scope="module")
-def answers(tmp_path_factory):
+def home(tmp_path_factory):
+    return tmp_path_factory.mktemp("served")
+
+
+@pytest.fixture(scope="module")
+def answers(home):
     """By kind: the bundle, its probabilities, and the answers of ONNX and MLflow, each in a process of its own."""
     mini.RANDOM.bit_generator.state = np.random.default_rng(0).bit_generator.state
     found = {}
-    with chdir(tmp_path_factory.mktemp("served")), pytest.MonkeyPatch.context() as patch:
+    with chdir(home), pytest.MonkeyPatch.context() as patch:
         patch.setattr(sys, "path", [*sys.path])  # saving a model adds its code
         for name, make in KINDS.items():
             Path(name).mkdir()
             with chdir(name):
                 inputs, for_onnx, for_http = make()
-                hasty.run_in(".", "export", "s/best", "--onnx=m.onnx", "--trust-plugins")
+                hasty.run_in(".", "export", "s/best", "--onnx=model.onnx", "--trust-plugins")
                 save_model(LocalStore(Path("s")), Path("logged"))
                 Path("rows.json").write_text(json.dumps(for_onnx))
                 Path("request.json").write_text(json.dumps({"inputs": for_http}))
                 bundle = load_bundle("s/best", trust_plugins=True)
                 found[name] = bundle, bundle.predict(inputs)
+        Path("docs.py").write_text(DOCS)
         from_onnx, from_mlflow = (printed(script, *KINDS) for script in (WITHOUT_PYTORCH, OVER_HTTP))
     return {name: (*found[name], from_onnx[name], from_mlflow[name]) for name in KINDS}
 
@@ -136,6 +147,54 @@ def test_onnx_and_mlflow_answer_as_predict_does(answers, kind):
     listed = from_mlflow["listed"]
     assert ("transformers==" in listed) == (kind == "texts") and "torchvision==" not in listed
     assert np.abs(from_mlflow["predictions"] - expected).max() < 1e-6
+
+
+@pytest.mark.slow
+def test_every_spelling_of_a_cell_gets_the_bundles_answer(answers, home, monkeypatch):
+    monkeypatch.chdir(home / "table")
+    rows = pd.read_csv("d.csv").to_dict("records")
+    odd = {
+        "town": ["GIESSEN ", "never  married", "Never_married.", None, "N/A", "None", 2.0, "02", "Köln"],
+        "smokes": [True, False, 1, 0.0, "Y", "?"],
+        "dose": [None, "?", "1.5", np.inf],
+        "admitted": ["2024-03-01T12:00+02:00", pd.Timestamp("2024-05-06"), None, pd.NaT],
+    }
+    rows += [rows[0] | {name: cell} for name, cells in odd.items() for cell in cells]
+    exec(DOCS, docs := {})
+    answer = docs["session"].run(None, {"columns": docs["columns"](rows)})[0]
+    np.testing.assert_allclose(answer, answers["table"][0].predict(rows), atol=1e-5)
+
+
+def test_an_image_is_resized_as_the_docs_say_and_no_file_names_this_machine(run, tmp_path):
+    shutil.unpack_archive(ROOT / "tests/formats/1-backbone-images.tar.xz", filter="data")
+    shutil.rmtree("sweep")
+    run(
+        "sweep",
+        "baselines",
+        "--methods=ce",
+        "--out=sweep",
+        *ONE_FIT,
+        "--data=data.npz",
+        f"--set=backbone.name={tmp_path / 'model'}",
+    )
+    Image.fromarray(mini.pixels(300, 200, 3)).save("large.jpg")
+    Image.fromarray(mini.pixels(9, 30, 4)).save("clear.png")
+    files = ["large.jpg", "clear.png"]
+    run("export", "sweep/best", "--onnx=model.onnx")
+    exec(DOCS, docs := {})
+    answer = docs["session"].run(None, {"images": np.stack([docs["pixels"](file) for file in files])})[0]
+    np.testing.assert_allclose(answer, load_bundle("sweep/best").predict(files), atol=1e-5)
+
+    save_model(LocalStore(Path("sweep")), Path("logged"))
+    shipped = [Path("model.onnx"), *filter(Path.is_file, Path("logged").rglob("*"))]
+    places = [str(place).encode() for place in (tmp_path, ROOT, sys.prefix)]
+    assert [path for path in shipped if any(place in path.read_bytes() for place in places)] == []
+
+
+def test_the_kubernetes_image_takes_the_source_alone():
+    copied = re.findall(r"^COPY (.*) \S+$", (ROOT / "docs/kubernetes.md").read_text(), re.MULTILINE)
+    packages = {path.parent.name for path in ROOT.glob("*/py.typed")}
+    assert set(" ".join(copied).split()) == packages | {"pyproject.toml", "README.md", "requirements.lock"}
 
 
 def test_after_shipping_it_notices_another_site_and_adapts(run):
@@ -181,6 +240,6 @@ def test_a_stored_bundle_exports_and_says_how_to_get_a_guarantee(run):
         bundle.sets(bundle.predict("slow"))
     Path("mine.onnx").write_text("mine")
     assert "would be lost" in run("export", "sweep/best", "--onnx=mine.onnx", status=2)[1]
-    run("export", "sweep/best", "--onnx=m.onnx")
+    run("export", "sweep/best", "--onnx=model.onnx")
     Path("rows.json").write_text(json.dumps(rows := ["Red, and TALL!", "slow"]))
     assert np.abs(printed(WITHOUT_PYTORCH, ".")["."]["p"] - bundle.predict(rows)).max() < 1e-4
