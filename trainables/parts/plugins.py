@@ -15,7 +15,6 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from trainables.errors import InputError
-from trainables.parts.registry import Method
 
 _DIGESTS: dict[str, str] = {}
 _LOADED: dict[str, Callable[..., Any]] = {}
@@ -57,7 +56,7 @@ class Plugin:
         _DIGESTS[name] = digest
 
 
-def source_digest(method: type[Method]) -> str | None:
+def source_digest(method: type) -> str | None:
     """The hash of the plug-in that defines ``method``; ``None`` for a built-in one."""
     return _DIGESTS.get(method.__module__)
 

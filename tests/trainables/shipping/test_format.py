@@ -110,6 +110,13 @@ def test_each_damaged_file_is_named(mixed):
     assert_refused(path)
 
 
+def test_a_plugin_member_that_has_no_graph_is_named_by_its_line(mixed, run):
+    plugin = Path("s/best/plugins/histogram.py")
+    plugin.write_text(plugin.read_text().replace("rows[:, -1:]", "(rows if rows.max() > 0 else -rows)[:, -1:]"))
+    (message,) = run("export", "s/best", "--onnx=m.onnx", "--trust-plugins", status=2)[1].splitlines()
+    assert "histogram.py" in message and "depends on a tensor's values" in message and not Path("m.onnx").exists()
+
+
 def test_a_plugin_learner_that_wins_alone_decides_and_is_recalibrated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     flags, inputs = two_signals("d.npz")

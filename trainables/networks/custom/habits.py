@@ -18,6 +18,7 @@ from torch.overrides import TorchFunctionMode
 from trainables.networks.custom.graph import NoGraph, any_batch_size, exported, obstacle
 from trainables.networks.output_layer import withheld
 from trainables.parts.part import Form, Habits
+from trainables.parts.plugins import source_digest
 
 OBSTACLE = "why_it_has_no_graph"
 """The attribute in which a network that ships as code names the line in the user's own file."""
@@ -36,8 +37,12 @@ def steadied(network: nn.Module, habits: Habits) -> nn.Module:
 
 
 def obstacle_to_export(module: nn.Module, inputs: tuple[Tensor, ...]) -> str | None:
-    """A sentence that names the line, if a user's network in ``module`` has no graph for any batch size."""
-    networks = [layer for layer in module.modules() if isinstance(vars(layer).get("forward"), _SteadyForward)]
+    """A sentence that names the line, if a user's model in ``module`` has no graph for any batch size."""
+    networks = [
+        layer
+        for layer in module.modules()
+        if isinstance(vars(layer).get("forward"), _SteadyForward) or source_digest(type(layer))
+    ]
     try:
         if networks:
             exported(module, inputs)
