@@ -68,7 +68,7 @@ def test_a_process_compiles_once_whatever_the_recipe_and_trains_alike(monkeypatc
     torch.compiler.reset()
     for seed, (components, weighter) in enumerate([([], "equal"), (PEACOCK, "attention"), (PEACOCK, "gradnorm")]):
         eager = tiny.trainer(components, weighter, seed=seed, epochs=2, model={"widths": [4]})
-        compiled = Trainer(eager.learner, eager.data, 0, eager.device, compiled=True)
+        compiled = Trainer(eager.learner, eager.data, seed, eager.device, compiled=True)
         torch.testing.assert_close(tiny.finish(compiled), tiny.finish(eager))
         assert len(graphs) == 1
 
