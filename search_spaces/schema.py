@@ -111,6 +111,7 @@ class Run(Strict):
     cpus: PositiveInt = 1
     loaders: NonNegativeInt = 2
     compile: bool = False
+    pack: bool = True
     trials_per_gpu: int | None = Field(None, ge=1, le=100)
     max_concurrent: PositiveInt | None = None
     retries: NonNegativeInt = 2

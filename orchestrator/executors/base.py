@@ -17,6 +17,7 @@ from orchestrator.store.records import Cause, Failure, Record
 from search_spaces.schema import Run
 from trainables.contest.objective import Objective
 from trainables.errors import Diverged, InputError, Unavailable
+from trainables.learners.trial import Trial
 from trainables.metrics.names import CALIBRATION_ERRORS, Scores
 from trainables.parts.options import Strict
 from trainables.parts.part import Part
@@ -72,7 +73,10 @@ class Watch(Strict):
 
 
 class Job(Strict):
-    record: Record
+    records: tuple[Record, ...]
+    """The trials to complete: one, or some of a ``pack``."""
+    pack: tuple[Trial, ...] = ()
+    """If there are any, these train as one computation."""
     calibrators: tuple[Part, ...]
     watch: Watch | None = None
     head: str | None = None
@@ -87,9 +91,10 @@ class Queue(Protocol):
     def take(self) -> Job | None:
         """The next job, or ``None`` if there is none for now."""
 
-    def advanced(self, key: str, epoch: int) -> None: ...
+    def advanced(self, job: Job, epoch: int) -> None: ...
 
-    def ended(self, key: str, failure: Failure | None) -> None: ...
+    def ended(self, job: Job, failure: Failure | None) -> None:
+        """A ``failure`` is that of every trial that the job has not completed."""
 
 
 class Executor(ExitStack, ABC):

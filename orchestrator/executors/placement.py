@@ -11,7 +11,7 @@ from orchestrator import environment
 from orchestrator.errors import SweepStopped
 from orchestrator.executors.base import Context, Executor, Queue, Result, classify
 from orchestrator.executors.capacity import Allocation, allocate, this_machine
-from orchestrator.executors.worker import Worker
+from orchestrator.executors.jobs import run_job
 from search_spaces.schema import Run
 from trainables.support.hardware import is_gpu_fault, unusable_gpu, why_no_gpu, worker_device
 
@@ -26,17 +26,16 @@ class InProcess(Executor):
         allocation = self.allocation()
         device = worker_device(allocation.cpus, allocation.gpus, context.needs_gpu)
         while job := queue.take():
-            key = job.record.key
             failure = None
             try:
-                Worker(job, context, device, partial(queue.advanced, key)).run()
+                run_job(job, context, device, partial(queue.advanced, job))
             except Exception as error:
                 failure = classify(error)
                 if is_gpu_fault(error) and failure.cause != "memory":
                     raise SweepStopped(
                         f"{failure.message}\nThis process cannot use the GPU again. Run the same command to resume."
                     ) from None
-            queue.ended(key, failure)
+            queue.ended(job, failure)
 
     def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
         return function(*arguments)

@@ -12,6 +12,8 @@ from trainables.contest.calibrating import Fitted
 from trainables.learners.trial import Trial
 from trainables.support.tensor_files import to_bytes
 
+Warnings = Sequence[warnings.WarningMessage]
+
 
 @contextmanager
 def own_warnings() -> Iterator[list[warnings.WarningMessage]]:
@@ -27,7 +29,7 @@ def store_scores(
     record: Record,
     logits: Mapping[str, Tensor],
     results: Sequence[Fitted],
-    caught: Sequence[warnings.WarningMessage],
+    caught: Warnings,
 ) -> Record:
     brief = {split for result in results for split in result.outcomes}
     may_join_ensemble = record.stage == "final" and isinstance(record.spec, Trial)
@@ -44,6 +46,7 @@ def store_scores(
             part=result.part, scores=result.scores, error=result.error, doubt=result.doubt
         )
     notes = tuple(dict.fromkeys([*record.warnings, *(str(warning.message) for warning in caught)]))
-    finished = record.model_copy(update={"status": "finished", "calibrations": calibrations, "warnings": notes})
+    changes = {"status": "finished", "calibrations": calibrations, "warnings": notes}
+    finished = record.model_copy(update=changes)
     folder.save_record(finished)
     return finished

@@ -4,15 +4,16 @@ import io
 import json
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
+from types import MappingProxyType
 
 import torch
 from torch import Tensor
 
 from orchestrator.executors.base import Context, Job, Watch
 from orchestrator.executors.node import load_inputs, open_sweep, with_backbone
-from orchestrator.executors.scores import own_warnings, store_scores
+from orchestrator.executors.scores import Warnings, own_warnings, store_scores
 from orchestrator.store.folder import (
     CHECKPOINT,
     HISTORY,
@@ -20,13 +21,13 @@ from orchestrator.store.folder import (
     WEIGHTS,
     trial_file,
 )
-from orchestrator.store.records import Calibration
+from orchestrator.store.records import Calibration, Record
 from orchestrator.store.retention import brief_splits
 from trainables.calibrators.base import Calibrator
 from trainables.calibrators.fitting import needs_features
 from trainables.calibrators.predictions import Predictions
 from trainables.calibrators.temperature import TemperatureScaling
-from trainables.contest.calibrating import Fitted, score
+from trainables.contest.calibrating import score
 from trainables.learners.base import Fitting
 from trainables.learners.network import FineTuning
 from trainables.learners.training.trainer import Trainer
@@ -46,62 +47,85 @@ _FIRST_CHECKPOINT_SECONDS = 1
 class Worker:
     """Under DDP every worker runs this in step, and the first one writes."""
 
-    def __init__(self, job: Job, context: Context, device: torch.device, report: Callable[[int], None]) -> None:
+    def __init__(self, record: Record, job: Job, context: Context, device: torch.device) -> None:
+        self._record = record
         self._job = job
         self._context = context
         self._device = device
-        self._report = report
-        self._record = job.record
         self._folder, self._data = open_sweep(context, device)
 
-    def run(self) -> None:
-        with own_warnings() as caught:
-            outcome = self._score()
-        if outcome and distributed.rank() == 0:
-            store_scores(self._folder, self._record, *outcome, caught)
-            self._folder.store.delete(trial_file(self._record.key, CHECKPOINT))
-
-    def _score(self) -> tuple[dict[str, Tensor], list[Fitted]] | None:
+    def run(self, report: Callable[[int], None]) -> None:
         """Do the least that gives the missing scores: use saved logits, else saved weights, else train."""
-        spec = self._record.spec
-        names = [name for name in self._data.splits if name != "train"]
         missing = self._record.lacking(self._job.calibrators)
-        saved = self._read_tensors(LOGITS) if self._record.status == "finished" and not needs_features(missing) else {}
-        brief = brief_splits(self._data.info)
-        needed = {split for part in missing for split in Calibrator.named(part.name).fitted_on}
-        if saved and saved.keys() >= needed | set(brief).intersection(names):
-            return score(
-                lambda n: [Predictions(saved[n], self._data.targets(n), None)],
-                [name for name in names if name in saved],
-                missing,
-                self._data.info.classes,
-                spec.seed,
-                self._device,
-                brief,
-                self._data.sources,
-            )
+        with own_warnings() as caught:
+            if saved := self._saved_logits(missing):
+                self._score(
+                    lambda name: [Predictions(saved[name], self._data.targets(name), None)], saved, missing, caught
+                )
+                return
+            fitting = self._start()
+            weights = {} if self._data.info.folds else self._read_tensors(WEIGHTS)  # the folds' weights are not kept
+            if weights and len(self._folder.history(self._record.key)) == self._record.spec.learner.epochs:
+                fitting.restore(weights)
+                self._score_model(fitting, missing, {}, caught)
+            elif self._train(fitting, report):
+                self.complete(fitting, {}, caught)
 
-        fitting = self._start()
-        weights = {} if self._data.info.folds else self._read_tensors(WEIGHTS)  # the folds' weights are not kept
-        if weights and len(self._folder.history(self._record.key)) == spec.learner.epochs:
-            fitting.restore(weights)
-        elif self._train(fitting):
-            self._write_tensors(WEIGHTS, fitting.model.state_dict())
-            self._write_history(fitting)
-            # Scores of earlier weights must not stand beside these: training on a GPU is not repeatable.
-            place = f"{distributed.world_size()} x {device_name(self._device)} on {socket.gethostname()}"
-            self._record = self._record.model_copy(update={"calibrations": {}, "ran_on": place})
-            missing = list(self._job.calibrators)
-        else:
-            return None
-        predict = partial(fitting.predict_in_chunks, with_features=needs_features(missing))
+    def complete(self, fitting: Fitting, fitted: Mapping[str, Calibrator], caught: Warnings) -> None:
+        """Save and score a model that has just been trained. Of its calibrators, some may be ``fitted`` already."""
+        self._write_tensors(WEIGHTS, fitting.model.state_dict())
+        self._write_history(fitting)
+        # Scores of earlier weights must not stand beside these: training on a GPU is not repeatable.
+        place = f"{distributed.world_size()} x {device_name(self._device)} on {socket.gethostname()}"
+        self._record = self._record.model_copy(update={"calibrations": {}, "ran_on": place})
+        self._score_model(fitting, self._job.calibrators, fitted, caught)
+
+    def pause(self, fitting: Fitting, watch: Watch) -> None:
+        scores = self._interim_scores(fitting, watch)
+        self._write_history(fitting)
+        if distributed.rank() == 0:
+            calibration = Calibration(part=Part.of(TemperatureScaling, {}), scores=scores)
+            changes = {"calibrations": {"temperature": calibration}, "pack": ()}
+            self._folder.save_record(self._record.model_copy(update=changes))
+
+    def _saved_logits(self, missing: Sequence[Part]) -> dict[str, Tensor]:
+        """Empty unless they are all that the ``missing`` calibrators need."""
+        if self._record.status != "finished" or needs_features(missing):
+            return {}
+        saved = self._read_tensors(LOGITS)
+        needed = {split for part in missing for split in Calibrator.named(part.name).fitted_on}
+        return saved if saved.keys() >= needed.union(brief_splits(self._data.info)) else {}
+
+    def _score_model(
+        self, fitting: Fitting, parts: Sequence[Part], fitted: Mapping[str, Calibrator], caught: Warnings
+    ) -> None:
+        with_features = needs_features(parts)
+        predict = partial(fitting.predict_in_chunks, with_features=with_features)
+        self._score(
+            predict, self._data.splits, parts, caught, fitted, fitting.doubt_of_features if with_features else None
+        )
+
+    def _score(
+        self,
+        predict: Callable[[str], Iterable[Predictions]],
+        available: Collection[str],
+        parts: Sequence[Part],
+        caught: Warnings,
+        fitted: Mapping[str, Calibrator] = MappingProxyType({}),
+        doubt_of_features: str | None = None,
+    ) -> None:
+        data, seed = self._data, self._record.spec.seed
+        names = [name for name in data.splits if name != "train" and name in available]
+        brief = brief_splits(data.info)
         logits, results = score(
-            predict, names, missing, self._data.info.classes, spec.seed, self._device, brief, self._data.sources
+            predict, names, parts, data.info.classes, seed, self._device, brief, data.sources, fitted
         )
         for result in results:
             if needs_features([result.part]):
-                result.doubt = result.doubt or fitting.doubt_of_features
-        return logits, results
+                result.doubt = result.doubt or doubt_of_features
+        if distributed.rank() == 0:
+            store_scores(self._folder, self._record, logits, results, caught)
+            self._folder.store.delete(trial_file(self._record.key, CHECKPOINT))
 
     def _start(self) -> Fitting:
         learner, seed = self._record.spec.learner, self._record.spec.seed
@@ -113,7 +137,7 @@ class Worker:
         network = with_backbone(self._folder, context.stage, inputs.info, learner.model, self._job.head)
         return Trainer(learner, inputs, seed, self._device, context.loaders, context.compiled, network)
 
-    def _train(self, fitting: Fitting) -> bool:
+    def _train(self, fitting: Fitting, report: Callable[[int], None]) -> bool:
         """False if it stops short: at a pause, or because the driver pruned it."""
         self._restore(fitting)
         watch = self._job.watch
@@ -122,7 +146,8 @@ class Worker:
         due = reported + (_FIRST_CHECKPOINT_SECONDS if interval is None else 0)
         while not fitting.finished:
             if watch and watch.pause_at and len(fitting.history) >= watch.pause_at:
-                self._pause(fitting, watch)
+                self._checkpoint(fitting)
+                self.pause(fitting, watch)
                 return False
             row = fitting.run_epoch()
             epoch = len(fitting.history)
@@ -131,24 +156,17 @@ class Worker:
                 row[WATCHED] = watch.cost(self._interim_scores(fitting, watch))
             now = time.monotonic()
             # The first worker's clock decides for all of them.
-            checkpoint, report = distributed.collect((now >= due, now >= reported + 1))[0]
+            checkpoint, has_news = distributed.collect((now >= due, now >= reported + 1))[0]
             if (checkpoint or judged) and not fitting.finished:
                 self._checkpoint(fitting)
                 spent = time.monotonic() - now
                 due = now + spent + (spent * _WORK_PER_CHECKPOINT if interval is None else interval)
-            if report or judged:
-                self._report(epoch)
+            if has_news or judged:
+                report(epoch)
                 reported = now
             if watch and watch.epochs and not fitting.finished and distributed.collect(self._is_pruned())[0]:
                 return False
         return True
-
-    def _pause(self, fitting: Fitting, watch: Watch) -> None:
-        scores = self._interim_scores(fitting, watch)
-        self._checkpoint(fitting)
-        if distributed.rank() == 0:
-            calibration = Calibration(part=Part.of(TemperatureScaling, {}), scores=scores)
-            self._folder.save_record(self._record.model_copy(update={"calibrations": {"temperature": calibration}}))
 
     def _interim_scores(self, fitting: Fitting, watch: Watch) -> Scores:
         """After temperature scaling, which a half-trained focal model needs to be judged fairly.

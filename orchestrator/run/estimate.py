@@ -18,6 +18,7 @@ from orchestrator.executors.base import Context, Executor
 from orchestrator.executors.capacity import Allocation
 from orchestrator.executors.placement import executor_for
 from orchestrator.run.encode import Encoding, Views
+from orchestrator.run.memory import fit_packs
 from orchestrator.run.plan import Plan
 from orchestrator.run.training.search import trained_networks
 from orchestrator.store.folder import SweepFolder, features_file
@@ -28,9 +29,11 @@ from orchestrator.terminal import format_table, say
 from trainables.calibrators.base import Calibrator
 from trainables.calibrators.fitting import fit_calibrator, needs_features
 from trainables.calibrators.predictions import Predictions
-from trainables.data.base import Split
+from trainables.data.base import Data, Split
 from trainables.data.cache import load_data
 from trainables.learners.network import NetworkLearner
+from trainables.learners.training.cross_fitting import with_train
+from trainables.learners.training.pack import Pack, pack_kind
 from trainables.learners.training.trainer import Trainer
 from trainables.metrics.evaluation import Outcomes, evaluate
 from trainables.parts.part import Part
@@ -82,7 +85,7 @@ def dry_run(plan: Plan, folder: SweepFolder, views: Views, context: Context) -> 
     calibrators = plan.calibrators("sweep")
     with tempfile.TemporaryDirectory() as scratch, executor_for(settings.run, Path(scratch, "log"), say) as executor:
         allocation = executor.allocation()
-        cost = trial_cost(plan, executor, context)
+        cost = trial_cost(fit_packs(plan, views.data, allocation), executor, context)
         encoding = _encoding_estimate(plan, folder, views, executor)
 
     each = cost.training_seconds / allocation.workers + cost.scoring_seconds
@@ -115,7 +118,10 @@ def trial_cost(plan: Plan, executor: Executor, context: Context) -> Cost:
     by_size = sorted(plan.networks.values(), key=lambda learner: len(learner.recipe.parts))
     allocation = executor.allocation()
     calibrators = plan.calibrators("sweep")
-    return executor.call(measure, context, [by_size[0], by_size[-1]], calibrators, allocation.cpus, allocation.gpus)
+    kind = plan.pack_size > 1 and pack_kind(by_size[-1], plan.setup.data)
+    pack = [learner for learner in by_size if kind and pack_kind(learner, plan.setup.data) == kind][: plan.pack_size]
+    ends = [by_size[0], by_size[-1]]
+    return executor.call(measure, context, ends, pack, calibrators, allocation.cpus, allocation.gpus)
 
 
 def stage_seconds(plan: Plan, trials: Mapping[Stage, int], cost: Cost, allocation: Allocation) -> dict[Stage, float]:
@@ -149,9 +155,14 @@ def _encoding_estimate(plan: Plan, folder: SweepFolder, views: Views, executor: 
 
 
 def measure(
-    context: Context, learners: Sequence[NetworkLearner], calibrators: Sequence[Part], cpus: int, gpus: float
+    context: Context,
+    learners: Sequence[NetworkLearner],
+    pack: Sequence[NetworkLearner],
+    calibrators: Sequence[Part],
+    cpus: int,
+    gpus: float,
 ) -> Cost:
-    """Time a few real steps of each learner, a few batches of prediction, and the calibrators on noise."""
+    """Time a few real steps, of the ``pack`` if there is one, a few predictions, and the calibrators on noise."""
     context.load_code()
     device = worker_device(cpus, gpus)
     inputs = load_data(context.data)
@@ -188,7 +199,7 @@ def measure(
             evidence = [noise] * len(Calibrator.named(part.name).fitted_on)
             fitting += timed(partial(fit_calibrator, part, evidence, 0, device))
         per_score = timed(lambda: evaluate(noise.logits, labels)) / sizes["calib"]
-        step = fmean(map(step_seconds, trainers))
+        step = _packed_step_seconds(pack, data, device) if pack else fmean(map(step_seconds, trainers))
     epoch = step * sizes["train"] / min(sizes["train"], training.step_size) * max(1, data.info.folds) + per_example * (
         sizes["val"] + sizes["calib"]
     )
@@ -198,6 +209,14 @@ def measure(
         fitting + scored * (per_example + per_score * len(calibrators)),
         sum(tensor.nbytes for tensor in trainers[0].model.state_dict().values()),
     )
+
+
+def _packed_step_seconds(learners: Sequence[NetworkLearner], data: Data, device: torch.device) -> float:
+    """One trial's share."""
+    rows = torch.arange(min(len(data.splits["train"]), _TIMED * learners[0].training.batch_size))
+    brief = with_train(replace(data, info=data.info.model_copy(update={"folds": 0})), rows)
+    pack = Pack(learners, [0], replace(brief, splits={**brief.splits, "calib": brief.splits["val"]}), device)
+    return min(pack.run_epoch() for _ in range(2)) / math.ceil(len(rows) / learners[0].training.batch_size)
 
 
 def duration(seconds: float) -> str:

@@ -13,7 +13,7 @@ from orchestrator.results.warnings import find_stale
 from orchestrator.run import budget
 from orchestrator.run.encode import Views, encode
 from orchestrator.run.estimate import dry_run
-from orchestrator.run.memory import fit_memory
+from orchestrator.run.memory import fit_memory, fit_packs
 from orchestrator.run.plan import Plan
 from orchestrator.run.prepare import prepare, worker_context
 from orchestrator.run.references import fit_references
@@ -55,6 +55,7 @@ def _run(request: Request, folder: SweepFolder, views: Views, plan: Plan) -> Out
         context = worker_context(request, folder, plan.settings, views)
         plan = fit_memory(plan, trained, executor, context, say)
         executor.reallocate(plan.settings.run)
+        plan = fit_packs(plan, views.data, executor.allocation())
         plan = tune_weight_decay(plan, executor, context, say)
         references = fit_references(plan, views, folder, executor, say)
         plan = budget.fit_training(plan, not trained, executor, context, say)

@@ -1,22 +1,24 @@
-"""Measures a trial on a GPU, to settle how much of a batch fits at once and how many trials can share the GPU."""
+"""Measures a trial's memory, to settle how many train as a pack, how many share a GPU, and the micro-batch."""
 
 import gc
 import math
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
 import torch
 
 from orchestrator.executors.base import Context, Executor, classify
+from orchestrator.executors.capacity import Allocation
 from orchestrator.run.plan import Plan
 from trainables.data.base import Data
 from trainables.data.cache import load_data
 from trainables.errors import InputError
 from trainables.learners.base import Learner
 from trainables.learners.network import FineTuning, NetworkLearner
+from trainables.learners.training.pack import pack_kind, step_bytes
 from trainables.learners.training.trainer import Trainer
 from trainables.networks.base import build_network
 from trainables.support.hardware import worker_device
@@ -30,6 +32,10 @@ _MOST_SHARING = 4
 _SMALLEST = 4
 _STEPS = 2
 """The optimiser's state is there only from the second."""
+_PACK_BYTES = {"cpu": 128e6, "gpu": 1e9}
+_LARGEST_PACK = {"cpu": 64, "gpu": 512}
+_LARGEST_PACKED_STEP = {"cpu": 4e6, "gpu": 60e6}
+"""A network whose step takes more keeps the processor busy alone."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,21 @@ class Fit:
     @property
     def sharing(self) -> int:
         return min(int(_USABLE / self.share), _MOST_SHARING)
+
+
+def fit_packs(plan: Plan, data: Data, allocation: Allocation) -> Plan:
+    """The weighters' study compares their speeds, and a pruned search stops its trials one by one."""
+    settings = plan.settings
+    is_alone = plan.study.compares_weighters or (plan.study.samples and settings.search.prune)
+    packable = [learner for learner in plan.networks.values() if pack_kind(learner, data.info)]
+    if is_alone or not packable or not settings.run.pack or settings.run.compile or allocation.workers > 1:
+        return plan
+    place = "gpu" if allocation.gpus else "cpu"
+    with warnings.catch_warnings(action="ignore"):  # the trials repeat them
+        step = step_bytes(max(packable, key=lambda learner: len(learner.recipe.parts)), data)
+    held_out = 8 * len(data.info.classes) * (data.info.sizes["calib"] + data.info.sizes["val"])
+    size = min(_PACK_BYTES[place] // (step * (1 + data.info.folds) + held_out), _LARGEST_PACK[place])
+    return replace(plan, pack_size=max(1, int(size))) if step <= _LARGEST_PACKED_STEP[place] else plan
 
 
 def fit_memory(

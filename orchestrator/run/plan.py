@@ -28,6 +28,8 @@ class Plan:
     settled: Mapping[str, Any]
     """The settings that Peacock chose, as a layer over the preset. The folder keeps later runs to them."""
     started: float
+    pack_size: int = 1
+    """The most trials that train as one computation."""
     deadlines: Mapping[Stage, float] = field(default_factory=dict)
     """Under a time budget, when each stage must stop starting on new methods."""
 

@@ -11,6 +11,7 @@ from orchestrator.run.configure import Configuration, configure
 from orchestrator.run.encode import Views
 from orchestrator.run.plan import Plan
 from orchestrator.run.preflight import check_plan, checked_views, examined, within_reach
+from orchestrator.run.tune import with_enough_seeds
 from orchestrator.store.folder import IDENTITY, SweepFolder
 from orchestrator.store.opening import check_free
 from orchestrator.terminal import say
@@ -38,7 +39,7 @@ def prepare(request: Request, will_train: bool = True) -> tuple[SweepFolder, Vie
     setup = examined(settings.model_part, views.data)
     plan = Plan(study, within_reach(settings, setup), setup, configuration.settled, started)
     check_plan(plan)
-    return folder, views, _with_batch_size(plan)
+    return folder, views, _with_batch_size(with_enough_seeds(plan, say) if will_train else plan)
 
 
 def worker_context(request: Request, folder: SweepFolder, settings: Settings, views: Views) -> Context:

@@ -1,8 +1,9 @@
-"""Settles the weight decay once, for cross-entropy. Every method then shares it."""
+"""Settles what suits the data and what every method then shares: the number of seeds, and the weight decay."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain
 
 import torch
 from torch.nn.functional import cross_entropy
@@ -12,10 +13,27 @@ from orchestrator.executors.node import open_sweep
 from orchestrator.run.plan import Plan
 from trainables.calibrators.predictions import Predictions
 from trainables.errors import Diverged
-from trainables.learners.base import Learner
+from trainables.learners.base import Fitting
+from trainables.learners.network import NetworkLearner
+from trainables.learners.training.pack import Pack, pack_kind
 from trainables.support.hardware import worker_device
 
 _PATIENCE = 2
+_SEEDS_WHERE_CHEAP = 3
+_MOST_CHEAP_LOGITS = 2e6
+"""Computed in one trial's training, over all its epochs and folds."""
+
+
+def with_enough_seeds(plan: Plan, say: Callable[[str], None]) -> Plan:
+    """For the components' effects to have intervals, where all subsets are cheap heads and the user named no number."""
+    data, settings = plan.setup.data, plan.settings
+    logits = data.sizes["train"] * len(data.classes) * settings.training.epochs * (1 + data.folds)
+    is_open = plan.study.compares_subsets and "seeds" not in settings.model_fields_set and not plan.rungs
+    is_cheap = data.kind == "features" and logits <= _MOST_CHEAP_LOGITS and settings.run.workers == 1
+    if not (is_open and is_cheap and all(pack_kind(learner, data) for learner in plan.learners.values())):
+        return plan
+    say(f"Trials are cheap here, so each method gets {_SEEDS_WHERE_CHEAP} seeds. --seeds changes that.")
+    return plan.changed({"seeds": _SEEDS_WHERE_CHEAP}, for_good=False)
 
 
 def tune_weight_decay(plan: Plan, executor: Executor, context: Context, say: Callable[[str], None]) -> Plan:
@@ -24,9 +42,11 @@ def tune_weight_decay(plan: Plan, executor: Executor, context: Context, say: Cal
     if not decays:
         return plan
     training = plan.settings.training
-    learners = (plan.baseline.changed(training=training.model_copy(update={"weight_decay": own})) for own in decays)
+    learners = [plan.baseline.changed(training=training.model_copy(update={"weight_decay": own})) for own in decays]
+    size = plan.pack_size if pack_kind(plan.baseline, plan.setup.data) else 1
+    packs = (learners[start : start + size] for start in range(0, len(learners), size))
     nlls: list[float] = []
-    for nll in executor.map(partial(_held_out_nll, context), learners):
+    for nll in chain.from_iterable(executor.map(partial(_held_out_nlls, context), packs)):
         nlls.append(nll)
         if len(nlls) - nlls.index(min(nlls)) > _PATIENCE:
             break
@@ -35,15 +55,28 @@ def tune_weight_decay(plan: Plan, executor: Executor, context: Context, say: Cal
     return plan.changed({"training": {"weight_decay": best}, "tune": {"weight_decays": []}}, for_good=True)
 
 
-def _held_out_nll(context: Context, learner: Learner) -> float:
+def _held_out_nlls(context: Context, learners: Sequence[NetworkLearner]) -> list[float]:
     device = worker_device(cpus=1, gpus=0)
     _, data = open_sweep(context, device)
     with torch.random.fork_rng(devices=[]):
-        fitting = learner.start(data, 0, device)
-        try:
-            while not fitting.finished:
-                fitting.run_epoch()
-        except Diverged:
-            return math.inf
-    held_out = Predictions.join(fitting.predict(name) for name in ("calib", "val"))
+        if len(learners) == 1:
+            return [_held_out_nll(partial(_trained, learners[0].start(data, 0, device)))]
+        pack = Pack(learners, [0], data, device)
+        while pack.epochs < learners[0].epochs:
+            pack.run_epoch()
+    return [_held_out_nll(partial(pack.trainer, learner, 0)) for learner in learners]
+
+
+def _trained(fitting: Fitting) -> Fitting:
+    while not fitting.finished:
+        fitting.run_epoch()
+    return fitting
+
+
+def _held_out_nll(trained: Callable[[], Fitting]) -> float:
+    try:
+        fitting = trained()
+        held_out = Predictions.join(fitting.predict(name) for name in ("calib", "val"))
+    except Diverged:
+        return math.inf
     return float(cross_entropy(held_out.logits, held_out.labels))

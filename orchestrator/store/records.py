@@ -71,6 +71,8 @@ class Record(Strict):
     status: Literal["started", "finished", "pruned", "failed"] = "started"
     failures: tuple[Failure, ...] = ()
     calibrations: dict[str, Calibration] = Field(default_factory=dict)
+    pack: tuple[str, ...] = Field((), exclude_if=lambda keys: not keys)
+    """The keys of the trials that it trains with, its own among them."""
     ran_on: str = ""
     warnings: tuple[str, ...] = ()
 

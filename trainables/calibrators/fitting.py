@@ -1,6 +1,7 @@
 """Which calibrators to try, fitting one, and why one that fits well can still do harm on the next data."""
 
 from collections.abc import Collection, Iterable, Sequence
+from copy import deepcopy
 from dataclasses import replace
 
 import torch
@@ -10,6 +11,9 @@ from trainables.calibrators.predictions import Predictions
 from trainables.parts.part import Part
 from trainables.support.seeding import seeded
 from trainables.support.wording import counted, listed
+
+_PACK_BYTES = 4 << 20
+"""Of a pack's weights. With more, its steps would no longer fit the processor's cache."""
 
 
 def unasked_calibrators(
@@ -54,6 +58,24 @@ def fit_calibrator(part: Part, splits: Sequence[Predictions], seed: int, device:
         else:
             calibrator.fit_splits([replace(split, features=None) for split in splits])
     return calibrator.eval()
+
+
+def fit_together(part: Part, evidence: Sequence[Predictions], seed: int, device: torch.device) -> list[Calibrator]:
+    """What ``fit_calibrator`` gives for each of several models on the same rows, by a calibrator that ``packs``."""
+    calibrators: list[Calibrator] = []
+    while rest := evidence[len(calibrators) :]:
+        with seeded(seed, part.name):
+            first = Calibrator.named(part.name)(rest[0].logits.shape[1], feature_width(part, rest[0]), **part.options)
+            own = rest[: max(1, _PACK_BYTES // sum(weight.nbytes for weight in first.parameters()))]
+            pack = deepcopy(first)
+            for weight in pack.parameters():
+                weight.data = weight.data.expand(len(own), *weight.shape).clone()
+            features = torch.stack([model.features for model in own if model.features is not None])
+            pack.to(device).fit(torch.stack([model.logits for model in own]), own[0].labels, features)
+        for number in range(len(own)):
+            calibrators.append(calibrator := deepcopy(first).to(device).eval())
+            calibrator.load_state_dict({name: weight[number] for name, weight in pack.named_parameters()}, strict=False)
+    return calibrators
 
 
 def absent_classes(evidence: Predictions, classes: Sequence[str]) -> list[str]:

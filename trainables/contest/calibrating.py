@@ -1,6 +1,6 @@
 """Fits calibrators on the splits that they name, and scores each of them on every other split."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -58,11 +58,12 @@ def score(
     device: torch.device,
     brief: Collection[str] = (),
     sources: Callable[[str], Tensor | None] = lambda _: None,
+    fitted: Mapping[str, Calibrator] | None = None,
 ) -> tuple[dict[str, Tensor], list[Fitted]]:
     """The model's logits by split, and each calibrator's results.
 
     ``predict`` gives a split in chunks, so that only the features of the splits for fitting are ever held whole.
-    ``sources`` gives the group of each of its rows.
+    ``sources`` gives the group of each of its rows. The calibrators in ``fitted`` are used as they are.
     """
     for_fitting = {split: Predictions.join(predict(split)) for split in splits if is_for_fitting(split)}
     logits = {split: predictions.logits for split, predictions in for_fitting.items()}
@@ -71,7 +72,7 @@ def score(
     for result in results:
         with result.guarded():
             evidence = [for_fitting[split] for split in Calibrator.named(result.part.name).fitted_on]
-            calibrator = fit_calibrator(result.part, evidence, seed, device)
+            calibrator = (fitted or {}).get(result.part.name) or fit_calibrator(result.part, evidence, seed, device)
             result.state = calibrator.state_dict()
             result.doubt = doubt(type(calibrator), Predictions.join(evidence), classes)
             working.append((result, calibrator))

@@ -13,7 +13,7 @@ from trainables.criterion.composition import OptionsByName, compose
 from trainables.criterion.mixing import Shard
 from trainables.criterion.recipe import PEACOCK, Recipe
 from trainables.errors import InputError
-from trainables.losses.base import BaseLoss, Batch, Loss, Term
+from trainables.losses.base import BaseLoss, Loss, Term
 from trainables.losses.cross_entropy import CrossEntropy
 from trainables.losses.rankmixup import RankMixup
 from trainables.networks.output_layer import head_of, intercept
@@ -55,15 +55,7 @@ class PeacockLoss(nn.Module):
         prior = counts / counts.sum()
         for name in options or {}:
             Method.named(name)
-        with seeded(seed, "loss"):
-            losses = {part.name: Loss.named(part.name)(prior, **part.options) for part in recipe.losses}
-            terms = {name: loss for name, loss in losses.items() if isinstance(loss, Term)}
-            self._weighter: Weighter = Equal(max(1, len(terms)))
-            if recipe.weighter:
-                self._weighter = Weighter.named(weighter)(len(terms), **recipe.weighter.options)
-        self._base = next((loss for loss in losses.values() if isinstance(loss, BaseLoss)), CrossEntropy(prior))
-        if "dual" in losses:
-            self._base.dual = losses["dual"]
+        self._base, terms, self._weighter = build_modules(recipe, prior, seed)
         self._terms = nn.ModuleDict(terms)
         self._classes = len(counts)
         self._rng = np.random.default_rng(derive(seed, "mixing"))
@@ -108,7 +100,8 @@ class PeacockLoss(nn.Module):
             logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
             rows = distributed.gather(logits, [shard.rows for shard in shards])
             batch = mixing.assemble(shards, rows, distributed.gather(labels, sizes))
-            total = base = self._base_value(batch, mixup)
+            supervised, shares = mixing.base_rows(batch, mixup)
+            total = base = mixing.mean_of(self._base(supervised), shares)
             terms = [term(batch) * term.options.scale for term in self._auxiliary()]
             values = torch.stack(terms) if terms else logits.new_zeros(0)
             if terms:
@@ -173,11 +166,19 @@ class PeacockLoss(nn.Module):
             )
         return logits, features, head
 
-    def _base_value(self, batch: Batch, mixup: RankMixup | None) -> Tensor:
-        if batch.mixes is None or mixup is None or not mixup.supervises_mixes:
-            return self._base(batch).mean()
-        rows, shares = mixing.with_mixed_labels(batch, batch.mixes)
-        return self._base(rows) @ shares
+
+def build_modules(recipe: Recipe, prior: Tensor, seed: int) -> tuple[BaseLoss, dict[str, Term], Weighter]:
+    """A recipe's base loss, its terms by name, and their weighter."""
+    with seeded(seed, "loss"):
+        losses = {part.name: Loss.named(part.name)(prior, **part.options) for part in recipe.losses}
+        terms = {name: loss for name, loss in losses.items() if isinstance(loss, Term)}
+        weighter: Weighter = Equal(max(1, len(terms)))
+        if recipe.weighter:
+            weighter = Weighter.named(recipe.weighter.name)(len(terms), **recipe.weighter.options)
+    base = next((loss for loss in losses.values() if isinstance(loss, BaseLoss)), CrossEntropy(prior))
+    if "dual" in losses:
+        base.dual = losses["dual"]
+    return base, terms, weighter
 
 
 def build_loss(recipe: Recipe, class_counts: Sequence[float], seed: int = 0) -> PeacockLoss:
@@ -187,7 +188,7 @@ def build_loss(recipe: Recipe, class_counts: Sequence[float], seed: int = 0) -> 
 
 def adapts(recipe: Recipe) -> bool:
     """Whether any of its losses reads held-out predictions after an epoch."""
-    return any(Loss.named(part.name).end_epoch is not Loss.end_epoch for part in recipe.losses)
+    return any(Loss.named(part.name).adapts() for part in recipe.losses)
 
 
 def check_pixelwise(names: Iterable[str]) -> None:

@@ -17,7 +17,7 @@ class Shard:
 
     size: int
     originals: int
-    betas: tuple[float, ...] = ()
+    betas: tuple[float | Tensor, ...] = ()
     partners: tuple[slice | Tensor, ...] = ()
 
     @property
@@ -65,30 +65,41 @@ def assemble(shards: Sequence[Shard], logits: Sequence[Tensor], labels: Sequence
     mixes = None
     if mixed:
         mixes = Mixes(
-            _join([z[s.originals :].unflatten(0, (len(s.partners), s.anchors)) for s, z, _ in mixed], 1),
-            _join([z[: s.anchors] for s, z, _ in mixed]),
-            _join([y[: s.anchors] for s, _, y in mixed]),
-            _join([torch.stack([y[rows] for rows in s.partners]) for s, _, y in mixed], 1),
+            _join([z[..., s.originals :, :].unflatten(-2, (len(s.partners), s.anchors)) for s, z, _ in mixed], -2),
+            _join([z[..., : s.anchors, :] for s, z, _ in mixed], -2),
+            _join([y[..., : s.anchors] for s, _, y in mixed], -1),
+            _join([torch.stack([y[..., rows] for rows in s.partners], -2) for s, _, y in mixed], -1),
             mixed[0][0].betas,
         )
     return Batch(
-        _join([z[: s.originals] for s, z, _ in workers]),
-        _join([y[: s.originals] for s, _, y in workers]),
+        _join([z[..., : s.originals, :] for s, z, _ in workers], -2),
+        _join([y[..., : s.originals] for s, _, y in workers], -1),
         mixes,
     )
 
 
-def with_mixed_labels(batch: Batch, mixes: Mixes) -> tuple[Batch, Tensor]:
-    """A batch that holds each mix twice, once under each label, and every row's share of the mean loss."""
-    rounds, anchors = mixes.partner_labels.shape
-    mixed = mixes.logits.flatten(0, 1)
-    labels = torch.cat([batch.labels, mixes.anchor_labels.repeat(rounds), mixes.partner_labels.flatten()])
-    blocks = [(len(batch.labels), 1.0)]
+def base_rows(batch: Batch, mixup: RankMixup | None) -> tuple[Batch, Tensor | None]:
+    """The rows that the base loss reads, and each one's share of its mean unless they count alike.
+
+    If the mixes are among them, each is there twice: once under each label.
+    """
+    mixes = batch.mixes
+    if mixes is None or mixup is None or not mixup.supervises_mixes:
+        return batch, None
+    rounds, anchors = mixes.partner_labels.shape[-2:]
+    originals = batch.labels.shape[-1]
+    mixed = mixes.logits.flatten(-3, -2)
+    labels = torch.cat([batch.labels, *[mixes.anchor_labels] * rounds, mixes.partner_labels.flatten(-2)], -1)
+    blocks: list[tuple[int, float | Tensor]] = [(originals, 1.0)]
     blocks += [(anchors, beta) for beta in mixes.betas] + [(anchors, 1 - beta) for beta in mixes.betas]
-    rows = len(batch.labels) + len(mixed)
-    shares = torch.cat([mixed.new_full((count,), share / rows) for count, share in blocks])
-    return Batch(torch.cat([batch.logits, mixed, mixed]), labels), shares
+    rows = originals + rounds * anchors
+    shares = torch.cat([mixed.new_ones(*labels.shape[:-1], count) * (share / rows) for count, share in blocks], -1)
+    return Batch(torch.cat([batch.logits, mixed, mixed], -2), labels), shares
 
 
-def _join(parts: list[Tensor], dim: int = 0) -> Tensor:
+def mean_of(values: Tensor, shares: Tensor | None) -> Tensor:
+    return values.mean(-1) if shares is None else torch.linalg.vecdot(values, shares)
+
+
+def _join(parts: list[Tensor], dim: int) -> Tensor:
     return parts[0] if len(parts) == 1 else torch.cat(parts, dim)

@@ -18,6 +18,7 @@ class ACLS(Term):
     """Penalises a top logit above the margin, and other logits more than the margin below it."""
 
     name = "acls"
+    packs = True
 
     class Options(Term.Options):
         scale: Annotated[NonNegativeFloat, Range(0.01, 1, log=True)] = 0.1
@@ -30,7 +31,8 @@ class ACLS(Term):
     def forward(self, batch: Batch) -> Tensor:
         logits = batch.logits
         options = self.options
-        top = logits.max(1, keepdim=True).values
-        too_high = ((top - options.margin).relu().square() * (logits == top)).sum()
-        too_low = (top.detach() - options.margin - logits).relu().square().sum()
-        return (options.lambda1 * too_high + options.lambda2 / (logits.shape[1] - 1) * too_low) / len(logits)
+        rows, classes = logits.shape[-2:]
+        top = logits.max(-1, keepdim=True).values
+        too_high = ((top - options.margin).relu().square() * (logits == top)).sum((-2, -1))
+        too_low = (top.detach() - options.margin - logits).relu().square().sum((-2, -1))
+        return (options.lambda1 * too_high + options.lambda2 / (classes - 1) * too_low) / rows

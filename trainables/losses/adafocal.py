@@ -47,9 +47,10 @@ class AdaFocal(FocalFamily):
         self.edges: Tensor = nn.Buffer(equal_width_edges(bins))
 
     def gamma(self, true_prob: Tensor) -> Tensor:
-        return self.gammas[torch.bucketize(true_prob.double(), self.edges[1:-1], right=True)]
+        inner = self.edges[..., 1:-1].contiguous()
+        return self.gammas.gather(-1, torch.searchsorted(inner, true_prob.double().contiguous(), right=True))
 
-    def end_epoch(self, logits: Tensor | None, labels: Tensor | None) -> dict[str, float]:
+    def end_epoch(self, logits: Tensor | None, labels: Tensor | None) -> dict[str, Any]:
         if logits is None or labels is None:
             raise InputError("AdaFocal adapts to held-out data: call end_epoch(logits, labels) with some.")
         options = self.options
@@ -62,4 +63,4 @@ class AdaFocal(FocalFamily):
         gammas = torch.where(gammas.abs() < options.switch, other_family, gammas)
         self.gammas.copy_(gammas.clamp(options.gamma_min, options.gamma_max))
         self.edges.copy_(edges)
-        return {f"gamma/{index:02d}": gamma for index, gamma in enumerate(self.gammas.tolist())}
+        return {f"gamma/{index:02d}": gamma for index, gamma in enumerate(self.gammas.movedim(-1, 0).tolist())}

@@ -19,14 +19,15 @@ class Mixes:
     anchor_logits: Tensor  # H x K
     anchor_labels: Tensor  # H
     partner_labels: Tensor  # Q x H
-    betas: tuple[float, ...]  # Q
+    betas: tuple[float | Tensor, ...]  # Q
 
 
 @dataclass(frozen=True)
 class Batch:
     """The unmixed samples of one step, from all workers: N x K ``logits`` and N ``labels``.
 
-    ``log_probs`` and ``probs`` are computed once and shared by every loss.
+    ``log_probs`` and ``probs`` are computed once and shared by every loss. For a loss that ``packs``, every
+    tensor may have leading dimensions, which its result keeps.
     """
 
     logits: Tensor
@@ -35,7 +36,7 @@ class Batch:
 
     @cached_property
     def log_probs(self) -> Tensor:
-        return self.logits.log_softmax(1)
+        return self.logits.log_softmax(-1)
 
     @cached_property
     def probs(self) -> Tensor:
@@ -43,7 +44,7 @@ class Batch:
 
     def of_label(self, values: Tensor) -> Tensor:
         """From N x K values, those in each sample's true class."""
-        return values.gather(1, self.labels[:, None])[:, 0]
+        return values.gather(-1, self.labels[..., None])[..., 0]
 
 
 class Loss(Method, nn.Module):
@@ -59,7 +60,17 @@ class Loss(Method, nn.Module):
     def __init__(self, prior: Tensor, **options: Any) -> None:
         super().__init__(**options)
 
-    def end_epoch(self, logits: Tensor | None, labels: Tensor | None) -> dict[str, float]:
+    @property
+    def can_pack(self) -> bool:
+        """With these options."""
+        return self.packs
+
+    @classmethod
+    def adapts(cls) -> bool:
+        """Whether it reads held-out predictions after an epoch. In a pack, each trial then has its own buffers."""
+        return cls.end_epoch is not Loss.end_epoch
+
+    def end_epoch(self, logits: Tensor | None, labels: Tensor | None) -> dict[str, Any]:
         """Called after each epoch with the calibration split's predictions. Returns values to log."""
         return {}
 

@@ -12,6 +12,7 @@ from trainables.parts.registry import register
 @register
 class Brier(BaseLoss):
     name = "brier"
+    packs = True
 
     def forward(self, batch: Batch) -> Tensor:
-        return batch.probs.square().sum(1) - 2 * batch.of_label(batch.probs) + 1
+        return batch.probs.square().sum(-1) - 2 * batch.of_label(batch.probs) + 1

@@ -7,6 +7,7 @@ from trainables.losses.base import BaseLoss, Batch
 
 class CrossEntropy(BaseLoss):
     name = "ce"
+    packs = True
 
     def forward(self, batch: Batch) -> Tensor:
         return -batch.of_label(batch.log_probs)

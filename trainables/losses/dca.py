@@ -12,8 +12,9 @@ from trainables.parts.registry import register
 @register
 class DCA(Term):
     name = "dca"
+    packs = True
 
     def forward(self, batch: Batch) -> Tensor:
-        confidence = batch.probs.max(1).values
-        correct = batch.logits.argmax(1) == batch.labels
-        return (confidence - correct.to(confidence.dtype)).mean().abs()
+        confidence = batch.probs.max(-1).values
+        correct = batch.logits.argmax(-1) == batch.labels
+        return (confidence - correct.to(confidence.dtype)).mean(-1).abs()

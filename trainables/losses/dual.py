@@ -17,6 +17,7 @@ class Dual(Loss):
     """Adds to the focal weight the largest probability ranked strictly below the true class."""
 
     name = "dual"
+    packs = True
     implies_focal = True
 
     class Options(Loss.Options):
@@ -27,6 +28,6 @@ class Dual(Loss):
     def forward(self, batch: Batch, gamma: Tensor) -> Tensor:
         # Ranked by logits: probabilities that differ can round to the same value.
         logits = batch.logits.detach()
-        below = logits < batch.of_label(logits)[:, None]
-        rival = (batch.probs * below).max(1).values
+        below = logits < batch.of_label(logits)[..., None]
+        rival = (batch.probs * below).max(-1).values
         return rival if self.options.inverse_dual_sign == 1 else torch.where(gamma < 0, -rival, rival)

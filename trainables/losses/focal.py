@@ -16,6 +16,8 @@ from trainables.parts.registry import register
 class FocalFamily(BaseLoss):
     """``-(1 - sign(gamma) p_y + dual)^|gamma| log p_y``. A negative gamma is the inverse focal loss."""
 
+    packs = True
+
     def __init__(self, prior: Tensor, **options: Any) -> None:
         super().__init__(prior, **options)
         self.dual: Dual | None = None

@@ -16,6 +16,7 @@ from trainables.parts.registry import register
 @register
 class LabelSmoothing(BaseLoss):
     name = "ls"
+    packs = True
 
     class Options(BaseLoss.Options):
         alpha: Annotated[float, Field(ge=0, lt=1), Range(0.01, 0.3, log=True)] = 0.1
@@ -24,5 +25,5 @@ class LabelSmoothing(BaseLoss):
 
     def forward(self, batch: Batch) -> Tensor:
         true = batch.of_label(batch.log_probs)
-        wrong = (batch.log_probs.sum(1) - true) / (batch.logits.shape[1] - 1)
+        wrong = (batch.log_probs.sum(-1) - true) / (batch.logits.shape[-1] - 1)
         return -(1 - self.options.alpha) * true - self.options.alpha * wrong

@@ -24,6 +24,7 @@ _SYMMETRIC_MULTIPLIER = 2 * math.log(2) - 1
 @register
 class MaxEnt(Term):
     name = "maxent"
+    packs = True
     implies_focal = True
 
     class Options(Term.Options):
@@ -63,16 +64,16 @@ class MaxEnt(Term):
             # The constraints hold on the true class's indicator. With two classes that is the class index.
             own = batch.of_label(batch.probs)
             violation = (own - self.prior[batch.labels].to(own.dtype)).abs() + (1 - own)
-            return _SYMMETRIC_MULTIPLIER * violation.mean()
+            return _SYMMETRIC_MULTIPLIER * violation.mean(-1)
         feature = self.feature.to(batch.logits.dtype)
         multipliers = self.multipliers[batch.labels].to(feature.dtype)
         mean = batch.probs @ feature
         violation = (mean - self.prior_mean).abs() + (mean - feature[batch.labels]).abs()
         if self.options.form != "joint":
-            return (multipliers * violation).mean()
-        variance = (batch.probs * (feature - mean[:, None]) ** 2).sum(1)
+            return (multipliers * violation).mean(-1)
+        variance = (batch.probs * (feature - mean[..., None]) ** 2).sum(-1)
         spread = (variance - self.prior_variance).abs() + variance
-        return (multipliers[:, 0] * violation + multipliers[:, 1] * spread).mean()
+        return (multipliers[..., 0] * violation + multipliers[..., 1] * spread).mean(-1)
 
 
 def _solve_moment(prior: Tensor, feature: Tensor) -> Tensor:

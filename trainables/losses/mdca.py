@@ -15,7 +15,8 @@ class MDCA(Term):
     """For every class, the gap between its mean probability and its share of the batch."""
 
     name = "mdca"
+    packs = True
 
     def forward(self, batch: Batch) -> Tensor:
-        one_hot = torch.zeros_like(batch.probs).scatter_(1, batch.labels[:, None], 1)
-        return (batch.probs - one_hot).mean(0).abs().mean()
+        one_hot = torch.zeros_like(batch.probs).scatter_(-1, batch.labels[..., None], 1)
+        return (batch.probs - one_hot).mean(-2).abs().mean(-1)

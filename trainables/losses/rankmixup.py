@@ -17,6 +17,7 @@ from trainables.parts.registry import register
 @register
 class RankMixup(Term):
     name = "rankmixup"
+    packs = True
     supports_pixels = False  # it ranks whole images
 
     class Options(Term.Options):
@@ -41,6 +42,11 @@ class RankMixup(Term):
         return kind_of_input == "texts"
 
     @property
+    def can_pack(self) -> bool:
+        """In full mode each seed would choose other partners."""
+        return self.options.mode == "fast"
+
+    @property
     def rounds(self) -> int:
         return 3 if self.options.ranking == "mndcg" else 1
 
@@ -51,13 +57,14 @@ class RankMixup(Term):
 
     def forward(self, batch: Batch) -> Tensor:
         if batch.mixes is None:
-            return batch.logits.sum() * 0
+            return batch.logits.sum((-2, -1)) * 0
         return self._margin_ranking(batch.mixes) if self.options.ranking == "mrl" else _ndcg(batch.mixes)
 
     def _margin_ranking(self, mixes: Mixes) -> Tensor:
-        hinge = (mixes.logits[0].max(1).values - mixes.anchor_logits.max(1).values + self.options.margin).relu()
-        differ = (mixes.anchor_labels != mixes.partner_labels[0]).to(hinge.dtype)
-        return (differ * hinge).mean() if self.options.mask == "pair" else differ.mean() * hinge.mean()
+        mixed, anchors = mixes.logits.select(-3, 0).max(-1).values, mixes.anchor_logits.max(-1).values
+        hinge = (mixed - anchors + self.options.margin).relu()
+        differ = (mixes.anchor_labels != mixes.partner_labels.select(-2, 0)).to(hinge.dtype)
+        return (differ * hinge).mean(-1) if self.options.mask == "pair" else differ.mean(-1) * hinge.mean(-1)
 
 
 def _ndcg(mixes: Mixes) -> Tensor:

@@ -19,18 +19,11 @@ class Bins:
     @classmethod
     def of(cls, scores: Tensor, outcomes: Tensor, edges: Tensor, include_lowest: bool = True) -> "Bins":
         """Bin b is ``(edges[b], edges[b+1]]``; with ``include_lowest`` bin 0 also holds ``edges[0]``."""
-        if not include_lowest:
-            above = scores > edges[0]
-            scores = scores[above]
-            outcomes = outcomes[above]
-        index = torch.bucketize(scores, edges[1:-1])
-        size = len(edges) - 1
-        count = index.bincount(minlength=size)
-        return cls(
-            count,
-            index.bincount(scores, size) / count.clamp(min=1),
-            index.bincount(outcomes, size) / count.clamp(min=1),
-        )
+        counted = torch.ones_like(scores) if include_lowest else (scores > edges[..., :1]).to(scores.dtype)
+        index = torch.searchsorted(edges[..., 1:-1].contiguous(), scores.contiguous())
+        empty = scores.new_zeros(*scores.shape[:-1], edges.shape[-1] - 1)
+        count, *sums = (empty.scatter_add(-1, index, counted * values) for values in (1, scores, outcomes))
+        return cls(count.long(), *(total / count.clamp(min=1) for total in sums))
 
     @property
     def gap(self) -> Tensor:
@@ -57,12 +50,12 @@ def equal_width_edges(bins: int) -> Tensor:
 
 def equal_mass_edges(ordered: Tensor, bins: int) -> Tensor:
     """Edges that interpolate the sorted scores at positions ``b * N / bins``."""
-    position = (torch.arange(bins + 1) * len(ordered)).clamp(max=(len(ordered) - 1) * bins)
-    below = position // bins
-    above = (below + 1).clamp(max=len(ordered) - 1)
-    return ordered[below] + (ordered[above] - ordered[below]) * (position % bins).double() / bins
+    count = ordered.shape[-1]
+    position = (torch.arange(bins + 1) * count).clamp(max=(count - 1) * bins)
+    below, above = ordered[..., position // bins], ordered[..., (position // bins + 1).clamp(max=count - 1)]
+    return below + (above - below) * (position % bins).double() / bins
 
 
 def top_label(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     """Each row's confidence, and 1 where its prediction is right."""
-    return logits.double().softmax(1).amax(1), (logits.argmax(1) == labels).double()
+    return logits.double().softmax(-1).amax(-1), (logits.argmax(-1) == labels).double()

@@ -33,5 +33,7 @@ def _spectrum(residuals: Floats) -> NDArray[np.complex128]:
 
 
 def _error(spectrum: NDArray[np.complex128], bandwidth: float) -> Floats:
-    gaussian = np.exp(-0.5 * (np.pi * bandwidth * np.arange(spectrum.shape[-1])) ** 2)
-    return np.abs(np.fft.irfft(spectrum * gaussian)).sum(-1) / 2
+    """Beyond the frequencies that are kept, the Gaussian is below the precision of a double."""
+    kept = min(GRID + 1, int(3 / bandwidth) + 1)
+    gaussian = np.exp(-0.5 * (np.pi * bandwidth * np.arange(kept)) ** 2)
+    return np.abs(np.fft.irfft(spectrum[..., :kept] * gaussian, 2 * GRID)).sum(-1) / 2

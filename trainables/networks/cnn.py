@@ -16,6 +16,7 @@ class SmallCNN(Network):
     """A few stride-2 convolutions and a linear head: small enough to sweep on a laptop."""
 
     name = "small-cnn"
+    packs = True
     reads = ("images",)
 
     class Options(Network.Options):

@@ -28,6 +28,8 @@ class Method:
     name: ClassVar[str]
     supports_pixels: ClassVar[bool] = True
     """Whether it works for segmentation, where each labelled pixel is a sample."""
+    packs: ClassVar[bool] = False
+    """Whether it can serve many trials in one computation. Its tensors then have leading dimensions, one for each."""
 
     class Options(Strict):
         pass

@@ -35,6 +35,7 @@ def upgraded_identity(read: Read, origin: str) -> Document:
     config = yaml.safe_load(read("config.yaml") or b"") or {}
     identity = {"reader_revision": 0, "settled": {}, "references": []} | identity
     settled = identity["settled"]
+    settled["seeds"] = 1  # however cheap its trials are
     if "data" in config:
         settled["data"] = {"name": config["data"]["name"], **settled.get("data", {}), "keep_copies_together": False}
     selection.upgrade_folder(identity, config)

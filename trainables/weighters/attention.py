@@ -23,13 +23,16 @@ class SelfAttention(Learned):
         self.maps[:2, :, :count].uniform_(-(count**-0.5), count**-0.5)
 
     def scores(self, outputs: Tensor) -> tuple[Tensor, Backward]:
-        query, key, value = outputs.unbind()
-        scale = len(query) ** -0.5
-        attention = (query.outer(key) * scale).softmax(1)
-        attended = attention @ value
+        query, key, value = outputs.unbind(-2)
+        scale = query.shape[-1] ** -0.5
+        query, key = query[..., None], key[..., None, :]
+        attention = (query * key * scale).softmax(-1)
+        attended = (attention * value[..., None, :]).sum(-1)
 
         def backward(at_scores: Tensor) -> Tensor:
-            at_products = attention * (scale * at_scores[:, None]) * (value - attended[:, None])
-            return torch.stack([at_products @ key, query @ at_products, at_scores + at_scores @ attention])
+            at_attention = attention * at_scores[..., None]
+            at_products = scale * at_attention * (value[..., None, :] - attended[..., None])
+            at_value = at_scores + at_attention.sum(-2)
+            return torch.stack([(at_products * key).sum(-1), (at_products * query).sum(-2), at_value], -2)
 
         return value + attended, backward

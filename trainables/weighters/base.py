@@ -48,10 +48,15 @@ class Weighter(Method, nn.Module):
     def forward(self, losses: Tensor, gradients: Gradients) -> Tensor:
         losses = losses.detach().double()
         weights, state = self.step(losses, gradients)
-        finite = losses.abs().max() < torch.inf  # false for NaN too
+        finite = losses.abs().amax(-1) < torch.inf  # false for NaN too
         for name, value in state.items():
-            self._buffers[name] = torch.where(finite, value, getattr(self, name))
-        return torch.where(finite, weights, self.uniform)
+            self._buffers[name] = either(finite, value, getattr(self, name))
+        return either(finite, weights, self.uniform)
+
+
+def either(condition: Tensor, chosen: Tensor, otherwise: Tensor) -> Tensor:
+    """``torch.where``, for a condition on the leading dimensions."""
+    return torch.where(condition[(..., *[None] * (chosen.ndim - condition.ndim))], chosen, otherwise)
 
 
 def zeros(*shape: int) -> Tensor:
@@ -64,7 +69,7 @@ def ratio(top: Tensor, bottom: Tensor) -> Tensor:
 
 
 def adam(value: Tensor, gradient: Tensor, moments: Tensor, steps: Tensor, lr: float) -> tuple[Tensor, Tensor]:
-    """Adam's step number ``steps`` as a pure function, returning the new value and the 2 x N moments."""
+    """Adam's step number ``steps`` as a pure function, returning the new value and the two moments, stacked."""
     first = moments[0].lerp(gradient, 0.1)
     second = moments[1].lerp(gradient.square(), 0.001)
     change = first / (1 - 0.9**steps) / ((second / (1 - 0.999**steps)).sqrt() + 1e-8)

@@ -12,6 +12,7 @@ from trainables.weighters.base import Gradients, Weighter
 @register
 class Equal(Weighter):
     name = "equal"
+    packs = True
 
     def step(self, losses: Tensor, gradients: Gradients) -> tuple[Tensor, dict[str, Tensor]]:
         return self.uniform, {}

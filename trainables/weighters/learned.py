@@ -8,7 +8,7 @@ from pydantic import PositiveFloat
 from torch import Tensor, nn
 
 from trainables.parts.options import Range
-from trainables.weighters.base import TINY, Gradients, Weighter, adam, zeros
+from trainables.weighters.base import TINY, Gradients, Weighter, adam, either, zeros
 
 Backward = Callable[[Tensor], Tensor]
 """From the gradient at the scores to the gradient at the maps' outputs."""
@@ -19,6 +19,8 @@ class Learned(Weighter):
 
     The chain rule is written by hand: on a few numbers, autograd's bookkeeping costs more than the arithmetic.
     """
+
+    packs = True
 
     class Options(Weighter.Options):
         lr: Annotated[PositiveFloat, Range(3e-5, 1e-2, log=True)] = 3e-4
@@ -39,21 +41,24 @@ class Learned(Weighter):
 
     def step(self, losses: Tensor, gradients: Gradients) -> tuple[Tensor, dict[str, Tensor]]:
         fall = (self.previous - losses).relu()
-        inputs = nn.functional.pad(losses / (losses.abs().sum() + TINY), (0, 1), value=1)
-        scores, backward = self.scores(self.maps @ inputs)
-        weights = scores.softmax(0)
+        inputs = nn.functional.pad(losses / (losses.abs().sum(-1, keepdim=True) + TINY), (0, 1), value=1)
+        inputs = inputs[..., None, None, :]
+        scores, backward = self.scores((self.maps * inputs).sum(-1))
+        weights = scores.softmax(-1)
 
         if self.options.objective == "literal":  # (weights @ sqrt(fall)) ** 2
-            at_weights = 2 * (weights @ fall.sqrt()) * fall.sqrt()
+            at_weights = 2 * (weights * fall.sqrt()).sum(-1, keepdim=True) * fall.sqrt()
         else:  # weights ** 2 @ fall
             at_weights = 2 * weights * fall
-        gradient = backward(weights * (at_weights - weights @ at_weights))[..., None] * inputs
+        at_scores = weights * (at_weights - (weights * at_weights).sum(-1, keepdim=True))
+        gradient = backward(at_scores)[..., None] * inputs
 
-        maps, moments = adam(self.maps, gradient, self.moments, self.updates + 1, self.options.lr)
-        moved = fall.any()
+        steps = self.updates[..., None, None, None] + 1
+        maps, moments = adam(self.maps, gradient, self.moments.movedim(-4, 0), steps, self.options.lr)
+        moved = fall.any(-1)
         return weights, {
-            "maps": torch.where(moved, maps, self.maps),
-            "moments": torch.where(moved, moments, self.moments),
+            "maps": either(moved, maps, self.maps),
+            "moments": either(moved, moments.movedim(0, -4), self.moments),
             "updates": self.updates + moved,
             "previous": losses,
         }

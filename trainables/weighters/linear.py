@@ -21,4 +21,4 @@ class LinearLayer(Learned):
         super().__init__(count, 1, **options)
 
     def scores(self, outputs: Tensor) -> tuple[Tensor, Backward]:
-        return outputs[0], lambda at_scores: at_scores[None]
+        return outputs[..., 0, :], lambda at_scores: at_scores[..., None, :]

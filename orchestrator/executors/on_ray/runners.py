@@ -13,7 +13,7 @@ from ray.exceptions import OutOfMemoryError, RayError, RayTaskError
 
 from orchestrator.executors.base import Context, Job, classify
 from orchestrator.executors.capacity import Allocation
-from orchestrator.executors.worker import Worker
+from orchestrator.executors.jobs import run_job
 from orchestrator.store.folder import TRAIN_SCRATCH, open_store
 from orchestrator.store.records import Failure
 from trainables.support.hardware import is_gpu_fault, worker_device
@@ -42,7 +42,7 @@ def trainable(context: Context, allocation: Allocation, cuda_works: bool) -> Cal
 def _in_this_actor(job: Job, context: Context, allocation: Allocation) -> None:
     device = worker_device(allocation.cpus, allocation.gpus, context.needs_gpu)
     try:
-        Worker(job, context, device, lambda epoch: tune.report({"epoch": epoch})).run()
+        run_job(job, context, device, lambda epoch: tune.report({"epoch": epoch}))
     finally:
         torch.cuda.empty_cache()  # other trials may share this GPU
 
@@ -53,7 +53,7 @@ def _on_workers(job: Job, context: Context, allocation: Allocation, cuda_works: 
     from orchestrator.executors.on_ray.train_internals import Reports
 
     def train(device: torch.device) -> None:
-        Worker(job, context, device, lambda epoch: ray.train.report({"epoch": epoch})).run()
+        run_job(job, context, device, lambda epoch: ray.train.report({"epoch": epoch}))
 
     reports = Reports()
     try:

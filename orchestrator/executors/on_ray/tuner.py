@@ -8,7 +8,7 @@ from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.search import Searcher
 
-from orchestrator.executors.base import Context, Queue
+from orchestrator.executors.base import Context, Job, Queue
 from orchestrator.executors.capacity import Allocation
 from orchestrator.executors.on_ray.membership import Membership
 from orchestrator.executors.on_ray.runners import classify_on_ray, trainable
@@ -48,7 +48,7 @@ class _Relay:
         self._queue = queue
         self._allocation = allocation
         self._members = members
-        self._keys: dict[str, str] = {}
+        self._jobs: dict[str, Job] = {}
         self._failures: dict[str, Failure] = {}
         self.error: Exception | None = None
 
@@ -58,26 +58,26 @@ class _Relay:
 
     def suggest(self, trial_id: str) -> Any:
         members = self._members
-        if members and len(self._keys) >= members.concurrency(self._allocation):
-            members.ask_for(self._allocation, len(self._keys) + 1)
+        if members and len(self._jobs) >= members.concurrency(self._allocation):
+            members.ask_for(self._allocation, len(self._jobs) + 1)
             return None
         job = self._guarded(self._queue.take)
         if job is None:
             if members:
                 members.ask_for(self._allocation, 0)
-            return None if self._keys else Searcher.FINISHED
-        self._keys[trial_id] = job.record.key
+            return None if self._jobs else Searcher.FINISHED
+        self._jobs[trial_id] = job
         return {"job": job.model_dump_json()}
 
     def result(self, trial_id: str, result: dict[str, Any]) -> None:
         if "failure" in result:
             self._failures[trial_id] = Failure.model_validate_json(result["failure"])
-        elif "epoch" in result and trial_id in self._keys:
-            self._guarded(self._queue.advanced, self._keys[trial_id], result["epoch"])
+        elif "epoch" in result and trial_id in self._jobs:
+            self._guarded(self._queue.advanced, self._jobs[trial_id], result["epoch"])
 
     def end(self, trial_id: str, crash: Failure | None) -> None:
-        if trial_id in self._keys:
-            self._guarded(self._queue.ended, self._keys.pop(trial_id), self._failures.pop(trial_id, crash))
+        if trial_id in self._jobs:
+            self._guarded(self._queue.ended, self._jobs.pop(trial_id), self._failures.pop(trial_id, crash))
 
     def _guarded(self, call: Callable[..., Any], *arguments: Any) -> Any:
         """Tune wraps or swallows exceptions from callbacks, so keep the first and raise it until Tune stops."""

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from orchestrator.errors import disk_full
 from orchestrator.executors.base import Job, Watch
 from orchestrator.results.ranking import Ranking
+from orchestrator.run.training.packing import Packer
 from orchestrator.run.training.retries import Retries
 from orchestrator.run.training.session import Roster, Session
 from orchestrator.store.folder import WEIGHTS, trial_file
@@ -29,7 +30,8 @@ class TrialQueue:
     def __init__(self, session: Session, stage: Stage, learners: Mapping[str, Learner]) -> None:
         self.session = session
         self.roster = Roster(session, stage)
-        self.due: dict[str, Record] = {}
+        self.due: set[str] = set()
+        self._packer = Packer(session, self.roster)
         self._retries = Retries(session)
         self._waiting: deque[str] = deque()
         self._again: deque[str] = deque()
@@ -57,7 +59,7 @@ class TrialQueue:
                 if record.status == "failed":
                     self._retries.failed[record.key] = record.failures[-1]
             else:
-                self.due[record.key] = record
+                self.due.add(record.key)
                 self._waiting.append(record.key)
 
     def publish(self) -> None:
@@ -79,38 +81,31 @@ class TrialQueue:
             self._give_up_unstarted()
         if not (keys := self._again or self._waiting):
             return None
-        record = self.due[keys.popleft()]
-        if record.status != "finished":  # a finished trial stays finished while it gets another calibrator
-            record = session.restart(record, self.roster.stage)
-        trial = record.spec
+        first = keys.popleft()
+        pack = self._packer.pack_of(self.roster.record(first), set(keys))
+        mates = [key for key in pack if key in keys]
+        for key in mates:
+            keys.remove(key)
+        records = [self._started(self.roster.record(key), pack) for key in (first, *mates)]
+        trials = tuple(trial for key in pack for trial in self.roster.record(key).spec.trials)
+        trial = records[0].spec
         head = None
         if isinstance(trial.learner, FineTuning):
             head = session.key_of(session.plan.setup.trial(trial.learner.head, trial.seed))
-        return Job(record=record, calibrators=self.roster.calibrators(record), watch=self.watch, head=head)
+        calibrators = self.roster.calibrators(records[0])
+        return Job(records=tuple(records), pack=trials, calibrators=calibrators, watch=self.watch, head=head)
 
-    def advanced(self, key: str, epoch: int) -> None:
-        record = self.session.records[key]
-        self.session.tracker.update(record)
-        self.session.progress.running(key, epoch / record.spec.learner.epochs)
+    def advanced(self, job: Job, epoch: int) -> None:
+        for record in job.records:
+            if not job.pack:  # a pack writes its histories at its end
+                self.session.tracker.update(self.session.records[record.key])
+            self.session.progress.running(record.key, epoch / record.spec.learner.epochs)
 
-    def ended(self, key: str, failure: Failure | None) -> None:
-        session = self.session
+    def ended(self, job: Job, failure: Failure | None) -> None:
         if failure and failure.cause == "disk":
             raise disk_full(failure.message)
-        record = session.folder.record(key) or session.records[key]
-        if self.is_settled(record):
-            session.remember(record)
-            for warning in record.warnings:
-                session.progress.say_once(f"Note: {warning}")
-        else:
-            failure = failure or Failure(cause="crash", message="The worker ended without a result.")
-            record = self._retries.note(record, failure)
-            if key not in self._retries.failed:
-                self.due[key] = record
-                self._again.append(key)
-                return
-        del self.due[key]
-        self.settled(record)
+        for record in job.records:
+            self._trial_ended(record.key, failure, was_packed=bool(job.pack))
         if self._retries.are_all_alike and self.has_work and not self._has_any_scores():
             raise self._retries.as_error()
 
@@ -135,6 +130,28 @@ class TrialQueue:
         trim_weights(session.folder, session.records, session.plan.objective, megabytes, spare)
         self._new_bytes = 0
 
+    def _started(self, record: Record, pack: tuple[str, ...]) -> Record:
+        """A finished trial stays finished while it gets another calibrator."""
+        return record if record.status == "finished" else self.session.restart(record, self.roster.stage, pack)
+
+    def _trial_ended(self, key: str, failure: Failure | None, was_packed: bool) -> None:
+        session = self.session
+        record = session.folder.record(key) or session.records[key]
+        if self.is_settled(record):
+            session.remember(record)
+            if record.has_diverged:
+                self._retries.give_up(record)
+            for warning in record.warnings:
+                session.progress.say_once(f"Note: {warning}")
+        else:
+            failure = failure or Failure(cause="crash", message="The worker ended without a result.")
+            record = self._retries.note(record, failure, was_packed)
+            if key not in self._retries.failed:
+                self._again.append(key)
+                return
+        self.due.remove(key)
+        self.settled(record)
+
     def _tell_optuna(self, record: Record) -> None:
         if record.status in STATES:
             learner = self.roster.learners[self.roster.method_of[record.key]]
@@ -151,7 +168,7 @@ class TrialQueue:
         for name in names:
             for key in self.roster.withdraw(name):
                 self._waiting.remove(key)
-                del self.due[key]
+                self.due.remove(key)
         if names:
             self.session.progress.say(
                 f"Time is short: the {self.roster.stage} stage leaves out {counted(len(names), 'method')}."

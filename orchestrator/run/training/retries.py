@@ -20,9 +20,12 @@ class Retries:
         """The trials that this run will not try again."""
         self._strikes: Counter[tuple[str, int]] = Counter()
 
-    def note(self, record: Record, failure: Failure) -> Record:
-        """Save the failure in the record. Unless the trial earns another try, it joins ``failed``."""
-        retry = self._earns_retry(record.key, failure)
+    def note(self, record: Record, failure: Failure, was_packed: bool) -> Record:
+        """Save the failure in the record. Unless the trial earns another try, it joins ``failed``.
+
+        A pack's error may be any one trial's, so each is then tried alone.
+        """
+        retry = (was_packed and failure.cause != "crash") or self._earns_retry(record.key, failure)
         status = "started" if retry else "failed"
         record = record.model_copy(
             update={
@@ -31,11 +34,17 @@ class Retries:
             }
         )
         self._session.save(record)
-        outcome = "will be tried again" if retry else "failed"
-        self._session.progress.say(f"{record.method} (seed {record.spec.seed}) {outcome}: {failure.message}")
         if not retry:
-            self.failed[record.key] = failure
+            self.give_up(record)
+        elif was_packed:
+            self._session.progress.say_once(f"A pack of trials will be tried again: {failure.message}")
+        else:
+            self._session.progress.say(f"{_name(record)} will be tried again: {failure.message}")
         return record
+
+    def give_up(self, record: Record) -> None:
+        self.failed[record.key] = failure = record.failures[-1]
+        self._session.progress.say(f"{_name(record)} failed: {failure.message}")
 
     @property
     def are_all_alike(self) -> bool:
@@ -55,3 +64,7 @@ class Retries:
         place = key, len(self._session.folder.history(key))
         self._strikes[place] += 1
         return failure.cause in RETRIED and self._strikes[place] <= self._session.plan.settings.run.retries
+
+
+def _name(record: Record) -> str:
+    return f"{record.method} (seed {record.spec.seed})"

@@ -30,6 +30,8 @@ from trainables.parts.options import Choice
 from trainables.support.seeding import derive
 
 _PREFIX = "search-"
+_ASKED_TOGETHER = 4
+"""Where trials can be packed. More would leave the sampler fewer results to learn from."""
 _GUIDED_TRIES = 5
 _RANDOM_TRIES = 300
 
@@ -88,6 +90,31 @@ class SearchQueue(TrialQueue):
         job = super().take()
         if job or len(self.roster) >= self._budget:
             return job
+        for _ in range(min(_ASKED_TOGETHER, self.session.plan.pack_size)):
+            if len(self.roster) < self._budget:
+                self._add_proposal()
+        self.publish()
+        return super().take()
+
+    def advanced(self, job: Job, epoch: int) -> None:
+        super().advanced(job, epoch)
+        key = job.records[0].key  # trials that can be pruned run alone
+        if self._is_rejected(key) and (record := self.session.folder.record(key)) and record.status == "started":
+            # The worker sees this after its epoch and stops by itself, which frees its resources cleanly.
+            self.session.save(record.model_copy(update={"status": "pruned"}))
+
+    def ended(self, job: Job, failure: Failure | None) -> None:
+        """A trial that fell at a rung is pruned, even if it reached its end before it was told."""
+        key = job.records[0].key
+        if self._is_rejected(key) and (record := self.session.folder.record(key)):
+            self.session.save(record.model_copy(update={"status": "pruned", "calibrations": {}}))
+        super().ended(job, failure)
+
+    def settled(self, record: Record) -> None:
+        super().settled(record)
+        self._observe(record)
+
+    def _add_proposal(self) -> None:
         in_time = time.monotonic() < self._deadline
         if learner := in_time and self._proposer.propose(self._is_new):
             self._tried.add(learner)
@@ -96,24 +123,6 @@ class SearchQueue(TrialQueue):
             reason = "The search space has no untried setting left" if in_time else "The time budget is spent"
             self.session.progress.say(f"{reason}: the search ends at {len(self.roster)} trials.")
             self._budget = len(self.roster)
-        self.publish()
-        return super().take()
-
-    def advanced(self, key: str, epoch: int) -> None:
-        super().advanced(key, epoch)
-        if self._is_rejected(key) and (record := self.session.folder.record(key)) and record.status == "started":
-            # The worker sees this after its epoch and stops by itself, which frees its resources cleanly.
-            self.session.save(record.model_copy(update={"status": "pruned"}))
-
-    def ended(self, key: str, failure: Failure | None) -> None:
-        """A trial that fell at a rung is pruned, even if it reached its end before it was told."""
-        if self._is_rejected(key) and (record := self.session.folder.record(key)):
-            self.session.save(record.model_copy(update={"status": "pruned", "calibrations": {}}))
-        super().ended(key, failure)
-
-    def settled(self, record: Record) -> None:
-        super().settled(record)
-        self._observe(record)
 
     def _is_rejected(self, key: str) -> bool:
         falls = self._pruner and self._pruner.rejects(key, self.session.folder.history(key))

@@ -1,6 +1,7 @@
 """The records as they stand while trials run, and the trials that make up one stage."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from orchestrator.results.ranking import Ranking, best_scores
 from orchestrator.run.plan import Plan
@@ -53,11 +54,12 @@ class Session:
         self.folder.save_record(record)
         self.remember(record)
 
-    def restart(self, record: Record, stage: Stage) -> Record:
+    def restart(self, record: Record, stage: Stage, pack: tuple[str, ...] = ()) -> Record:
         """Save an unfinished trial as started. One that was pruned begins anew."""
         if record.status == "pruned":
             self.folder.store.delete(trial_file(record.key, CHECKPOINT))
-        self.save(record := record.model_copy(update={"status": "started", "stage": stage, "calibrations": {}}))
+        changes: dict[str, Any] = {"status": "started", "stage": stage, "calibrations": {}, "pack": pack}
+        self.save(record := record.model_copy(update=changes))
         return record
 
     def remember(self, record: Record) -> None:
@@ -77,6 +79,7 @@ class Roster:
         self.learners: dict[str, Learner] = {}
         self.keys: dict[str, tuple[str, ...]] = {}
         self.method_of: dict[str, str] = {}
+        self._enrolled: dict[str, Record] = {}
 
     def __len__(self) -> int:
         return len(self.method_of)
@@ -86,7 +89,12 @@ class Roster:
         self.learners[method] = learner
         self.keys[method] = tuple(record.key for record in records)
         self.method_of |= dict.fromkeys(self.keys[method], method)
+        self._enrolled |= {record.key: record for record in records}
         return records
+
+    def record(self, key: str) -> Record:
+        """As it stands now."""
+        return self._session.records.get(key) or self._enrolled[key]
 
     def withdraw(self, method: str) -> tuple[str, ...]:
         """Returns its trials' keys."""

@@ -79,7 +79,7 @@ def test_failed_trials_are_recorded_retried_where_that_can_help_and_never_win(ru
     assert "3 failed" in out and "KeyError: 'oops'" in out
     assert summary(OUT)["winner"]["method"] in ("ce", "fl") and summary(OUT)["trials"]["failed"] == 3
     study = optuna.load_study(study_name="baselines", storage=f"sqlite:///{OUT}/optuna.db")
-    assert [trial.state.name for trial in study.trials] == ["COMPLETE", "FAIL", "FAIL", "FAIL", "COMPLETE"]
+    assert sorted(trial.state.name for trial in study.trials) == ["COMPLETE"] * 2 + ["FAIL"] * 3
 
     run(*sweep, status=1)
     attempts = {record["method"]: len(record["failures"]) for record in records(OUT)}
@@ -93,10 +93,10 @@ def test_a_broken_calibrator_loses_no_training(run):
 
 
 def test_the_sweep_stops_when_its_first_trials_all_fail_alike(run):
-    sweep = ["sweep", "components", *TINY, "--components=dual,cpc,acls"]
+    sweep = ["sweep", "components", *TINY, "--components=dual,cpc,rankmixup"]
     _, err = run(*sweep, "--set=training.lr=1e30", status=1)
-    assert "first 3 trials all failed in the same way" in err and "Lower training.lr" in err
-    assert len(records(OUT)) == 3
+    assert "first 4 trials all failed in the same way" in err and "Lower training.lr" in err
+    assert len(records(OUT)) == 4  # its first pack
     run(*sweep, "--components=dual")  # nothing had finished, so the mended recipe may use the folder
 
 
@@ -105,14 +105,14 @@ def test_a_full_disk_stops_the_sweep_and_fails_no_trial(run, monkeypatch):
     fsync = os.fsync
 
     def filling(descriptor):
-        if sorted(record["status"] for record in records(OUT)) == ["finished", "started"]:
+        if sorted(record["status"] for record in records(OUT)) == ["finished", "started", "started"]:
             raise OSError(errno.ENOSPC, "No space left on device")
         fsync(descriptor)
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", filling)
         assert "The disk is full" in run(*sweep, status=1)[1]
-    assert sorted(record["status"] for record in records(OUT)) == ["finished", "started"]
+    assert sorted(record["status"] for record in records(OUT)) == ["finished", "started", "started"]
     run(*sweep)
     assert summary(OUT)["trials"]["finished"] == 3
 

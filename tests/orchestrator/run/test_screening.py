@@ -11,6 +11,7 @@ from trainables.learners.training.trainer import Trainer
 
 OUT = Path("sweeps/digits")
 WHOLE = ["sweep", "components", *TINY, "--epochs=4", "--components=dual,cpc,acls", "--set=training.batch_size=512"]
+WHOLE += ["--set=run.pack=false"]  # a pack has no checkpoints, and test_packs.py screens with those
 SCREEN = [*WHOLE, "--screen", "--set=screen.leaders=1"]
 
 
@@ -91,8 +92,8 @@ def test_an_interrupted_screen_ends_alike(run, monkeypatch, after):
     original = Worker.run
     jobs = iter(range(1, 100))
 
-    def until_then(self):
-        original(self)
+    def until_then(*arguments):
+        original(*arguments)
         if next(jobs) == after:
             raise KeyboardInterrupt
 

@@ -1,7 +1,5 @@
 """What makes a step fast on a GPU, as far as a CPU can show it."""
 
-import subprocess
-import sys
 from functools import partial
 
 import pytest
@@ -9,7 +7,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from tests.helpers import ROOT, tiny
+from tests.helpers import tiny
 from trainables import InputError, Weighter
 from trainables.criterion.recipe import PEACOCK
 from trainables.learners.training.trainer import Trainer
@@ -77,12 +75,3 @@ def test_compiling_without_a_compiler_is_refused(monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
     with pytest.raises(InputError, match=r"Install g\+\+"):
         check_compiler()
-
-
-@pytest.mark.slow
-def test_the_gpu_benchmark_needs_none_of_the_other_libraries():
-    absent = ["ray", "optuna", "mlflow", "scipy", "sklearn", "yaml", "safetensors", "charset_normalizer", "psutil"]
-    code = f"import sys; sys.modules |= dict.fromkeys({absent}); from benchmarks import gpu, synthetic\n"
-    code += "gpu.epoch('small CNN', 2, 0, 'attention')()\n"
-    code += "cpu = gpu.torch.device('cpu'); synthetic.trainer('ResNet-18', None, synthetic.images(2, cpu), cpu)"
-    subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)

@@ -5,6 +5,7 @@ https://arxiv.org/abs/1803.05407
 
 import math
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -27,7 +28,7 @@ class WeightAverage(nn.Module):
         """It starts from zero, with the total of its weights in ``mass``, so the initial network has no part in it."""
         get_ema_multi_avg_fn(self._decay)(list(self.buffers()), [*self._live, torch.ones_like(self.mass)], None)
 
-    def apply_to(self, model: nn.Module, batches: Iterable[Tensor]) -> None:
+    def apply_to(self, model: nn.Module, batches: Iterable[Any]) -> None:
         """The running statistics belong to the last weights, so they are measured again on ``batches``."""
         *means, mass = self.buffers()
         for weight, mean in zip(self._live, means, strict=True):

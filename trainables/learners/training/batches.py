@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from trainables.augmentations.base import Augmentation
-from trainables.data.base import Split, read_ahead
+from trainables.data.base import Data, Split, read_ahead
 from trainables.learners.network import Training
 from trainables.support import distributed
 from trainables.support.seeding import generator
@@ -23,6 +23,19 @@ class Step:
     """Of its batch, if it is a micro-batch."""
     is_first: bool = True
     is_last: bool = True
+
+
+def epoch_steps(
+    data: Data, training: Training, seed: int, epoch: int, device: torch.device, loaders: int, augmented: bool
+) -> Iterator[Step]:
+    """A backbone's features cannot be cropped or mirrored, so those of copies that were stand in for them."""
+    train = data.splits["train"]
+    if not augmented:
+        training = training.model_copy(update={"augmentation": "none"})
+    if data.augmented is not None:
+        train = one_view_each(train, data.augmented, seed, epoch)
+        training = training.model_copy(update={"flip": False, "crop_padding": 0})
+    return training_steps(train, training, seed, epoch, device, loaders)
 
 
 def training_steps(

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from trainables.calibrators.predictions import Predictions
 from trainables.data.base import Data, Split
@@ -25,7 +25,7 @@ class CrossFitter(Trainer):
         super().__init__(learner, data, seed, device, loaders, compiled)
         self._fold_of = assign_folds(data)
         rests = [rest for rest, _ in self._fold_of["train"]]
-        self._folds = [Trainer(learner, _with_train(data, rows), seed, device, loaders, compiled) for rows in rests]
+        self._folds = [Trainer(learner, with_train(data, rows), seed, device, loaders, compiled) for rows in rests]
 
     @property
     def doubt_of_features(self) -> str | None:
@@ -33,6 +33,10 @@ class CrossFitter(Trainer):
         if own is None or other is None or torch.equal(own, other):
             return None
         return "it was fitted on the features of the folds' networks, which differ from those of the one that ships"
+
+    @property
+    def models(self) -> list[nn.Module]:
+        return [self.model, *(fold.model for fold in self._folds)]
 
     def state_dict(self) -> dict[str, Any]:
         return {**super().state_dict(), "folds": [fold.state_dict() for fold in self._in_step()]}
@@ -65,7 +69,7 @@ class CrossFitter(Trainer):
         return Predictions.join(parts).rows(folds.argsort(stable=True).argsort())
 
 
-def _with_train(data: Data, rows: Tensor) -> Data:
+def with_train(data: Data, rows: Tensor) -> Data:
     whole = data.splits["train"]
     train = Split(whole.read(rows), whole.labels[rows]) if isinstance(whole.inputs, Tensor) else whole.subset(rows)
     augmented = None if data.augmented is None else data.augmented[:, rows]

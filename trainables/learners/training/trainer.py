@@ -18,7 +18,7 @@ from trainables.learners.base import Fitting
 from trainables.learners.network import NetworkLearner, Training
 from trainables.learners.training.averaging import WeightAverage
 from trainables.learners.training.batch_norm import synchronised
-from trainables.learners.training.batches import Step, one_view_each, training_steps, upload
+from trainables.learners.training.batches import Step, epoch_steps, upload
 from trainables.metrics.evaluation import score_logits
 from trainables.networks.base import Network, build_network
 from trainables.networks.classifier import Classifier, Normaliser, examine
@@ -68,12 +68,13 @@ class Trainer(Fitting):
                 unused = unused_parameters(self.model, self.model(self._normalise(rows.to(device))))
             may_branch = Network.named(learner.model.name)(**learner.model.options).is_users
             self._replica = DistributedDataParallel(
-                self.model, device_ids, forward_sync_buffers=False, find_unused_parameters=may_branch or bool(unused)
+                self.model, device_ids, find_unused_parameters=may_branch or bool(unused)
             )
+            self._replica.broadcast_buffers = False  # as an argument, it has another name in each version of PyTorch
         # PyTorch caches compiled code by the network's structure, so a process compiles only for its first trial.
         self._compiled = torch.compile(self._replica, dynamic=False) if compiled else self._replica
         self.criterion = build_loss(learner.recipe, data.info.class_counts, seed).to(device)
-        self._optimizer = _optimizer(self.model, training)
+        self._optimizer = optimizer_for(self.model, training)
         steps = training.epochs * math.ceil(len(data.splits["train"]) / training.batch_size)
         self._average = WeightAverage(self.model, steps) if training.ema else None
         self._classifier = Classifier(self._normalise, self.model, anatomy.head)
@@ -84,17 +85,16 @@ class Trainer(Fitting):
     def finished(self) -> bool:
         return len(self.history) >= self.training.epochs
 
+    @property
+    def models(self) -> list[nn.Module]:
+        """Its own, and then those of any folds."""
+        return [self.model]
+
     def steps(self, augmented: bool = True) -> Iterator[Step]:
         """The next epoch's batches."""
-        train = self.data.splits["train"]
-        training = self.training
-        epoch = len(self.history)
-        if not augmented:
-            training = training.model_copy(update={"augmentation": "none"})
-        if self.data.augmented is not None:
-            train = one_view_each(train, self.data.augmented, self.seed, epoch)
-            training = training.model_copy(update={"flip": False, "crop_padding": 0})
-        return training_steps(train, training, self.seed, epoch, self.device, self._loaders)
+        return epoch_steps(
+            self.data, self.training, self.seed, len(self.history), self.device, self._loaders, augmented
+        )
 
     def step(self, step: Step) -> None:
         """One update, or a micro-batch's part of one. It reads no value back from the device."""
@@ -124,8 +124,7 @@ class Trainer(Fitting):
         self._train_epoch(lr)
         calib = self.predict("calib") if self._adapts else None
         report = self._end_epoch(calib)
-        if not math.isfinite(report["loss/total"]):
-            raise Diverged(f"The loss became {report['loss/total']} in epoch {epoch + 1}. Lower training.lr.")
+        check_finite(report["loss/total"], epoch + 1)
         seconds = time.perf_counter() - started
         val = self.predict("val")
         scores = {f"val/{name}": value for name, value in score_logits(val.logits, val.labels).items()}
@@ -210,7 +209,12 @@ class Trainer(Fitting):
             self.model.load_state_dict(self._best)
 
 
-def _optimizer(model: nn.Module, training: Training) -> torch.optim.Optimizer:
+def check_finite(loss: float, epoch: int) -> None:
+    if not math.isfinite(loss):
+        raise Diverged(f"The loss became {loss} in epoch {epoch}. Lower training.lr.")
+
+
+def optimizer_for(model: nn.Module, training: Training) -> torch.optim.Optimizer:
     shared: dict[str, Any] = {"lr": training.lr, "weight_decay": training.weight_decay, "fused": True}
     if training.optimizer == "sgd":
         return torch.optim.SGD(model.parameters(), momentum=training.momentum, **shared)
