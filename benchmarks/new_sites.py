@@ -13,7 +13,7 @@ from orchestrator.results.outcome import Outcome
 from orchestrator.results.predictions import SavedPredictions
 from orchestrator.store.folder import BEST, SweepFolder
 from trainables import evaluate
-from trainables.calibrators.identity import Identity
+from trainables.calibrators.base import Identity
 from trainables.contest.cross_validation import Evidence, assess_current, winner_of
 from trainables.metrics.names import shift_groups
 from trainables.shipping.format import read_manifest

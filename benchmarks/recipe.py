@@ -26,7 +26,7 @@ def train(config: dict[str, Any]) -> None:
     from benchmarks.usual_loading import loader
     from search_spaces.settings import Settings
     from trainables import Network, PeacockLoss, evaluate
-    from trainables.calibrators.predictions import Predictions
+    from trainables.calibrators.base import Predictions
     from trainables.contest.calibrating import score
     from trainables.data.cache import load_data
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from scipy.special import expit, logit, ndtr
 
-from trainables.calibrators.predictions import Predictions
+from trainables.calibrators.base import Predictions
 
 _ENDLESS = 1_000_000
 

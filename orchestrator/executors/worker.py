@@ -23,9 +23,8 @@ from orchestrator.store.folder import (
 )
 from orchestrator.store.records import Calibration, Record
 from orchestrator.store.retention import brief_splits
-from trainables.calibrators.base import Calibrator
+from trainables.calibrators.base import Calibrator, Predictions
 from trainables.calibrators.fitting import needs_features
-from trainables.calibrators.predictions import Predictions
 from trainables.calibrators.temperature import TemperatureScaling
 from trainables.contest.calibrating import score
 from trainables.learners.base import Fitting

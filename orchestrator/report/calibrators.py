@@ -7,7 +7,7 @@ from orchestrator.report.drawing import BLUE, ORANGE, Section, draw_reliability,
 from orchestrator.report.page import render
 from orchestrator.report.sections.shipped import decisions_section, two_classes_section
 from orchestrator.report.table import Cell, Figure, Table
-from trainables.calibrators.predictions import Predictions
+from trainables.calibrators.base import Predictions
 from trainables.contest.cross_validation import Entry, Evidence
 from trainables.metrics.evaluation import Outcomes, score_logits
 from trainables.metrics.names import FLOOR

@@ -21,8 +21,7 @@ from orchestrator.store.folder import (
 )
 from orchestrator.store.records import Record
 from orchestrator.store.retention import brief_splits
-from trainables.calibrators.base import Calibrator
-from trainables.calibrators.predictions import Predictions
+from trainables.calibrators.base import Calibrator, Predictions
 from trainables.contest.bootstrap import Interval
 from trainables.contest.choosing import choose
 from trainables.contest.comparing import Comparisons

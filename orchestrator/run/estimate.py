@@ -26,9 +26,8 @@ from orchestrator.store.opening import check_compatible
 from orchestrator.store.records import Stage, by_content
 from orchestrator.store.retention import brief_splits
 from orchestrator.terminal import format_table, say
-from trainables.calibrators.base import Calibrator
+from trainables.calibrators.base import Calibrator, Predictions
 from trainables.calibrators.fitting import fit_calibrator, needs_features
-from trainables.calibrators.predictions import Predictions
 from trainables.data.base import Data, Split
 from trainables.data.cache import load_data
 from trainables.learners.network import NetworkLearner

@@ -11,7 +11,7 @@ from torch.nn.functional import cross_entropy
 from orchestrator.executors.base import Context, Executor
 from orchestrator.executors.node import open_sweep
 from orchestrator.run.plan import Plan
-from trainables.calibrators.predictions import Predictions
+from trainables.calibrators.base import Predictions
 from trainables.errors import Diverged
 from trainables.learners.base import Fitting
 from trainables.learners.network import NetworkLearner

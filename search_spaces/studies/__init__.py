@@ -1,4 +1,4 @@
-"""One module for each study. None imports PyTorch at its top, so that ``--help`` can list them at once."""
+"""Which learners enter a sweep. No module here imports PyTorch at its top, so that ``--help`` can list them at once."""
 
 import pkgutil
 from functools import cache

@@ -6,8 +6,7 @@ https://arxiv.org/abs/1912.02781
 import torch
 from torch import Generator, Tensor
 
-from trainables.augmentations.base import Augmentation
-from trainables.augmentations.operations import OPERATIONS, change_each, to_bytes, to_floats
+from trainables.augmentations.base import OPERATIONS, Augmentation, change_each, to_bytes, to_floats
 from trainables.parts.registry import register
 
 _CHAINS = 3

@@ -5,8 +5,7 @@ https://arxiv.org/abs/2103.10158
 
 from torch import Generator, Tensor
 
-from trainables.augmentations.base import Augmentation
-from trainables.augmentations.operations import OPERATIONS, change_each, identity, to_bytes, to_floats
+from trainables.augmentations.base import OPERATIONS, Augmentation, change_each, identity, to_bytes, to_floats
 from trainables.parts.registry import register
 
 

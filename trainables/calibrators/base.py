@@ -1,6 +1,7 @@
-"""The interface of a post-hoc calibrator."""
+"""The interface of a post-hoc calibrator, and the predictions that it is fitted on."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, get_args
 
 import numpy as np
@@ -8,8 +9,51 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from trainables.calibrators.predictions import Predictions
-from trainables.parts.registry import Method
+from trainables.data.splitting import Folds
+from trainables.parts.registry import Method, register
+from trainables.support.seeding import generator
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """A split's outputs, in order, on the CPU. For segmentation, a row is a labelled pixel."""
+
+    logits: Tensor
+    labels: Tensor
+    features: Tensor | None
+    groups: Tensor | None = None
+    """Rows with the same number are not independent."""
+    sites: Tensor | None = None
+    marks: Tensor | None = None
+    """Copies of an example share one. It is 0 for a row that chance could repeat."""
+
+    @classmethod
+    def join(cls, chunks: Iterable["Predictions"]) -> "Predictions":
+        columns = zip(*(vars(chunk).values() for chunk in chunks), strict=True)
+        joined: list[Any] = [None if column[0] is None else torch.cat(column) for column in columns]
+        return cls(*joined)
+
+    @property
+    def sources(self) -> Tensor:
+        return torch.arange(len(self.labels)) if self.groups is None else self.groups
+
+    def rows(self, chosen: Tensor) -> "Predictions":
+        return self._mapped(lambda column: column[chosen])
+
+    def to(self, device: torch.device) -> "Predictions":
+        return self._mapped(lambda column: column.to(device))
+
+    def halves(self) -> tuple[Tensor, Tensor]:
+        """Row numbers. Each group stays whole, so with only one the second half is empty.
+
+        The labels have no say. Halves with the same class counts would each confirm a bias that chance gave both.
+        """
+        folds = Folds.deal(torch.zeros_like(self.labels), self.sources, 2, generator("halves"))
+        return folds.rows(0), folds.rows(1)
+
+    def _mapped(self, change: Callable[[Tensor], Tensor]) -> "Predictions":
+        return replace(self, **{name: change(column) for name, column in vars(self).items() if column is not None})
+
 
 Occasion = Literal["every trial", "finalists", "one model"]
 OCCASIONS: tuple[Occasion, ...] = get_args(Occasion)
@@ -91,3 +135,17 @@ def minimise(module: nn.Module, objective: Callable[[], Tensor]) -> None:
     fitted = start.new_tensor(found.x).split([parameter.numel() for parameter in parameters])
     for parameter, values in zip(parameters, fitted, strict=True):
         parameter.data = values.view_as(parameter).clone()  # its own memory, as safetensors needs
+
+
+@register
+class Identity(Calibrator):
+    name = "none"
+    learns = False
+    keeps_predictions = True
+    complexity = 0
+
+    def fit(self, logits: Tensor, labels: Tensor, features: Tensor | None = None) -> None:
+        pass
+
+    def forward(self, logits: Tensor, features: Tensor | None = None) -> Tensor:
+        return logits

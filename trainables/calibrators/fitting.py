@@ -6,8 +6,7 @@ from dataclasses import replace
 
 import torch
 
-from trainables.calibrators.base import OCCASIONS, Calibrator, Occasion
-from trainables.calibrators.predictions import Predictions
+from trainables.calibrators.base import OCCASIONS, Calibrator, Occasion, Predictions
 from trainables.parts.part import Part
 from trainables.support.seeding import seeded
 from trainables.support.wording import counted, listed

@@ -10,8 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from trainables.calibrators.base import Calibrator, minimise
-from trainables.calibrators.predictions import Predictions
+from trainables.calibrators.base import Calibrator, Predictions, minimise
 from trainables.calibrators.temperature import solve_temperature
 from trainables.parts.registry import register
 

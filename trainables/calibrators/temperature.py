@@ -12,8 +12,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from trainables.calibrators.base import Calibrator
-from trainables.calibrators.predictions import Predictions
+from trainables.calibrators.base import Calibrator, Predictions
 from trainables.metrics.checks import checked, look_like_probabilities, refuse_probabilities
 from trainables.metrics.evaluation import evaluate
 from trainables.parts.registry import register

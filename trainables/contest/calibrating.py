@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from trainables.calibrators.base import Calibrator
+from trainables.calibrators.base import Calibrator, Predictions
 from trainables.calibrators.fitting import doubt, fit_calibrator
-from trainables.calibrators.predictions import Predictions
 from trainables.metrics.evaluation import Outcomes, score_logits
 from trainables.metrics.names import Scores
 from trainables.parts.part import Part

@@ -11,9 +11,8 @@ import torch
 from torch import Tensor
 
 from trainables.calibrators.adjustment import Adjustment
-from trainables.calibrators.base import Calibrator
+from trainables.calibrators.base import Calibrator, Predictions
 from trainables.calibrators.fitting import doubt, fit_calibrator, unasked_calibrators
-from trainables.calibrators.predictions import Predictions
 from trainables.contest.choosing import choose
 from trainables.contest.entrants import INCUMBENT, Entrant, HeldOut
 from trainables.contest.objective import Objective

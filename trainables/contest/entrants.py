@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
-from trainables.calibrators.predictions import Predictions
+from trainables.calibrators.base import Predictions
 from trainables.metrics.evaluation import Outcomes, Scorer
 from trainables.metrics.names import METRICS, Scores, mean_scores
 

@@ -7,8 +7,8 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
+from trainables.calibrators.base import Predictions
 from trainables.calibrators.fitting import absent_classes
-from trainables.calibrators.predictions import Predictions
 from trainables.contest.choosing import is_surely_worse
 from trainables.contest.cross_validation import Entry, Evidence
 from trainables.metrics.bounds import FEWEST_GROUPS, Estimate

@@ -13,8 +13,7 @@ from trainables.criterion.composition import OptionsByName, compose
 from trainables.criterion.mixing import Shard
 from trainables.criterion.recipe import PEACOCK, Recipe
 from trainables.errors import InputError
-from trainables.losses.base import BaseLoss, Loss, Term
-from trainables.losses.cross_entropy import CrossEntropy
+from trainables.losses.base import BaseLoss, CrossEntropy, Loss, Term
 from trainables.losses.rankmixup import RankMixup
 from trainables.networks.output_layer import head_of, intercept
 from trainables.parts.registry import Method

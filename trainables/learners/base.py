@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import torch
     from torch import Tensor, nn
 
-    from trainables.calibrators.predictions import Predictions
+    from trainables.calibrators.base import Predictions
     from trainables.data.base import Data
 
 
@@ -44,7 +44,7 @@ class Fitting(ABC):
         """Take up the ``state_dict`` of a finished ``model``, to predict with."""
 
     def predict(self, name: str, with_features: bool = False) -> Predictions:
-        from trainables.calibrators.predictions import Predictions
+        from trainables.calibrators.base import Predictions
 
         return Predictions.join(self.predict_in_chunks(name, with_features))
 

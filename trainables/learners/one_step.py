@@ -8,7 +8,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from trainables.calibrators.predictions import Predictions
+from trainables.calibrators.base import Predictions
 from trainables.data.base import Data
 from trainables.data.info import DataInfo
 from trainables.data.splitting import assign_folds

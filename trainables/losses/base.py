@@ -92,3 +92,11 @@ class Term(Loss):
 
     def forward(self, batch: Batch) -> Tensor:
         raise NotImplementedError
+
+
+class CrossEntropy(BaseLoss):
+    name = "ce"
+    packs = True
+
+    def forward(self, batch: Batch) -> Tensor:
+        return -batch.of_label(batch.log_probs)

@@ -3,6 +3,7 @@
 from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import chain
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -99,3 +100,19 @@ def _try_channels_last(model: nn.Module, data: DataInfo, rows: Tensor) -> bool:
         model.to(memory_format=torch.contiguous_format)
         return False
     return True
+
+
+def unused_parameters(network: nn.Module, output: Tensor) -> list[nn.Parameter]:
+    """The trainable ones that would get no gradient. It follows the graph, which costs less than a backward pass."""
+    used = {node.variable for node in _nodes_behind(output) if hasattr(node, "variable")}
+    return [weight for weight in network.parameters() if weight.requires_grad and weight not in used]
+
+
+def _nodes_behind(output: Tensor) -> set[Any]:
+    seen = set()
+    waiting: list[Any] = [output.grad_fn]
+    while waiting:
+        if (node := waiting.pop()) is not None and node not in seen:
+            seen.add(node)
+            waiting += [earlier for earlier, _ in node.next_functions]
+    return seen

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from trainables.calibrators.predictions import Predictions
+from trainables.calibrators.base import Predictions
 from trainables.data.base import Data
 from trainables.data.splitting import sample
 from trainables.metrics.groups import crowding_of

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from trainables.calibrators.predictions import Predictions
+from trainables.calibrators.base import Predictions
 from trainables.contest.cross_validation import Evidence
 from trainables.data.copies import copy_numbers, distinctive_scores, joined_groups, marks_of
 from trainables.data.splitting import Folds

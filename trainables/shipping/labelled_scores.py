@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from trainables.calibrators.predictions import Predictions
+from trainables.calibrators.base import Predictions
 from trainables.contest.cross_validation import Evidence
 from trainables.data.layouts.arrays import load_arrays
 from trainables.data.layouts.labels import class_indices, class_names, fold, positive_index, positive_last

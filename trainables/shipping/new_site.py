@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from trainables.calibrators.predictions import Predictions
+from trainables.calibrators.base import Predictions
 from trainables.contest.cross_validation import Evidence
 from trainables.data.base import Split
 from trainables.data.copies import distinctive_cells, grouped, marks_of

@@ -1,11 +1,14 @@
-"""The collective operations of data-parallel training. With one worker they do nothing."""
+"""What data-parallel training shares among its workers. With one worker, the collective operations do nothing."""
 
+import sys
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 
 
 def world_size() -> int:
@@ -66,3 +69,25 @@ class _ScaleGradient(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
         return gradients[0] * ctx.factor, None
+
+
+def synchronised(module: nn.Module) -> nn.Module:
+    """The same function, with the same ``state_dict``.
+
+    PyTorch's own converter replaces every subclass of its batch norm, and so drops whatever else that computes.
+    """
+    if not isinstance(module, _BatchNorm):
+        for name, child in module.named_children():
+            setattr(module, name, synchronised(child))
+        return module
+    if isinstance(module, nn.SyncBatchNorm):
+        return module
+    if type(module).forward is _BatchNorm.forward:
+        return nn.SyncBatchNorm.convert_sync_batchnorm(module)
+    timm = sys.modules.get("timm.layers")
+    if timm and type(module) is timm.BatchNormAct2d:
+        return timm.convert_sync_batchnorm(module)
+    warnings.warn(
+        f"{type(module).__name__} cannot be synchronised, so each worker uses its own statistics.", stacklevel=1
+    )
+    return module

@@ -9,7 +9,7 @@ from typing import Any
 
 from trainables.errors import InputError
 from trainables.parts.plugins import Plugin
-from trainables.upgrade import backbones, bundles, plugins, selection, tables, trials
+from trainables.upgrade import bundles, folders, plugins, tables
 from trainables.upgrade.stored import Document, Read
 
 FORMAT_VERSION = 2
@@ -34,27 +34,22 @@ def upgraded_identity(read: Read, origin: str) -> Document:
 
     config = yaml.safe_load(read("config.yaml") or b"") or {}
     identity = {"reader_revision": 0, "settled": {}, "references": []} | identity
-    settled = identity["settled"]
-    settled["seeds"] = 1  # however cheap its trials are
-    if "data" in config:
-        settled["data"] = {"name": config["data"]["name"], **settled.get("data", {}), "keep_copies_together": False}
-    selection.upgrade_folder(identity, config)
+    folders.upgrade_folder(identity, config)
     tables.upgrade_folder(identity, config, read)
-    backbones.upgrade_folder(identity, config, read)
     return identity | {"format_version": FORMAT_VERSION}
 
 
 def upgraded_plan(read: Read, name: str) -> Document:
     """One of a folder's plans. They have no version, and a folder that has been resumed may hold both kinds."""
     plan = json.loads(read(name) or b"")
-    selection.upgrade_plan(plan, read)
+    folders.upgrade_plan(plan, read)
     return plan
 
 
 def upgraded_record(read: Read, name: str) -> Document:
     """A trial's record. Like plans, they have no version."""
     record = json.loads(read(name) or b"")
-    trials.upgrade_record(record)
+    folders.upgrade_record(record)
     return record
 
 
@@ -62,13 +57,7 @@ def upgraded_config(config: Document, origin: str) -> Document:
     """A config file's settings, without its ``format_version``."""
     settings = {key: value for key, value in config.items() if key != "format_version"}
     is_format_1 = not _is_current(config.get("format_version", FORMAT_VERSION), origin)
-    selection.upgrade_config(settings, is_format_1)
-    screen = settings.get("screen")
-    if is_format_1 and isinstance(screen, dict) and screen.get("trunk") == 0.75:  # the default for a shared trunk
-        settings["screen"] = {key: value for key, value in screen.items() if key != "trunk"}
-    training = settings.get("training")
-    if is_format_1 and isinstance(training, dict) and "keep" in training:  # a sweep wrote it, perhaps without layers
-        settings["training"] = {"layers": "all", **training}
+    folders.upgrade_config(settings, is_format_1)
     return settings
 
 

@@ -3,7 +3,7 @@
 import json
 from typing import TYPE_CHECKING
 
-from trainables.upgrade.backbones import PLAIN
+from trainables.upgrade.folders import PLAIN
 from trainables.upgrade.stored import Document, Read
 
 if TYPE_CHECKING:

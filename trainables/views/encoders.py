@@ -10,9 +10,9 @@ from torch.nn.functional import interpolate
 
 from trainables.data.info import DataInfo
 from trainables.errors import InputError
+from trainables.networks.classifier import unused_parameters
 from trainables.networks.pretrained import INCEPTIONS, check_whole, from_torchvision, from_transformers, loading
 from trainables.networks.processor import Processor
-from trainables.support.autograd import unused_parameters
 from trainables.views.backbone import Backbone
 from trainables.views.pooling import Pooler, Pooling
 

@@ -13,7 +13,7 @@ from orchestrator.report.table import Cell, Figure, Table
 from orchestrator.results.outcome import Outcome
 from orchestrator.results.predictions import SavedPredictions
 from orchestrator.store.folder import COPIES
-from trainables.calibrators.predictions import Predictions
+from trainables.calibrators.base import Predictions
 from trainables.data.layouts.labels import positive_index
 from trainables.metrics.binary import THRESHOLDS, Binary, Measure
 from trainables.metrics.bounds import FEWEST_GROUPS

@@ -1,8 +1,7 @@
 import pytest
 import torch
 
-from trainables.augmentations.base import Augmentation
-from trainables.augmentations.operations import OPERATIONS, change_each
+from trainables.augmentations.base import OPERATIONS, Augmentation, change_each
 from trainables.data import corruptions
 from trainables.metrics.names import GENERATED_SPLITS, shift_groups
 from trainables.support.seeding import generator

@@ -7,9 +7,8 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from trainables import Calibrator
-from trainables.calibrators.base import OCCASIONS
+from trainables.calibrators.base import OCCASIONS, Predictions
 from trainables.calibrators.fitting import fit_calibrator, unasked_calibrators
-from trainables.calibrators.predictions import Predictions
 from trainables.parts.part import Part
 
 

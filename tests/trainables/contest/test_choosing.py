@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from trainables.calibrators.predictions import Predictions
+from trainables.calibrators.base import Predictions
 from trainables.contest.bootstrap import Interval
 from trainables.contest.choosing import choose, tied_with_best
 from trainables.contest.combining import greedy_members

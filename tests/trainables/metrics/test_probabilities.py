@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from trainables import InputError, TemperatureScaling, evaluate
-from trainables.calibrators.predictions import Predictions
+from trainables.calibrators.base import Predictions
 from trainables.metrics.evaluation import score_logits
 
 RANDOM = torch.Generator().manual_seed(0)

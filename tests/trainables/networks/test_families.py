@@ -9,7 +9,7 @@ from torch import nn
 from torchvision import models
 
 from trainables import DataInfo, Network
-from trainables.learners.training.batch_norm import synchronised
+from trainables.support.distributed import synchronised
 
 pytestmark = pytest.mark.slow
 TORCHVISION = ["alexnet", "convnext_tiny", "densenet121", "efficientnet_b0", "googlenet", "inception_v3", "maxvit_t"]

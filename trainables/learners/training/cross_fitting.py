@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from trainables.calibrators.predictions import Predictions
+from trainables.calibrators.base import Predictions
 from trainables.data.base import Data, Split
 from trainables.data.splitting import assign_folds
 from trainables.learners.network import NetworkLearner

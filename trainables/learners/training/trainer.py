@@ -10,21 +10,20 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from trainables.calibrators.predictions import Predictions
+from trainables.calibrators.base import Predictions
 from trainables.criterion.loss import adapts, build_loss
 from trainables.data.base import Data, read_ahead
 from trainables.errors import Diverged
 from trainables.learners.base import Fitting
 from trainables.learners.network import NetworkLearner, Training
 from trainables.learners.training.averaging import WeightAverage
-from trainables.learners.training.batch_norm import synchronised
 from trainables.learners.training.batches import Step, epoch_steps, upload
 from trainables.metrics.evaluation import score_logits
 from trainables.networks.base import Network, build_network
-from trainables.networks.classifier import Classifier, Normaliser, examine
+from trainables.networks.classifier import Classifier, Normaliser, examine, unused_parameters
 from trainables.networks.output_layer import evaluating
 from trainables.support import distributed
-from trainables.support.autograd import unused_parameters
+from trainables.support.distributed import synchronised
 from trainables.support.seeding import derive, seeded
 
 _BATCHES_PER_CHUNK = 64
