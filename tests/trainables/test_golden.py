@@ -9,6 +9,8 @@ import torch
 
 from trainables import AdaTS, Batch, PeacockLoss, TemperatureScaling, Weighter, evaluate
 from trainables.calibrators.dirichlet import Dirichlet
+from trainables.criterion import composition
+from trainables.criterion.packed import PackedLoss, can_pack
 from trainables.data.splitting import long_tail_counts
 from trainables.losses.base import Loss, Mixes
 from trainables.losses.cpc import binary_exclusion
@@ -62,7 +64,24 @@ def criterion_value(data, prior, components, options, gammas=None, edges=None, w
     if weights:
         state["_weighter.uniform"] = real(weights)
     criterion.load_state_dict(state)
-    return with_gradient(criterion(lambda _: logits, torch.zeros(len(labels), 1), labels), logits)
+    alone = with_gradient(criterion(lambda _: logits, torch.zeros(len(labels), 1), labels), logits)
+    recipe = composition.compose(components, "equal", options)
+    if can_pack(recipe, prior.tolist()):
+        torch.testing.assert_close(in_a_pack(recipe, prior, criterion, logits, labels), alone, rtol=1e-12, atol=1e-12)
+    return alone
+
+
+def in_a_pack(recipe, prior, criterion, logits, labels):
+    """As the second recipe of the second run, with the state of `criterion`."""
+    other = composition.compose(["cpc", *{"rankmixup"} & set(recipe.components)], "equal", recipe.options)
+    pack = PackedLoss([other, recipe], prior.tolist(), seeds=[5, 0])
+    for own in (own for own in pack._all if own.numbers[-1] == 1):
+        for name in set(dict(own.module.named_buffers())) & {"gammas", "edges", "uniform"}:
+            getattr(own.module, name).copy_(
+                getattr(criterion._weighter if name == "uniform" else criterion._base, name)
+            )
+    values = pack(lambda _: logits.expand(2, 2, -1, -1), [torch.zeros(len(labels), 1)] * 2, labels.expand(2, -1))
+    return with_gradient(values[1, 1], logits)
 
 
 def complete(*components, **routes):
@@ -99,14 +118,15 @@ def term(name):
         loss = Loss.named(name)(prior_of(params, logits.shape[1]), **params)
         if multipliers:
             loss.multipliers.copy_(real(multipliers))
-        return with_gradient(loss(Batch(logits, labels)), logits)
+        packed = loss(Batch(logits.expand(2, 3, -1, -1), labels.expand(2, 3, -1)))
+        return with_gradient(packed[1, 2], logits)
 
     return run
 
 
 def bec(data, params):
     logits, labels = rows(data)
-    return with_gradient(binary_exclusion(Batch(logits, labels)), logits)
+    return with_gradient(binary_exclusion(Batch(logits.expand(2, -1, -1), labels.expand(2, -1)))[1], logits)
 
 
 def ranking(**options):
@@ -184,6 +204,10 @@ def weighter(name):
         balance = Weighter.named(name)(losses.shape[1], **params)
         if maps:
             balance.maps[:2, :, :-1] = real(maps)
+        if balance.packs:  # as the last of two, side by side
+            for key, buffer in list(balance.named_buffers()):
+                setattr(balance, key, torch.stack([buffer, buffer]))
+            return {"weights": torch.stack([balance(torch.stack([-values, values]), None)[1] for values in losses])}
         weights = []
         for values, grads in zip(losses, real(data["grads"]), strict=True):
             gradients = SimpleNamespace(head_norms=lambda g=grads: g.norm(dim=1), feature_gram=lambda g=grads: g @ g.T)
