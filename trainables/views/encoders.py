@@ -1,6 +1,7 @@
 """Pretrained networks without their classifiers: images from 0 to 1, or token ids, in; a row of features out."""
 
 import inspect
+import math
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ _BLIND_TO_PADDING = {
 """These give a text the same states with any amount of padding. Convolutions and Fourier layers do not."""
 _TOWERS = ("clip_text_model", "siglip_text_model", "siglip2_text_model")
 _LEADING_TOKENS = ("cls_token", "class_embedding", "distillation_token", "register_tokens")
+_PATCH_PIXELS = 16 * 16
 
 
 class ImageEncoder(nn.Module):
@@ -41,6 +43,10 @@ class ImageEncoder(nn.Module):
         shrinks = images.shape[2] > self.size[0] or images.shape[3] > self.size[1]
         scaled = interpolate(images, self.size, mode="bicubic", antialias=shrinks)
         return self.network(((scaled.flip(1) if self._bgr else scaled) - self.mean) / self.std)
+
+    def tokens(self, images: Tensor) -> Tensor:
+        """What each costs, as the patches of a usual transformer."""
+        return torch.full((len(images),), math.ceil(math.prod(self.size) / _PATCH_PIXELS))
 
     def example(self) -> Tensor:
         return torch.zeros(1, len(self.mean), *self.size)
@@ -69,6 +75,10 @@ class TextEncoder(nn.Module):
             ids = ids[:, : int(ends.max())]
         mask = torch.arange(ids.shape[1], device=ids.device) < ends
         return self.pooler(self.network(input_ids=ids, attention_mask=mask.long()).last_hidden_state.float(), mask)
+
+    def tokens(self, texts: Tensor) -> Tensor:
+        """How many the network would read of each text alone."""
+        return text_lengths(texts, self._padding_id).clamp(1 if self._drops_padding else self.length, self.length)
 
     def example(self) -> Tensor:
         return torch.full((1, self.length), self._padding_id)

@@ -17,8 +17,9 @@ from trainables.support.cache import cache_home
 from trainables.support.tensor_files import to_bytes
 from trainables.views.backbone import Backbone
 from trainables.views.encoders import load_encoder
+from trainables.views.pieces import in_pieces
 
-_BATCH_SIZES = {"cpu": 16, "cuda": 128}
+_BATCH_SIZE = 128
 _KEY_BYTES = 16
 _REVISION = 2
 """Raise it when the same backbone and input would give other features."""
@@ -28,7 +29,7 @@ class Extractor:
     def __init__(self, backbone: Backbone, inputs: DataInfo, device: torch.device) -> None:
         self._backbone = backbone
         self._device = device
-        self._batch_size = _BATCH_SIZES[device.type]
+        self._batch_size = _BATCH_SIZE
         self.network = load_encoder(backbone, inputs).to(device)
 
     def __call__(self, rows: Tensor) -> Tensor:
@@ -48,13 +49,16 @@ class Extractor:
 
     @torch.no_grad()
     def _encode(self, rows: Tensor) -> Tensor:
-        rows = rows.to(self._device)
-        inputs = rows.permute(0, 3, 1, 2) / 255 if rows.dtype == torch.uint8 else rows
         with (
             torch.autocast(self._device.type, torch.bfloat16, self._backbone.precision == "bfloat16"),
             torch.backends.cudnn.flags(enabled=True, allow_tf32=False),  # or convolutions keep 10 bits of 23
         ):
-            return self.network(inputs).float().cpu()
+            if self._device.type == "cpu":
+                return in_pieces(self._features, rows, self.network.tokens(rows))
+            return self._features(rows.to(self._device)).cpu()
+
+    def _features(self, rows: Tensor) -> Tensor:
+        return self.network(rows.permute(0, 3, 1, 2) / 255 if rows.dtype == torch.uint8 else rows).float()
 
 
 @cached(LRUCache(1), key=lambda backbone, inputs, device: (backbone.key(), inputs.fingerprint, device))

@@ -19,6 +19,7 @@ from trainables.support.cache import digest
 from trainables.views.backbone import Backbone
 from trainables.views.encoders import TextEncoder, load_encoder, text_lengths
 from trainables.views.extraction import Extractor
+from trainables.views.pieces import in_pieces
 
 _MOST_WORDS = 16_384
 _CHUNK_ROWS = 256
@@ -187,7 +188,15 @@ class EndToEnd(nn.Module):
         self.head = head
 
     def forward(self, rows: Tensor) -> Tensor:
-        return self.head(self.adapter(self.encoder(self.rescale(rows)).float(), rows))
+        is_recorded = torch.is_grad_enabled() or torch.compiler.is_compiling() or torch.jit.is_tracing()
+        if is_recorded or not rows.is_cpu or not len(rows):
+            features = self._features(rows)
+        else:
+            features = in_pieces(self._features, rows, self.encoder.tokens(rows))
+        return self.head(self.adapter(features, rows))
+
+    def _features(self, rows: Tensor) -> Tensor:
+        return self.encoder(self.rescale(rows)).float()
 
     def train(self, mode: bool = True) -> Self:
         """The head was fitted to features without dropout, and with the backbone's own batch statistics."""
