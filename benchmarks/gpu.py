@@ -1,117 +1,68 @@
-"""Checks and times the GPU path, on random images: python -m benchmarks.gpu
+"""Checks and times the GPU path on random data, in under 8 minutes: python -m benchmarks.gpu [PART ...]
 
-It runs from the checkout with nothing installed but torch, torchvision and pydantic.
+It runs from the checkout on PyTorch 2.11 or later, without Ray, MLflow or Optuna, and downloads nothing.
 """
 
 import argparse
-import multiprocessing
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from threading import Barrier
-from typing import Any
+import os
+import pkgutil
+import signal
+import subprocess
+import sys
+import time
 
 import torch
 
-from benchmarks import synthetic
-from benchmarks.timing import compare, in_turns, show, timed
-from trainables import Weighter
-from trainables.learners.training.trainer import Trainer
-from trainables.support.hardware import worker_device
-
-SHARING = 4
-ROUNDS = 7
-
-
-def epoch(network: str, steps: int, gpus: int, weighter: str | None, resident: bool = True, **options: Any) -> Callable:
-    """Each call trains for an epoch, with crops and flips, and waits for the device."""
-    device = worker_device(1, gpus)
-    train = synthetic.images(128 * steps, device if resident else torch.device("cpu"))
-    trainer = synthetic.trainer(network, weighter, train, device, flip=True, crop_padding=4, **options)
-
-    def run(guarded: bool = False) -> None:
-        batches = trainer.steps()
-        trainer.step(next(batches))  # the epoch's order is sent to the device first
-        with forbid_waiting(trainer, guarded):
-            for step in batches:
-                trainer.step(step)
-        torch.get_device_module(device).synchronize()
-
-    return run
+PARTS = {
+    "agreement": "gpu_checks:check_agreement",
+    "waiting": "gpu_checks:check_waiting",
+    "packs": "gpu_packs:time_packs",
+    "encoding": "gpu_encoding:time_encoding",
+    "networks": "gpu_networks:time_networks",
+    "sharing": "gpu_networks:time_sharing",
+    "compiling": "gpu_networks:time_compiling",
+}
+"""In the order of their importance, since time may run out."""
+SECONDS = 450
+PART_SECONDS = 180
 
 
-@contextmanager
-def forbid_waiting(trainer: Trainer, active: bool) -> Iterator[None]:
-    """PyTorch then raises at any call that makes the host wait for the GPU."""
-    if not active:
-        yield
-        return
-    with torch.cuda.device(trainer.device):
-        torch.cuda.set_sync_debug_mode("error")
-        try:
-            yield
-        finally:
-            torch.cuda.set_sync_debug_mode("default")
+def run_apart(part: str, flags: list[str], seconds: float) -> bool:
+    """In a process of its own, since after a fault of the GPU every later call of a process may fail."""
+    process = subprocess.Popen([sys.executable, "-u", "-m", "benchmarks.gpu", part, *flags], start_new_session=True)
+    try:
+        return process.wait(seconds) == 0
+    except subprocess.TimeoutExpired:
+        print(f"  Out of time. Run it alone: python -m benchmarks.gpu {' '.join([part, *flags])}")
+        return False
+    finally:
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
 
 
-def check_waiting(gpus: int) -> None:
-    for weighter in Weighter.registered():
-        run = epoch("small CNN", 4, gpus, weighter, precision="bfloat16")
-        run()
-        try:
-            run(guarded=True)
-            print(f"  {weighter}: no step waits for the GPU")
-        except RuntimeError as error:
-            print(f"  {weighter}: MISSED, a step waits for the GPU ({error})")
+def main() -> str | None:
+    deadline = time.monotonic() + SECONDS
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu", description=__doc__)
+    parser.add_argument("parts", metavar="PART", nargs="*", help=f"{', '.join(PARTS)}; one alone has no time limit")
+    parser.add_argument("--cpu", action="store_true", help="rehearse it without a GPU, at a smaller size")
+    args = parser.parse_args()
+    if strangers := set(args.parts) - set(PARTS):
+        parser.error(f"unknown part {strangers.pop()}; choose from {', '.join(PARTS)}")
+    if not args.cpu and not torch.cuda.is_available():
+        parser.error("PyTorch sees no GPU here. Add --cpu to rehearse the benchmark without one.")
+    if len(args.parts) == 1:
+        return pkgutil.resolve_name(f"benchmarks.{PARTS[args.parts[0]]}")(gpus=int(not args.cpu))
 
-
-def time_network(network: str, steps: int, gpus: int) -> None:
-    mixed = {"precision": "bfloat16"}
-    epochs = {
-        "cross-entropy": epoch(network, steps, gpus, None, **mixed),
-        "Peacock": epoch(network, steps, gpus, "attention", **mixed),
-        "in float32": epoch(network, steps, gpus, "attention"),
-        "with the data on the host": epoch(network, steps, gpus, "attention", resident=False, **mixed),
-        "compiled": epoch(network, steps, gpus, "attention", compiled=True, **mixed),
-    }
-    first = timed(epochs["compiled"])
-    second = timed(epoch(network, steps, gpus, "equal", compiled=True, **mixed))
-    compare(f"{network}, first compiled epoch of an actor's first trial / of its second", [first], [second])
-    seconds = in_turns(epochs, ROUNDS)
-    compare(f"{network}, Peacock / cross-entropy, in bfloat16", seconds["Peacock"], seconds["cross-entropy"])
-    for name in list(epochs)[2:]:
-        compare(f"{network}, Peacock {name} / Peacock", seconds[name], seconds["Peacock"])
-
-
-def _share(barrier: Barrier, steps: int, gpus: int) -> float:
-    run = epoch("small CNN", steps, gpus, "attention")
-    run()
-    barrier.wait()
-    return sum(timed(run) for _ in range(ROUNDS))
-
-
-def time_sharing(steps: int, gpus: int) -> None:
-    context = multiprocessing.get_context("spawn")
-    rates = []
-    for trials in (1, SHARING):
-        with context.Manager() as manager, context.Pool(trials) as pool:
-            rates.append(trials / max(pool.starmap(_share, [(manager.Barrier(trials), steps, gpus)] * trials, 1)))
-    show(f"small CNN, throughput of {SHARING} trials on one device / of one", rates[1] / rates[0], "times")
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cpu", action="store_true", help="try it without a GPU, on the small CNN alone")
-    gpus = int(not parser.parse_args().cpu)
-    if gpus and not torch.cuda.is_available():
-        parser.error("PyTorch sees no GPU here. Add --cpu to try the benchmark without one.")
-    print(torch.cuda.get_device_name() if gpus else "CPU")
-    steps = 50 if gpus else 10
-    if gpus:
-        check_waiting(gpus)
-    for network in synthetic.NETWORKS if gpus else ["small CNN"]:
-        time_network(network, steps, gpus)
-    time_sharing(steps, gpus)
+    print(f"{'CPU' if args.cpu else torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
+    failed = []
+    for part in args.parts or PARTS:
+        print(f"\n{part}", flush=True)
+        if not run_apart(part, ["--cpu"] * args.cpu, min(PART_SECONDS, deadline - time.monotonic())):
+            failed.append(part)
+    print(f"\nIt took {time.monotonic() - deadline + SECONDS:.0f} s.", flush=True)
+    return f"Failed or unfinished: {', '.join(failed)}." if failed else None
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())
