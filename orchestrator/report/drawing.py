@@ -10,7 +10,9 @@ from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import MaxNLocator
 
@@ -30,6 +32,8 @@ _STYLE: Any = {
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
     "svg.hashsalt": "peacock",
     "text.parse_math": False,
+    "figure.dpi": 72,  # SVG's and PDF's, so that text is measured once
+    "savefig.dpi": 100,
     "font.size": 9,
     "axes.titlesize": 10,
     "axes.spines.top": False,
@@ -67,9 +71,11 @@ class Section:
     def figure(self, title: str, size: tuple[float, float], name: str = "") -> Iterator[Figure]:
         """With a ``name``, it is also saved as a PDF for papers."""
         with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):
-            figure = Figure(size, layout="constrained")
+            figure = FigureCanvasSVG(Figure(size, layout=(layout := ConstrainedLayoutEngine()))).figure
             figure.suptitle(title, fontsize=10, wrap=True)
             yield figure
+            layout.execute(figure)
+            figure.set_layout_engine(None)  # or each savefig would lay it out again, and draw it twice
             figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
             if name:
                 figure.savefig(pdf := io.BytesIO(), format="pdf", metadata={"CreationDate": None})

@@ -36,6 +36,7 @@ def skip_steps(patch, keep):
         patch.setattr("orchestrator.run.flow._write_page", lambda *_: None)
     if "figures" in skipped:  # they are still plotted, but not laid out or rendered
         patch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+        patch.setattr("matplotlib.layout_engine.ConstrainedLayoutEngine.execute", lambda *_: None)
 
 
 @contextmanager
