@@ -4,17 +4,21 @@ import math
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from importlib.metadata import version
 
 import numpy as np
 import torch
+from pydantic import TypeAdapter
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d
 
 from orchestrator.executors.base import Executor
 from orchestrator.run.encode import Views
 from orchestrator.run.plan import Plan
+from orchestrator.store.files import LocalStore
 from orchestrator.store.folder import SweepFolder
 from orchestrator.store.records import ReferenceScores
+from trainables import __version__
 from trainables.data.base import Data
 from trainables.data.cache import load_assembly
 from trainables.data.info import DataInfo
@@ -22,6 +26,7 @@ from trainables.data.splitting import sample
 from trainables.learners.references import Boosting, Probe, Reference, Standardised, Thumbnails, Words
 from trainables.metrics.evaluation import evaluate
 from trainables.parts.part import Part
+from trainables.support.cache import cache_home, digest
 from trainables.support.seeding import generator
 
 _MOST_ROWS = 50_000
@@ -32,6 +37,7 @@ _SECONDS_FOR_ALL_WORK = 1800
 """A time budget below this gets less work in proportion."""
 _FEWEST_ROWS = 500
 _THUMBNAIL = 8
+_SCORES = TypeAdapter(tuple[ReferenceScores, ...], config={"ser_json_inf_nan": "constants"})
 
 View = Callable[[str, Tensor], np.ndarray]
 """What a reference reads of some rows of a split."""
@@ -57,13 +63,20 @@ def fit_references(
         return earlier.references
     if data.info.pixels:
         return ()
-    say("Fitting a scikit-learn model to compare with.")
     work = _MOST_WORK * min(1, plan.seconds_left / _SECONDS_FOR_ALL_WORK) / len(data.info.classes)
+    source = plan.settings.data_part
+    basis = [source.model_dump(mode="json"), data.info.fingerprint, work, __version__, version("scikit-learn")]
+    cache, name = LocalStore(cache_home()), f"references/{digest(basis)}.json"
+    if kept := cache.read(name):  # from another folder's sweep, so the data's files need no second reading
+        return _SCORES.validate_json(kept)
+    say("Fitting a scikit-learn model to compare with.")
     tasks = (
         _task(learner, view, data, limit=int(np.clip(work / width, _FEWEST_ROWS, _MOST_ROWS)))
-        for learner, view, width in _references(views, plan.settings.data_part)
+        for learner, view, width in _references(views, source)
     )
-    return tuple(filter(None, executor.map(_scored, tasks)))
+    scores = tuple(filter(None, executor.map(_scored, tasks)))
+    cache.write(name, _SCORES.dump_json(scores))
+    return scores
 
 
 def _references(views: Views, source: Part) -> Iterator[tuple[Reference, View, int]]:
