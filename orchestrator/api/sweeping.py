@@ -46,7 +46,7 @@ def sweep(
     of the same: one, a list, or a dict by name. ``model`` is a name, a ``model`` section, or a function from a
     ``DataInfo`` to a new ``nn.Module``. ``set`` takes any setting by its dotted name.
 
-    Trials run on this program's Ray if it has one, and on a private one otherwise or with ``local``. Raises
+    Trials run on this program's Ray if it has one, and on this machine otherwise or with ``local``. Raises
     ``InputError`` for bad input, and ``SweepStopped`` if the sweep cannot go on or no trial succeeds.
     """
     for keyword in flags.keys() - FLAGS.keys():

@@ -1,4 +1,6 @@
 import signal
+import subprocess
+import sys
 import threading
 
 import psutil
@@ -31,3 +33,38 @@ def test_an_interrupt_reaches_the_caller_once_the_driver_has_ended(tmp_path, cap
     assert not psutil.pid_exists(epochs_run(tmp_path)[0][0])
     assert "baselines on digits" in capsys.readouterr().err
     assert set(peacock.load_sweep(tmp_path / "out").table["method"]) == {"ce"}
+
+
+PLAIN_SCRIPT = """
+import logging, os, signal, psutil, torch, peacock
+
+def state():
+    return dict(os.environ), signal.getsignal(signal.SIGTERM), logging.root.handlers[:], sorted(os.listdir("/dev/fd"))
+
+def is_a_copy():
+    try:
+        peacock.sweep("baselines", methods="no-such-loss")
+    except peacock.InputError as error:
+        return "no-such-loss" in str(error)
+    except NotImplementedError:
+        return False
+
+def new_python(*_, **__):
+    raise NotImplementedError
+
+psutil.Popen = new_python
+peacock.sweep
+before = state()
+assert is_a_copy() and state() == before
+with torch.no_grad():
+    assert not is_a_copy()
+assert is_a_copy()
+torch.set_num_threads(2)
+torch.ones(1 << 20).exp()
+assert not is_a_copy(), "OpenMP's threads would be missing from it"
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+def test_the_driver_is_a_copy_of_the_caller_only_where_that_is_safe(tmp_path):
+    subprocess.run([sys.executable, "-c", PLAIN_SCRIPT], cwd=tmp_path, check=True)
