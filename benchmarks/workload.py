@@ -30,7 +30,7 @@ class Workload:
     @classmethod
     def of(cls, preset: str, **changes: Any) -> "Workload":
         """Its data is prepared here, so that nobody is timed for that."""
-        fixed = {"preset": preset, "finalists": 0, "run": {"device": "cpu"}}
+        fixed = {"preset": preset, "finalists": 0, "run": {"device": "cpu", "executor": "ray"}}
         workload = cls(overlay(read_preset(preset), {**fixed, **changes}))
         load_data(workload.settings.data_part)
         return workload

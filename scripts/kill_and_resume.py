@@ -15,7 +15,14 @@ import psutil
 from tests.helpers import commands
 
 EPOCHS = 30
-SWEEP = ["sweep", "components", "--local", "--components=adafocal,maxent,cpc,rankmixup,adats", f"--epochs={EPOCHS}"]
+SWEEP = [
+    "sweep",
+    "components",
+    "--local",
+    "--set=run.executor=ray",
+    "--components=adafocal,maxent,cpc,rankmixup,adats",
+    f"--epochs={EPOCHS}",
+]
 SWEEP += ["--finalists=1", "--set=final_seeds=2", "--set=extras=[]", "--max-members=1"]
 TRIALS = 16 + 4
 

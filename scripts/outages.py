@@ -35,7 +35,15 @@ from tests.helpers.s3 import s3_server  # noqa: E402
 
 EPOCHS = 40
 TRIALS = 8
-SWEEP = ["sweep", "components", "--local", "--components=dual,cpc,acls", f"--epochs={EPOCHS}", "--finalists=0"]
+SWEEP = [
+    "sweep",
+    "components",
+    "--local",
+    "--set=run.executor=ray",
+    "--components=dual,cpc,acls",
+    f"--epochs={EPOCHS}",
+    "--finalists=0",
+]
 OUTAGE_SECONDS = 60
 
 

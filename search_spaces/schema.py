@@ -105,7 +105,7 @@ class Finetune(Strict):
 class Run(Strict):
     """Where and how fast trials run. None of it is part of a trial's key."""
 
-    executor: Literal["ray", "process"] = "ray"
+    executor: Literal["auto", "ray", "process"] = "auto"
     workers: Annotated[PositiveInt, Flag("data-parallel workers for each trial (default: {default})")] = 1
     device: Literal["auto", "cpu", "cuda"] = "auto"
     cpus: PositiveInt = 1

@@ -45,12 +45,17 @@ def ui(args: argparse.Namespace) -> int:
 
 
 def _catch_up(folder: SweepFolder) -> None:
-    from orchestrator.tracking.tracker import Tracker
+    from orchestrator.tracking.mirror import Mirror
 
     with suppress(Busy), exclusive(folder.store):  # while a sweep runs, its driver is the only writer
         plan = folder.plan()
-        tracker = Tracker(folder, folder.records().values(), say, is_live=False)
-        tracker.close("FINISHED" if plan and plan.complete else "KILLED", {})
+        mirror = Mirror(is_live=False)
+        mirror.follow(folder.store.url, plugins=())
+        if mirror.send(folder.records(), studies={}):
+            mirror.log_model()
+        mirror.end("FINISHED" if plan and plan.complete else "KILLED", {})
+        for note in mirror.news()[0]:
+            say(note)
 
 
 def _serve(uri: str, port: int, log: Path, link: str) -> None:

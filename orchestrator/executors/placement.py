@@ -41,6 +41,11 @@ class InProcess(Executor):
         return function(*arguments)
 
 
+def is_undecided(run: Run) -> bool:
+    """Whether the amount of work is to choose the executor. A cluster and several workers always need Ray."""
+    return run.executor == "auto" and run.workers == 1 and environment.joined_address() is None
+
+
 def executor_for(run: Run, log: Path, say: Callable[[str], None]) -> Executor:
     if run.executor == "process":
         return InProcess(run)
@@ -56,7 +61,9 @@ def describe_place(run: Run) -> str:
     if not is_alone and (address := environment.joined_address()):
         return f"the Ray cluster at {address}"
     allocation = InProcess(run).allocation() if is_alone else allocate(run, [this_machine()])
-    place = f"this machine{', without Ray' * is_alone} ({allocation})"
+    place = "this machine"
+    if not is_undecided(run):
+        place += f"{', without Ray' * is_alone} ({allocation})"
     if allocation.gpus and not torch.cuda.is_available():  # the GPUs were counted without asking the driver
         if run.device == "cuda":
             raise unusable_gpu()

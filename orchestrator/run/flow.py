@@ -1,6 +1,6 @@
 """The stages of a sweep, in the order in which they happen: read, view, settle, train, choose, ship and report."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import TextIO
@@ -14,6 +14,7 @@ from orchestrator.run import budget
 from orchestrator.run.encode import Views, encode
 from orchestrator.run.estimate import dry_run
 from orchestrator.run.memory import fit_memory, fit_packs
+from orchestrator.run.placing import place
 from orchestrator.run.plan import Plan
 from orchestrator.run.prepare import prepare, worker_context
 from orchestrator.run.references import fit_references
@@ -29,6 +30,7 @@ from orchestrator.store.retention import remove_leftovers
 from orchestrator.terminal import Progress, redirected, say, sayer
 from orchestrator.tracking.tracker import Tracker
 from search_spaces.request import Request
+from trainables.parts.plugins import Plugin
 
 
 def start(request: Request) -> Outcome | str:
@@ -36,19 +38,23 @@ def start(request: Request) -> Outcome | str:
 
     It redirects the process's standard streams while it runs, so call it in a process of Peacock's own.
     """
-    folder, views, plan = prepare(request)
     if request.dry_run:
+        folder, views, plan = prepare(request)
+        plan = replace(plan, settings=plan.settings.model_copy(update={"run": place(plan, views, folder.records())}))
         return dry_run(plan, folder, views, worker_context(request, folder, plan.settings, views))
-    with exclusive(folder.store):
-        return _run(request, folder, views, plan)
+    with Tracker() as tracker:
+        folder, views, plan = prepare(request)
+        with exclusive(folder.store):
+            return _run(request, folder, views, plan, tracker)
 
 
-def _run(request: Request, folder: SweepFolder, views: Views, plan: Plan) -> Outcome:
+def _run(request: Request, folder: SweepFolder, views: Views, plan: Plan, tracker: Tracker) -> Outcome:
     earlier, records = _open(folder, plan)
     finished = [record.spec.learner for record in records.values() if record.status == "finished"]
     trained = [learner for learner in finished if learner.model.has_settings_of(plan.setup.model)]
     log = folder.local_files() / RAY_LOG
-    with redirected(log) as terminal, executor_for(plan.settings.run, log, say := sayer(terminal)) as executor:
+    run = place(plan, views, records)
+    with redirected(log) as terminal, executor_for(run, log, say := sayer(terminal)) as executor:
         if not finished:
             plan, views = budget.fit_encoding(plan, views, request.overrides, executor, say)
         views = encode(views, plan.settings.training, folder, executor, terminal)
@@ -62,13 +68,13 @@ def _run(request: Request, folder: SweepFolder, views: Views, plan: Plan) -> Out
         write_data(folder, views.data, views.inputs, references)
         write_settings(folder, plan.settings, plan.settled, request.plugins)
 
-        with _session(plan, folder, records, terminal) as session:
+        with _session(plan, folder, request.plugins, records, tracker, terminal) as session:
             train(session, executor, context)
             executor.close()
             outcome = _choose(folder, session.plan_record, session.records, earlier, records)
             write_results(folder, outcome.plan, outcome.records)
             ship(outcome, views, plan.setup, request.plugins, plan.settings.positive, say)
-            _report(outcome, session.tracker, is_new=(outcome.plan, session.records) != (earlier, records))
+            _report(outcome, tracker, is_new=(outcome.plan, session.records) != (earlier, records))
     return outcome
 
 
@@ -101,6 +107,7 @@ def _choose(
 def _report(outcome: Outcome, tracker: Tracker, is_new: bool) -> None:
     """The plan is marked complete last."""
     folder = outcome.folder
+    tracker.finish()
     if is_new or not (folder.store.exists(REPORT) and folder.store.exists(TABLES)):
         _write_page(outcome)
     write_summary(outcome, tracker.flush())
@@ -117,14 +124,22 @@ def _write_page(outcome: Outcome) -> None:
 
 
 @contextmanager
-def _session(plan: Plan, folder: SweepFolder, records: Mapping[str, Record], terminal: TextIO) -> Iterator[Session]:
+def _session(
+    plan: Plan,
+    folder: SweepFolder,
+    plugins: Sequence[Plugin],
+    records: Mapping[str, Record],
+    tracker: Tracker,
+    terminal: TextIO,
+) -> Iterator[Session]:
     """After an interruption, it brings the views up to the records as far as the disk allows."""
     with Progress(terminal, plan.sizes) as progress:
-        session = Session(plan, folder, dict(records), Tracker(folder, records.values(), progress.say), progress)
+        tracker.follow(folder, plugins, records.values(), progress.say)
+        session = Session(plan, folder, dict(records), tracker, progress)
         try:
             yield session
         except BaseException:
             with suppress(OSError):
                 write_results(folder, session.plan_record, folder.records())
-            session.tracker.close("KILLED", {})
+            tracker.close("KILLED", {})
             raise

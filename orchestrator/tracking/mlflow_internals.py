@@ -1,17 +1,19 @@
 """The places where Peacock writes straight into MLflow's SQLite tables. Tests fail if the schema changes.
 
-MLflow's client builds two ORM objects for each metric value, which would be most of what a short trial costs the
-driver.
+MLflow's client builds two ORM objects for each metric value, and reads the whole run and commits at each call. That
+would cost more than a packed trial does.
 """
 
 import math
 import sqlite3
 import sys
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
-from mlflow.entities import Metric
+from mlflow.entities import Metric, Param, RunTag
 
 _ROW = "(run_uuid, key, step, timestamp, value, is_nan) VALUES (?, ?, ?, ?, ?, ?)"
 _LATEST = f"""
@@ -19,13 +21,32 @@ _LATEST = f"""
     SET (step, timestamp, value, is_nan) = (excluded.step, excluded.timestamp, excluded.value, excluded.is_nan)
     WHERE (excluded.step, excluded.timestamp, excluded.value) > (step, timestamp, value)
 """
+_STATUS = "UPDATE runs SET status = ?, end_time = coalesce(?, end_time) WHERE run_uuid = ?"
 
 
-def insert_metrics(database: Path, run_id: str, metrics: Iterable[Metric]) -> None:
-    rows = [(run_id, m.key, m.step, m.timestamp, _storable(m.value), math.isnan(m.value)) for m in metrics]
+@dataclass(frozen=True)
+class RunChange:
+    run_id: str
+    status: str | None
+    metrics: list[Metric]
+    params: list[Param]
+    tags: list[RunTag]
+
+
+def write_changes(database: Path, changes: Iterable[RunChange]) -> None:
+    """All of them or none."""
     with _transaction(database) as connection:
-        connection.executemany(f"INSERT OR IGNORE INTO metrics {_ROW}", rows)
-        connection.executemany(_LATEST, rows)
+        for change in changes:
+            run = change.run_id
+            rows = [(run, m.key, m.step, m.timestamp, _storable(m.value), math.isnan(m.value)) for m in change.metrics]
+            connection.executemany(f"INSERT OR IGNORE INTO metrics {_ROW}", rows)
+            connection.executemany(_LATEST, rows)
+            for table, pairs in (("params", change.params), ("tags", change.tags)):
+                statement = f"INSERT OR REPLACE INTO {table} (run_uuid, key, value) VALUES (?, ?, ?)"
+                connection.executemany(statement, [(run, pair.key, pair.value) for pair in pairs])
+            if change.status:
+                ended = None if change.status == "RUNNING" else int(time.time() * 1000)
+                connection.execute(_STATUS, (change.status, ended, run))
 
 
 def move_artifacts(database: Path, old: str, new: str) -> None:

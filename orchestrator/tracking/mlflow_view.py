@@ -1,14 +1,14 @@
 """Mirrors the records into MLflow: one parent run for the sweep, one child run for each trial."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 
 from orchestrator.store.folder import CONFIG, RECORD, REPORT, RESULTS, SUMMARY, SweepFolder
 from orchestrator.store.records import Record
-from orchestrator.tracking.mlflow_internals import insert_metrics
+from orchestrator.tracking.mlflow_internals import RunChange, write_changes
 from orchestrator.tracking.mlflow_model import log_bundle
 from orchestrator.tracking.mlflow_store import MlflowStore
 from search_spaces.documents import flattened
@@ -54,38 +54,15 @@ class MlflowView:
             self._client.restore_run(self._ids[None])
         self.parent_id = self._ids[None]
 
-    def sync(self, record: Record) -> None:
-        """A run that the user deleted in the UI stays deleted."""
-        key = record.key
-        revision = digest(record.model_dump(mode="json"))
-        if key in self._deleted or self._revisions.get(key) == revision:
-            return
-        if key not in self._ids:
-            links = {_TRIAL: key, "mlflow.parentRunId": self.parent_id}
-            name = record.method if isinstance(record.spec, Ensemble) else f"{record.method} (seed {record.spec.seed})"
-            self._ids[key] = self._create(name, links)
-            self._logged[key] = set()
-            self._unscored.add(key)
-        run_id = self._ids[key]
-        first = self._revisions.get(key) != _OPEN
-        metrics = self._new_epochs(key) + self._new_scores(record)
-        ended = record.status != "started"
-        params = self._new_parameters(key, _trial_parameters(record, self._config)) if first else []
-        tags = [RunTag(*item) for item in {**_trial_tags(record), _REVISION: _OPEN}.items() if first or ended]
-        if ended:  # these calls read the whole run, so they come before it fills
-            self._upload(self._client.log_text, run_id, record.model_dump_json(indent=1), RECORD)
-        if ended or first:
-            self._set_status(run_id, _STATUS[record.status])
+    def sync(self, records: Iterable[Record]) -> None:
+        """A run's revision is written last, so that it vouches for all the rest."""
+        changes = [change for record in records for change in self._changes(record)]
         if self._database:
-            insert_metrics(self._database, run_id, metrics)
-        self._client.log_batch(run_id, [] if self._database else metrics, params, tags)
-        self._revisions[key] = _OPEN
-        if ended:
-            self._unscored.discard(key)
-            if self._can_upload:
-                self._client.set_tag(run_id, _REVISION, revision)  # last, so that it vouches for all the rest
-            self._revisions[key] = revision
-            self._logged.pop(key, None)
+            write_changes(self._database, changes)
+            return
+        for change in changes:
+            self._write_status(change.run_id, change.status)
+            self._client.log_batch(change.run_id, change.metrics, change.params, change.tags)
 
     def begin(self) -> None:
         """The parent's parameters are the first launch's settings. Its tags hold those that have changed since."""
@@ -114,13 +91,47 @@ class MlflowView:
         self._client.log_batch(self.parent_id, tags=[RunTag(name, value) for name, value in tags.items()])
         self._set_status(self.parent_id, status)
 
-    def _set_status(self, run_id: str, status: str) -> None:
-        earlier = self._ended.get(run_id)
-        if earlier and status in ("RUNNING", earlier.status):
+    def _changes(self, record: Record) -> Iterator[RunChange]:
+        """A run that the user deleted in the UI stays deleted."""
+        key = record.key
+        revision = digest(record.model_dump(mode="json"))
+        if key in self._deleted or self._revisions.get(key) == revision:
             return
+        if key not in self._ids:
+            links = {_TRIAL: key, "mlflow.parentRunId": self.parent_id}
+            name = record.method if isinstance(record.spec, Ensemble) else f"{record.method} (seed {record.spec.seed})"
+            self._ids[key] = self._create(name, links)
+            self._logged[key] = set()
+            self._unscored.add(key)
+        run_id = self._ids[key]
+        first = self._revisions.get(key) != _OPEN
+        ended = record.status != "started"
+        yield RunChange(
+            run_id,
+            status=self._new_status(run_id, _STATUS[record.status]) if first or ended else None,
+            metrics=self._new_epochs(key) + self._new_scores(record),
+            params=self._new_parameters(key, _trial_parameters(record, self._config)) if first else [],
+            tags=[RunTag(*item) for item in {**_trial_tags(record), _REVISION: _OPEN}.items() if first or ended],
+        )
+        self._revisions[key] = revision if ended else _OPEN
+        if ended:
+            self._unscored.discard(key)
+            self._logged.pop(key, None)
+            self._upload(self._client.log_text, run_id, record.model_dump_json(indent=1), RECORD)
+            if self._can_upload:
+                yield RunChange(run_id, None, [], [], [RunTag(_REVISION, revision)])
+
+    def _set_status(self, run_id: str, status: str) -> None:
+        self._write_status(run_id, self._new_status(run_id, status))
+
+    def _new_status(self, run_id: str, status: str) -> str | None:
+        earlier = self._ended.get(run_id)
+        return None if earlier and status in ("RUNNING", earlier.status) else status
+
+    def _write_status(self, run_id: str, status: str | None) -> None:
         if status == "RUNNING":
             self._client.update_run(run_id, status)
-        else:
+        elif status:
             self._client.set_terminated(run_id, status)
 
     def _upload(self, action: Callable[..., Any], *arguments: Any) -> Any:

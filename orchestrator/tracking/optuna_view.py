@@ -1,12 +1,14 @@
-"""The stored Optuna study of one stage: how each of its trials ended."""
+"""The stored Optuna studies, one for each stage: how each of its trials ended."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
-from optuna.trial import TrialState
+from optuna.trial import FrozenTrial, TrialState
 
 from orchestrator.store.folder import OPTUNA_DATABASE
 from orchestrator.store.records import Record
@@ -39,31 +41,47 @@ def directions(objective: Objective) -> list[Literal["minimize", "maximize"]]:
 STATES = {"finished": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
 
 
-class StoredStudy:
-    """Made afresh from the records at every launch, so it can never be ahead of them or behind."""
+def ended_trial(record: Record, point: Point, values: Sequence[float] | None) -> FrozenTrial:
+    """No trial waits in a stored study for its turn: Optuna's ``ask`` reads every waiting one, which is quadratic."""
+    params, distributions = split_point(point)
+    return optuna.trial.create_trial(
+        state=STATES[record.status],
+        values=values,
+        params=params,
+        distributions=distributions,
+        user_attrs={"trial": record.key, "method": record.method, "seed": record.spec.seed},
+    )
 
-    def __init__(self, folder: Path, name: str, objective: Objective) -> None:
-        storage = _open(folder / OPTUNA_DATABASE)
-        if name in optuna.get_all_study_names(storage):
-            optuna.delete_study(study_name=name, storage=storage)
-        self._study = optuna.create_study(
-            storage=storage,
-            study_name=name,
-            directions=directions(objective),
-            sampler=optuna.samplers.RandomSampler(),
-        )
 
-    def add(self, record: Record, point: Point, values: Sequence[float] | None) -> None:
-        """None waits here for its turn: Optuna's ``ask`` reads every waiting trial, which is quadratic."""
-        params, distributions = split_point(point)
-        trial = optuna.trial.create_trial(
-            state=STATES[record.status],
-            values=values,
-            params=params,
-            distributions=distributions,
-            user_attrs={"trial": record.key, "method": record.method, "seed": record.spec.seed},
-        )
-        self._study.add_trial(trial)
+@dataclass(frozen=True)
+class StudyChange:
+    anew: Objective | None = None
+    """With this, the study is emptied first."""
+    trials: list[FrozenTrial] = field(default_factory=list)
+
+
+class StoredStudies:
+    """Each is made afresh from the records at every launch, so it can never be ahead of them."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._studies: dict[str, optuna.Study] = {}
+
+    @cached_property
+    def _storage(self) -> optuna.storages.BaseStorage:
+        return _open(self._folder / OPTUNA_DATABASE)
+
+    def apply(self, name: str, change: StudyChange) -> None:
+        if change.anew:
+            if name in optuna.get_all_study_names(self._storage):
+                optuna.delete_study(study_name=name, storage=self._storage)
+            self._studies[name] = optuna.create_study(
+                storage=self._storage,
+                study_name=name,
+                directions=directions(change.anew),
+                sampler=optuna.samplers.RandomSampler(),
+            )
+        self._studies[name].add_trials(change.trials)
 
 
 def _open(path: Path) -> optuna.storages.RDBStorage:

@@ -14,7 +14,7 @@ from orchestrator.run.training.session import Roster, Session
 from orchestrator.store.folder import WEIGHTS, trial_file
 from orchestrator.store.records import Failure, Record, Stage
 from orchestrator.store.retention import trim_weights
-from orchestrator.tracking.optuna_view import STATES, StoredStudy
+from orchestrator.tracking.optuna_view import STATES, ended_trial
 from search_spaces.space import SWITCH, Point
 from trainables.contest.objective import BASELINE
 from trainables.learners.base import Learner
@@ -38,8 +38,8 @@ class TrialQueue:
         self._leaders: list[str] = []
         self._new_bytes = 0
         study = session.plan.study.name
-        name = study if stage == "sweep" else f"{study}-{stage}"
-        self._stored_study = StoredStudy(session.folder.local_files(), name, session.plan.objective)
+        self._study_name = study if stage == "sweep" else f"{study}-{stage}"
+        session.tracker.begin_study(self._study_name, session.plan.objective)
         for method, learner in learners.items():
             self.add(method, learner)
         self.publish()
@@ -155,7 +155,8 @@ class TrialQueue:
     def _tell_optuna(self, record: Record) -> None:
         if record.status in STATES:
             learner = self.roster.learners[self.roster.method_of[record.key]]
-            self._stored_study.add(record, self.point(learner), self.roster.values(record))
+            trial = ended_trial(record, self.point(learner), self.roster.values(record))
+            self.session.tracker.add_to_study(self._study_name, trial)
 
     def _has_any_scores(self) -> bool:
         records = self.session.records

@@ -30,6 +30,21 @@ def test_a_failed_upload_holds_up_no_metric_and_is_made_later(run, monkeypatch):
     assert all(client.list_artifacts(child.info.run_id) for child in children)
 
 
+def test_the_public_client_alone_writes_the_same_runs(run, tmp_path, monkeypatch):
+    def contents():
+        _, _, children = mlflow_runs(uri := summary(OUT)["mlflow"]["tracking_uri"])
+        assert_tracked_once(uri, trials=2, epochs=2)
+        return {own.info.run_name: own.data.to_dictionary() | {"tags": own.data.tags.keys()} for own in children}
+
+    run(*SWEEP, keep="tracking")
+    direct = contents()
+    MlflowStore(tmp_path, str(tmp_path)).open("digits")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite+pysqlite:///{tmp_path}/mlflow.db")  # read as a server's
+    monkeypatch.setattr("orchestrator.tracking.mlflow_view.write_changes", None)
+    run(*SWEEP, keep="tracking")
+    assert contents() == direct
+
+
 def test_a_sqlite_address_keeps_its_query(run, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///team.db?timeout=30")
     run(*SWEEP, keep="tracking")
