@@ -5,7 +5,7 @@ INSTALL := $(VENV)/bin/uv pip install --quiet --python $(VENV) --compile-bytecod
 # With huge pages, and with freed memory kept, glibc takes fewer page faults.
 MALLOC := glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold=33554432:glibc.malloc.trim_threshold=268435456
 PYTEST := GLIBC_TUNABLES=$(MALLOC) $(VENV)/bin/pytest -c pyproject.toml -rfEs -p no:logging \
-	--numprocesses 2 --dist loadscope --no-loadscope-reorder
+	--dist loadscope --no-loadscope-reorder
 
 .PHONY: install sweep compiled test quick lint bench lock
 
@@ -17,11 +17,12 @@ sweep: $(INSTALLED)
 compiled: $(INSTALLED)
 	$(VENV)/bin/python -m compileall -q peacock orchestrator search_spaces trainables
 
+# Three workers keep two cores busy, since a test on Ray often waits.
 test: compiled
-	$(PYTEST) $(ARGS)
+	$(PYTEST) --numprocesses 3 $(ARGS)
 
 quick: compiled
-	$(PYTEST) -m 'not slow' $(ARGS)
+	$(PYTEST) --numprocesses 2 -m 'not slow' $(ARGS)
 
 bench: $(INSTALLED)
 	$(INSTALL) --editable '.[bench]'
