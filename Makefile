@@ -2,10 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 INSTALLED := $(VENV)/.installed
 INSTALL := $(VENV)/bin/uv pip install --quiet --python $(VENV) --compile-bytecode --constraints requirements.lock
-# With huge pages, and with freed memory kept, glibc takes fewer page faults.
-MALLOC := glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold=33554432:glibc.malloc.trim_threshold=268435456
-PYTEST := GLIBC_TUNABLES=$(MALLOC) $(VENV)/bin/pytest -c pyproject.toml -rfEs -p no:logging \
-	--dist loadscope --no-loadscope-reorder
+PYTEST := $(VENV)/bin/pytest -c pyproject.toml -rfEs --dist loadscope --no-loadscope-reorder
 
 .PHONY: install sweep compiled test quick lint bench lock
 
