@@ -4,7 +4,6 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +24,6 @@ from trainables.contest.cross_validation import Entry, Evidence, assess, assess_
 from trainables.contest.warnings import caveats, harm
 from trainables.data.containers import as_pandas
 from trainables.data.layouts.labels import positive_index
-from trainables.data.layouts.listing import LayoutOptions
 from trainables.data.layouts.paths import read_listing
 from trainables.data.layouts.table import TABLE_SUFFIXES
 from trainables.errors import InputError
@@ -80,7 +78,11 @@ def calibrate(
     names = split_names(calibrators)
     earlier = read_bundle(source, device, trust_plugins) if source and source.is_dir() else None
     if earlier and source and priors is not None:
-        return _announced(_with_priors(earlier, source, priors, data, layout, folder))
+        contents, notes = for_priors(earlier, source, priors, data, layout)
+        if folder:
+            _save(contents, folder)
+        shares = dict(zip(contents.manifest.classes, contents.manifest.priors, strict=False))
+        return _announced(CalibrationResult(Bundle(contents), "priors", {}, tuple(notes), priors=shares))
 
     given: NewSite | LabelledScores
     if earlier:
@@ -100,18 +102,10 @@ def calibrate(
             contents = for_site(earlier, chosen, given, source, warning)
         result = _result(Bundle(contents), entries, chosen, skipped, warning)
     if folder:
-        _save(contents, folder, _page(folder, entries, chosen, result))
+        from orchestrator.report.calibrators import calibration_report  # slow to import
+
+        _save(contents, folder, calibration_report(folder, chosen.evidence, entries, chosen, _messages(result)))
     return _announced(result)
-
-
-def _with_priors(
-    earlier: Contents, source: Path, priors: Priors, data: Any, layout: Mapping[str, Any], folder: Path | None
-) -> CalibrationResult:
-    contents, notes = for_priors(earlier, source, priors, data, layout)
-    if folder:
-        _save(contents, folder)
-    shares = dict(zip(contents.manifest.classes, contents.manifest.priors, strict=False))
-    return CalibrationResult(Bundle(contents), "priors", {}, tuple(notes), priors=shares)
 
 
 def _result(
@@ -130,19 +124,16 @@ def _result(
     )
 
 
-def _page(folder: Path, entries: Sequence[Entry], chosen: Entry, result: CalibrationResult) -> bytes:
-    from orchestrator.report.calibrators import calibration_report  # slow to import
-
-    notes = [*filter(None, [result.warning]), *result.notes]
-    return calibration_report(folder, chosen.evidence, entries, chosen, notes)
-
-
 def _save(contents: Contents, folder: Path, page: bytes | None = None) -> None:
     replace_bundle(LocalStore(folder), "", {**bundle_files(contents), REPORT: page})
 
 
+def _messages(result: CalibrationResult) -> list[str]:
+    return [*filter(None, [result.warning]), *result.notes]
+
+
 def _announced(result: CalibrationResult) -> CalibrationResult:
-    for message in filter(None, (result.warning, *result.notes)):
+    for message in _messages(result):
         warnings.warn(message, stacklevel=3)
     return result
 
@@ -181,11 +172,10 @@ def _read_site(
 ) -> NewSite:
     if bundle.preprocess is None:
         raise InputError("This bundle holds no network to run on --data. Give a file of the model's scores alone.")
-    options = bundle.preprocess.layout(LayoutOptions.parse(layout, "data"))
+    options = bundle.preprocess.layout(layout)
     listing = read_listing(as_path(data, "data", options.raw_arrays), options)
     with_features = any(Calibrator.named(name).needs_features for name in (*names, bundle.manifest.calibrator.name))
-    site = read_site(bundle, listing, with_features)
-    return replace(site, evidence=replace(site.evidence, positive=positive or site.evidence.positive))
+    return read_site(bundle, listing, with_features, positive)
 
 
 def _enter(

@@ -19,6 +19,7 @@ from orchestrator.store.folder import REPORT
 from orchestrator.store.outputs import check_writable, replace_file, replace_files
 from orchestrator.terminal import say
 from search_spaces.documents import assignments, merged
+from trainables.data.layouts.paths import stem
 from trainables.errors import InputError
 from trainables.shipping.decisions import COLUMNS, DECISIONS, Asked, Decisions, check, decide
 from trainables.shipping.format import read_bundle
@@ -32,11 +33,8 @@ def calibrate(args: argparse.Namespace) -> int:
     from orchestrator.api import calibrating  # slow to import
 
     source: Path = args.source
-    out = args.out or Path(
-        f"{source.resolve().name}-recalibrated"
-        if source.is_dir()
-        else f"{Path(source.name.removesuffix('.gz')).stem}-calibrator"
-    )
+    name = f"{source.resolve().name}-recalibrated" if source.is_dir() else f"{stem(source)}-calibrator"
+    out = args.out or Path(name)
     with warnings.catch_warnings(action="ignore"):  # they are the result's notes
         result = calibrating.calibrate(
             source,
@@ -118,13 +116,11 @@ def _check_graph_output(path: Path, beside: Path | None) -> None:
     check_writable(path)
     if path.exists():
         with path.open("rb") as file:
-            is_free = PRODUCER.encode() in file.read(32)
+            taken = None if PRODUCER.encode() in file.read(32) else path
     else:
-        is_free = not (beside and beside.exists())
-    if not is_free:
-        raise InputError(
-            f"{path if path.exists() else beside} is not Peacock's, and would be lost. Choose another name."
-        )
+        taken = beside if beside and beside.exists() else None
+    if taken:
+        raise InputError(f"{taken} is not Peacock's, and would be lost. Choose another name.")
 
 
 def _check_output(out: Path | None, inputs: list[str], is_pixelwise: bool) -> None:
@@ -144,11 +140,8 @@ def _holds_predictions(path: Path) -> bool:
     """As this command wrote them. A column or an array that the user added makes the file theirs."""
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
-            return {Path(name).stem for name in archive.namelist()} - {*DECISIONS} == {
-                "inputs",
-                "classes",
-                "probabilities",
-            }
+            arrays = {Path(name).stem for name in archive.namelist()}
+        return arrays - {*DECISIONS} == {"inputs", "classes", "probabilities"}
     with path.open(errors="replace") as file:
         header = next(csv.reader([file.readline(1 << 16).rstrip("\n")]))
     return header[:3] == [*COLUMNS] and all(name.startswith("p(") or name in DECISIONS for name in header[3:])

@@ -15,7 +15,7 @@ from trainables.contest.cross_validation import Entry
 from trainables.data.layouts.labels import class_indices, positive_index
 from trainables.errors import InputError, unknown
 from trainables.learners.scores import Scores
-from trainables.shipping.certifying import Usual, certify
+from trainables.shipping.certifying import certify, finding_usual
 from trainables.shipping.contents import Contents
 from trainables.shipping.decisions import what_drifted
 from trainables.shipping.drift import of_probabilities
@@ -38,13 +38,13 @@ def for_scores(chosen: Entry, given: LabelledScores, source: Path | None, warnin
     scores = Scores(**dict(given.form))
     manifest = Manifest(classes=chosen.evidence.classes, members=(Member(model=scores.model),), calibrator=chosen.part)
     contents = Contents(manifest, Members(manifest, {}, Path()), chosen.calibrator)
-    return _recalibrated(contents, chosen, Usual(chosen.scored()), source, warning)
+    return finding_usual(_recalibrated(contents, chosen, source, warning), chosen.scored(), {})
 
 
 def for_site(earlier: Contents, chosen: Entry, site: NewSite, source: Path | None, warning: str | None) -> Contents:
     """The same members with the chosen calibrator. From now on, the site's rows are what it finds usual."""
-    usual = Usual(chosen.applied(site.usual), site.measures)
-    return _recalibrated(replace(earlier, seen=site.seen), chosen, usual, source, warning)
+    contents = _recalibrated(replace(earlier, seen=site.seen), chosen, source, warning)
+    return finding_usual(contents, chosen.applied(site.usual), site.measures)
 
 
 def for_priors(
@@ -76,9 +76,7 @@ def for_priors(
     return replace(adjusted, guarantees=None, profile=earlier.profile and earlier.profile.at_frequencies(new)), notes
 
 
-def _recalibrated(
-    contents: Contents, chosen: Entry, usual: Usual, source: Path | None, warning: str | None
-) -> Contents:
+def _recalibrated(contents: Contents, chosen: Entry, source: Path | None, warning: str | None) -> Contents:
     evidence = chosen.evidence
     scores: JsonValue = {"held out": {name: value for name, value in chosen.scores.items() if math.isfinite(value)}}
     contents = replace(contents, calibrator=chosen.calibrator).stating(
@@ -88,7 +86,7 @@ def _recalibrated(
         positive=evidence.positive and evidence.classes[positive_index(evidence.positive, evidence.classes)],
         origin=_origin(contents.manifest, source, fitted_on=len(evidence.val.labels), scores=scores, warning=warning),
     )
-    return certify(contents, chosen.applied(evidence.val), evidence.test and chosen.applied(evidence.test), usual)
+    return certify(contents, chosen.applied(evidence.val), evidence.test and chosen.applied(evidence.test))
 
 
 def _origin(earlier: Manifest, source: Path | None, **facts: JsonValue) -> dict[str, JsonValue]:

@@ -1,6 +1,6 @@
 """The step between the contest and the writer: what a bundle promises, and what it keeps of its data to do so."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -23,30 +23,22 @@ _COMPARED_ROWS = 32
 _BATCH_SIZE = 64
 
 
-@dataclass(frozen=True)
-class Usual:
-    """The held-out rows that later batches are compared with."""
-
-    predictions: Predictions
-    measures: Measures = field(default_factory=dict)
-    """Of those rows' inputs and features."""
-
-
-def certify(contents: Contents, val: Predictions, certifying: Predictions | None, usual: Usual | None) -> Contents:
+def certify(contents: Contents, val: Predictions, certifying: Predictions | None) -> Contents:
     """All these predictions are calibrated. ``val`` gives the class frequencies that the model expects, and
-    ``certifying`` sets the guarantees. Without ``usual``, it finds usual what it did before."""
+    ``certifying`` sets the guarantees."""
     priors = val.logits.softmax(1).mean(0, dtype=torch.float64).clamp(min=1e-12)
     worth = len(val.labels) / crowding_of(val.sources.numpy())
     contents = contents.stating(priors=tuple(priors.tolist()), priors_from=worth, guaranteed_for="predictions")
-    contents = replace(contents, guarantees=guarantees_from(certifying) if certifying else None)
-    if usual is None:
-        return contents
-    rows = usual.predictions
-    measures = usual.measures | of_probabilities(_probabilities(rows))
+    return replace(contents, guarantees=guarantees_from(certifying) if certifying else None)
+
+
+def finding_usual(contents: Contents, rows: Predictions, of_inputs: Measures) -> Contents:
+    """Later batches are compared with these calibrated rows, and with the measures of their inputs and features."""
+    measures = of_inputs | of_probabilities(_probabilities(rows))
     return replace(
         contents,
         profile=Profile.of(measures, rows.labels.numpy(), rows.logits.shape[1], rows.sources.numpy()),
-        familiarity=contents.familiarity and contents.familiarity.expecting(usual.measures),
+        familiarity=contents.familiarity and contents.familiarity.expecting(of_inputs),
     )
 
 
@@ -60,15 +52,16 @@ def certify_on_test(
 ) -> Contents:
     """For a sweep's winner. ``frozen`` holds the watched features already, if they are a frozen backbone's."""
     if inputs.info.pixels:
-        return certify(contents, val, None, None)
+        return certify(contents, val, None)
     if contents.manifest.views and not _repeats(contents, inputs, test):
         batches = torch.arange(len(test.labels)).split(_BATCH_SIZE)
         test = replace(test, logits=torch.cat([contents.module(inputs.splits["test"].read(b)) for b in batches]).log())
         frozen = None
     may_certify = certifying_test_rows(inputs)
     certifying = test.rows(may_certify) if may_certify.any() else None
+    contents = certify(contents, val, certifying)
     if contents.profile:
-        return certify(contents, val, certifying, None)
+        return contents
 
     is_cheap = frozen is not None or inputs.info.kind == "features"
     rows = may_certify.nonzero()[:, 0] if certifying else torch.arange(len(test.labels))
@@ -81,7 +74,7 @@ def certify_on_test(
         familiarity = Familiarity.of(_features(contents, inputs, frozen, "train", training))
         measures |= familiarity.measures(_features(contents, inputs, frozen, "test", rows))
     contents = replace(contents, familiarity=familiarity, seen=Seen.in_sweep(inputs))
-    return certify(contents, val, certifying, Usual(test.rows(rows), measures))
+    return finding_usual(contents, test.rows(rows), measures)
 
 
 def _repeats(contents: Contents, inputs: Data, test: Predictions) -> bool:

@@ -31,7 +31,7 @@ class Watched(list[Tensor]):
 
 @dataclass(frozen=True)
 class Contents:
-    """It predicts without the last four, which ``certify`` adds."""
+    """It predicts without the last four, which ``certifying.py`` adds."""
 
     manifest: Manifest
     members: Members

@@ -43,7 +43,7 @@ _EVIDENCE: dict[str, Callable[[State], Any]] = {
     "profile.safetensors": lambda tensors: Profile.from_arrays(_arrays(tensors)),
     "seen.safetensors": lambda tensors: Seen(**tensors),
 }
-"""How to read what ``certify`` adds. Each file is named after its field in ``Contents``."""
+"""How to read what ``certifying.py`` adds. Each file is named after its field in ``Contents``."""
 ENTRIES = (MANIFEST, WEIGHTS, CALIBRATOR, TOKENIZER, ARCHITECTURE, PLUGINS, CARD, *_EVIDENCE)
 
 

@@ -19,7 +19,7 @@ from trainables.data.containers import as_array, as_frame, as_pandas, as_pixels,
 from trainables.data.images import Images, UnreadableImages, is_file
 from trainables.data.info import DataInfo
 from trainables.data.layouts import columns
-from trainables.data.layouts.listing import LayoutOptions
+from trainables.data.layouts.listing import LayoutOptions, ModelLayout
 from trainables.data.tabular.encoding import TableEncoding
 from trainables.data.texts import Tokenizer
 from trainables.errors import InputError
@@ -38,9 +38,9 @@ class Preprocessing:
     tokenizer: Tokenizer | None = None
     encoding: TableEncoding | None = None
 
-    def layout(self, options: LayoutOptions) -> LayoutOptions:
-        """So that a file is read as the model's own data was."""
-        return options.for_model(self.info, self.encoding)
+    def layout(self, settings: Mapping[str, Any]) -> ModelLayout:
+        """From the user's ``data`` settings, so that a file is read as the model's own data was."""
+        return LayoutOptions.parse(settings, "data").for_model(self.info, self.encoding)
 
     def batches(self, inputs: Any, batch_size: int) -> Iterator[Tensor]:
         """Goes on past unreadable images, so that one error can list them all."""

@@ -13,7 +13,7 @@ from trainables.calibrators.base import Predictions
 from trainables.contest.cross_validation import Evidence
 from trainables.data.layouts.arrays import load_arrays
 from trainables.data.layouts.labels import class_indices, class_names, fold, positive_index, positive_last
-from trainables.data.layouts.table import TABLE_SUFFIXES
+from trainables.data.layouts.table import TABLE_SPLITS, TABLE_SUFFIXES
 from trainables.errors import InputError
 from trainables.learners.scores import Scores, Zeros
 from trainables.metrics.checks import checked
@@ -23,10 +23,6 @@ from trainables.shipping.scores.columns import class_of_column, classes_of, in_c
 from trainables.shipping.scores.table import ScoreTable
 from trainables.shipping.seen import Seen
 from trainables.support.wording import counted, listed
-
-_FOR_FITTING = ("val", "valid", "validation", "dev", "cal", "calib", "calibration")
-_FOR_TRAINING = ("train", "training")
-_FOR_TESTING = ("test", "testing")
 
 
 @dataclass(frozen=True)
@@ -130,10 +126,10 @@ def _numbered(cells: Sequence[str]) -> tuple[Tensor, list[str]]:
 
 def _split_rows(evidence: Evidence, table: ScoreTable) -> tuple[Evidence, Tensor]:
     """Without the model's own training rows, which flatter it; and which of the rest are for testing."""
-    splits = np.array([fold(cell) for cell in table.filled("split")])
-    if strangers := sorted(set(splits) - {*_FOR_FITTING, *_FOR_TRAINING, *_FOR_TESTING}):
+    splits = [fold(cell) for cell in table.filled("split")]
+    if strangers := sorted(set(splits) - TABLE_SPLITS.keys()):
         raise InputError(f"{table.origin} has the split {listed(strangers)}. Use val and test, or drop the column.")
-    trains, tests = (torch.from_numpy(np.isin(splits, own)) for own in (_FOR_TRAINING, _FOR_TESTING))
+    trains, tests = (torch.tensor([TABLE_SPLITS[name] == role for name in splits]) for role in ("train", "test"))
     if trains.all():
         raise InputError(
             f"Every row of {table.origin} is marked train, and a model is too sure of the rows that trained it. Give "

@@ -37,7 +37,7 @@ class NewSite:
     """What the bundle had seen, with the rows that now calibrate it."""
 
 
-def read_site(bundle: Contents, listing: Listing, with_features: bool) -> NewSite:
+def read_site(bundle: Contents, listing: Listing, with_features: bool, positive: str | None) -> NewSite:
     """What the bundle has seen is left out. Rows marked test, or else a share of all, are kept for scoring."""
     manifest = bundle.manifest
     info = manifest.inputs
@@ -73,13 +73,11 @@ def read_site(bundle: Contents, listing: Listing, with_features: bool) -> NewSit
             "Groups that trained or calibrated the model cannot set a guarantee. If these only share their names with "
             "those, give them other names."
         )
-    evidence = divided(Evidence(manifest.classes, rows, None, notes, manifest.positive), division)
+    evidence = divided(Evidence(manifest.classes, rows, None, notes, positive or manifest.positive), division)
     is_usual = division.certifying if is_marked and evidence.test else Seen().certifying(*_identities(rows))
     measures = {name: values[is_new.numpy()][is_usual.numpy()] for name, values in joined(measured).items()}
-    fitted = rows.rows(division.fitting)
-    now_seen = bundle.seen and bundle.seen.plus(*_identities(fitted)).knowing(
-        [hashes, hashes[is_new][division.fitting]]
-    )
+    wholes = [hashes, hashes[is_new][division.fitting]]
+    now_seen = bundle.seen and bundle.seen.plus(*_identities(rows.rows(division.fitting))).knowing(wholes)
     return NewSite(evidence, rows.rows(is_usual), measures, now_seen)
 
 
@@ -101,7 +99,7 @@ def _batches(
 
 def _distinctive(bundle: Contents, split: Split) -> Tensor:
     if isinstance(split.inputs, Cells) and bundle.preprocess and bundle.preprocess.encoding:
-        return distinctive_cells(bundle.preprocess.encoding.values(split.inputs.table), split.labels)
+        return distinctive_cells(bundle.preprocess.encoding.reading(split.inputs.table).values, split.labels)
     flags = grouped(split, "new", together=False).is_distinctive
     assert flags is not None
     return flags

@@ -15,7 +15,7 @@ from trainables.data.images import Survey, is_image_name
 from trainables.data.info import DataInfo
 from trainables.data.layouts.arrays import load_arrays
 from trainables.data.layouts.delimited import read_text
-from trainables.data.layouts.listing import LayoutOptions
+from trainables.data.layouts.listing import ModelLayout
 from trainables.data.layouts.table import TABLE_SUFFIXES, Unlabelled, read_inputs
 from trainables.errors import InputError
 from trainables.learners.scores import Kind
@@ -96,7 +96,7 @@ def predict_files(
         parts = [_from_score_file(contents, path, options, note).probabilities for path in paths]
         names = [name for path, part in zip(paths, parts, strict=True) for name in _row_names(path, len(part))]
         return names, Predicted(np.concatenate(parts))
-    layout = contents.preprocess.layout(LayoutOptions.parse(options, "data"))
+    layout = contents.preprocess.layout(options)
     batches = [_read_inputs(argument, contents.preprocess.info, layout) for argument in inputs]
     for text in (text for batch in batches for text in batch.notes):
         note(text)
@@ -104,7 +104,7 @@ def predict_files(
     return [name for batch in batches for name in batch.names], predicted
 
 
-def _read_inputs(argument: str, info: DataInfo, options: LayoutOptions) -> Unlabelled:
+def _read_inputs(argument: str, info: DataInfo, options: ModelLayout) -> Unlabelled:
     path = Path(argument)
     name = argument.lower()
     if not os.path.exists(argument):  # noqa: PTH110 (pathlib raises for a text that is too long to be a name)

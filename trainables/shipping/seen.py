@@ -5,7 +5,7 @@ again is no leak, since the next input may well be the same.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Self
 
 import torch
@@ -14,16 +14,14 @@ from torch import Tensor
 from trainables.data.base import Data
 from trainables.data.copies import copy_numbers
 
-
-def _none() -> Tensor:
-    return torch.empty(0, dtype=torch.long)
+_NONE = torch.empty(0, dtype=torch.long)
 
 
 @dataclass(frozen=True)
 class Seen:
-    marks: Tensor = field(default_factory=_none)
-    groups: Tensor = field(default_factory=_none)
-    sums: Tensor = field(default_factory=_none)
+    marks: Tensor = _NONE
+    groups: Tensor = _NONE
+    sums: Tensor = _NONE
     """Of the hashes of all the rows of a file or split. They recognise it whole, though its rows have no marks."""
 
     @classmethod

@@ -44,7 +44,7 @@ class LayoutOptions(RoleOptions):
         known = {*LayoutOptions.model_fields, "site_column"}
         return LayoutOptions.parse({key: settings[key] for key in settings if key in known}, "data")
 
-    def for_model(self, info: DataInfo, encoding: TableEncoding | None = None) -> "ModelLayout":
+    def for_model(self, info: DataInfo, encoding: TableEncoding | None) -> "ModelLayout":
         """So that new data is read as the model's own was."""
         reads_numbers = info.kind == "features"
         layout = self.for_table(encoding) if encoding else ModelLayout(**self._own(), features=info.columns)

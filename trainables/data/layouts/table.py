@@ -27,7 +27,7 @@ from trainables.errors import InputError
 from trainables.support.wording import listed
 
 _NAMES_FILES = re.compile(r"\b(path|image|img|file|filename|photo|picture|id)\b")
-_SPLITS = SPLIT_NAMES | dict.fromkeys(["cal", "calib", "calibration"], "val")
+TABLE_SPLITS = SPLIT_NAMES | dict.fromkeys(["cal", "calib", "calibration"], "val")
 _SAMPLE = 50
 TABLE_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".xlsx")
 _TOTALS = ("total", "totals", "grand total", "sum")
@@ -59,10 +59,10 @@ def read_table(path: Path, options: LayoutOptions) -> Listing:
     return Listing(path, "table", cells.table, labels, splits, groups, domains, notes=notes, notation=cells.notation)
 
 
-def read_inputs(path: Path, options: LayoutOptions, info: DataInfo) -> Unlabelled:
+def read_inputs(path: Path, options: ModelLayout, info: DataInfo) -> Unlabelled:
     """Only what the model reads. Other columns may be missing or empty."""
     if info.kind == "features":
-        table = _Table(path, options if isinstance(options, ModelLayout) else options.for_model(info), {})
+        table = _Table(path, options, {})
         if not info.columns and all(any(numbers_in(title)) or title == "0" for title in table.header):
             raise table.lacks("a header that names its columns", "input")
         features = table.features()
@@ -208,9 +208,9 @@ class _Table:
         if role != "split":
             return as_names(cells)
         for at, cell in enumerate(cells):
-            if fold(cell) not in _SPLITS:
+            if fold(cell) not in TABLE_SPLITS:
                 raise InputError(f"{self._where(at)}: the split is '{cell}'. Use train, val or test.")
-        return [_SPLITS[fold(cell)] for cell in cells]
+        return [TABLE_SPLITS[fold(cell)] for cell in cells]
 
     def notes(self, features: Sequence[int] = ()) -> list[str]:
         used = [

@@ -175,10 +175,6 @@ class TableEncoding(Strict):
     notation: Notation = Notation()
     """That of the training table."""
 
-    @classmethod
-    def read(cls, folder: Path) -> "TableEncoding":
-        return cls.model_validate_json((folder / COLUMNS).read_bytes())
-
     @property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
@@ -203,12 +199,6 @@ class TableEncoding(Strict):
             values[:, at] = column.values(cells)
             surprises += column.surprises(cells, values[:, at])
         return Reading(np.ascontiguousarray(values), surprises, found.conflicts)
-
-    def values(self, table: pd.DataFrame) -> np.ndarray:
-        return self.reading(table).values
-
-    def __call__(self, table: pd.DataFrame) -> Tensor:
-        return self.features(torch.from_numpy(self.values(table)))
 
     def _typed(self, table: pd.DataFrame, own: Notation) -> Typed:
         """The columns are found by name."""

@@ -65,8 +65,7 @@ def as_numbers(values: Any, what: str) -> Tensor:
 
 def as_logits(values: Any, what: str, advice: str) -> Tensor:
     """Refuses probabilities, which would be calibrated without complaint and wrongly."""
-    logits = as_numbers(values, what)
-    logits = both_logits(logits)
+    logits = both_logits(as_numbers(values, what))
     if logits.ndim == 2 and look_like_probabilities(logits):
         raise InputError(f"{what} holds probabilities, not logits. {advice}")
     return logits
