@@ -95,7 +95,7 @@ def _client() -> "JobSubmissionClient":
     logging.getLogger(JobSubmissionClient.__module__).setLevel(logging.WARNING)  # it announces each log's end
     try:
         return JobSubmissionClient(_JOBS_API)
-    except (ConnectionError, OSError) as error:
+    except OSError as error:
         raise SweepStopped(f"Ray is not running on the head. Start it with `ray up`. ({error})") from None
 
 

@@ -20,7 +20,7 @@ from trainables.contest.objective import BASELINE
 from trainables.data.info import DataInfo
 from trainables.learners.corrections import Use
 from trainables.metrics.names import shift_groups
-from trainables.parts.part import Habits, Part
+from trainables.parts.part import Habits
 
 
 @dataclass(frozen=True)
@@ -118,8 +118,7 @@ class Outcome:
     @cached_property
     def steps(self) -> list[Step]:
         """From the baseline to the winner."""
-        winner = self.winner
-        return steps_to(winner, self.deciding) if winner else []
+        return steps_to(self.winner, self.deciding) if self.winner else []
 
     @property
     def shipped(self) -> Record:
@@ -182,10 +181,8 @@ class Outcome:
 
     @cached_property
     def stale(self) -> list[Stale]:
-        return find_stale(self.folder.plans() | {self.plan.study: self.plan}, self.records, self._use)
-
-    def _use(self, part: Part) -> Use:
-        return Use(part, self.identity.data)
+        plans = self.folder.plans() | {self.plan.study: self.plan}
+        return find_stale(plans, self.records, lambda part: Use(part, self.data))
 
     @cached_property
     def doubts(self) -> list[str]:
@@ -199,10 +196,8 @@ class Outcome:
     @cached_property
     def _unsteady_seeds(self) -> str | None:
         winner = self.winner
-        if winner is None:
-            return None
-        if len({trial.learner.model.name for trial in winner.spec.trials}) > 1:  # they differ by more than a seed
-            return None
+        if winner is None or len({trial.learner.model.name for trial in winner.spec.trials}) > 1:
+            return None  # members of several kinds differ by more than a seed
         of_members = [member.by_seed[seed] for seed, member in enumerate(winner.members)]
         return adequacy.unsteady_seeds(self.folder, of_members or winner.by_seed)
 

@@ -112,8 +112,11 @@ class SweepFolder:
         """The settings of the latest launch."""
         return parse_yaml(self.store.read(CONFIG) or "", f"{self}/{CONFIG}") or {}
 
-    def plan(self) -> PlanRecord | None:
-        return self._plan(PLAN)
+    def plan(self, name: str = PLAN) -> PlanRecord | None:
+        try:
+            return PlanRecord.model_validate_json(json.dumps(upgraded_plan(self.store.read, name)))
+        except (ValueError, KeyError, TypeError):
+            return None
 
     def current_plan(self) -> PlanRecord:
         if plan := self.plan():
@@ -122,7 +125,7 @@ class SweepFolder:
 
     def plans(self) -> dict[str, PlanRecord]:
         """The latest plan of each study that has run here."""
-        found = [*(self._plan(name) for name in sorted(self.store.sizes(PLANS))), self.plan()]
+        found = (self.plan(name) for name in [*sorted(self.store.sizes(PLANS)), PLAN])
         return {plan.study: plan for plan in found if plan}
 
     def record(self, key: str) -> Record | None:
@@ -149,12 +152,6 @@ class SweepFolder:
 
     def save_record(self, record: Record) -> None:
         self.save(trial_file(record.key, RECORD), record)
-
-    def _plan(self, name: str) -> PlanRecord | None:
-        try:
-            return PlanRecord.model_validate_json(json.dumps(upgraded_plan(self.store.read, name)))
-        except (ValueError, KeyError, TypeError):
-            return None
 
 
 def _on_cluster() -> bool:

@@ -28,16 +28,12 @@ class Busy(InputError):
 
 @contextmanager
 def exclusive(store: Store) -> Iterator[None]:
-    lock = _file_lock(store)
     try:
-        lock.acquire(timeout=1)  # long enough for an `is_running` probe to let go
+        held = _file_lock(store).acquire(timeout=1)  # long enough for an `is_running` probe to let go
     except Timeout:
         raise Busy(store) from None
-    try:
-        with nullcontext() if isinstance(store, LocalStore) else _lease(store):
-            yield
-    finally:
-        lock.release()
+    with held, nullcontext() if isinstance(store, LocalStore) else _lease(store):
+        yield
 
 
 def is_running(store: Store) -> bool:

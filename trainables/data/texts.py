@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 from pydantic import Field, PositiveInt
@@ -39,23 +39,6 @@ class TextOptions(Strict):
     tokenizer_revision: str | None = None
     prefix: str | None = None
     """Like the two above, it is set from the model or the backbone."""
-
-
-class Tokenizer(Protocol):
-    size: int
-    padding_id: int
-    length: int
-    prefix: str | None
-
-    def __call__(self, texts: Sequence[str]) -> Tensor: ...
-
-    def portable(self) -> str:
-        """As a file of the ``tokenizers`` library, with padding and truncation."""
-
-    def lengths(self, texts: Sequence[str]) -> list[int]:
-        """How many tokens each text has before it is cut to ``length``."""
-
-    def save(self, folder: Path) -> None: ...
 
 
 class Texts:
@@ -100,9 +83,11 @@ class Pretrained:
         return torch.tensor(ids, dtype=torch.int32)
 
     def lengths(self, texts: Sequence[str]) -> list[int]:
+        """How many tokens each text has before it is cut to ``length``."""
         return [len(ids) for ids in self._ids(texts, verbose=False)]
 
     def portable(self) -> str:
+        """As a file of the ``tokenizers`` library, with padding and truncation."""
         self([""])  # sets the padding and truncation
         return str(self._tokenizer.backend_tokenizer.to_str())
 
@@ -158,6 +143,9 @@ class Vocabulary:
     def save(self, folder: Path) -> None:
         folder.mkdir()
         self._tokenizer.save(str(folder / VOCABULARY))
+
+
+Tokenizer = Pretrained | Vocabulary
 
 
 def tokenizer_for(training: Sequence[str], options: TextOptions) -> Tokenizer:

@@ -31,14 +31,6 @@ class _Scored(Strict):
     def trials(self) -> tuple["Trial", ...]: ...
 
     @property
-    @abstractmethod
-    def identity(self) -> str:
-        """The same for every seed."""
-
-    @abstractmethod
-    def key(self) -> str: ...
-
-    @property
     def extras(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(name for trial in self.trials for name in trial.learner.extras))
 
@@ -68,6 +60,7 @@ class Trial(_Scored):
 
     @property
     def identity(self) -> str:
+        """The same for every seed."""
         return digest([self.data, self.learner.identity])
 
     def key(self) -> str:

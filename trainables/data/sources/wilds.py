@@ -65,8 +65,9 @@ class Wilds(Published):
         dataset = self.open()
         classes = [str(index) for index in range(dataset.n_classes)]
         subgroups = self._subgroups(dataset)
-        splits = {name: self._split(dataset, name, subgroups) for name in _used(dataset)}
-        is_shifted = "id_val" in splits  # CivilComments' shift is between the groups within each split
+        is_shifted = "id_val" in dataset.split_dict  # CivilComments' shift is between the groups within each split
+        used = ("train", "id_val", "id_test", "test") if is_shifted else ("train", "val", "test")
+        splits = {name: self._split(dataset, name, subgroups) for name in used if name in dataset.split_dict}
         return Corpus(
             classes,
             splits["train"],
@@ -123,11 +124,6 @@ class Wilds(Published):
         groups = _field(dataset, group)[chosen] if (group := _SETS[kind].group) and name.endswith("test") else None
         members = torch.stack(list(subgroups.values()), 1)[chosen] if subgroups else None
         return Split(inputs, dataset.y_array[chosen].long(), groups, members)
-
-
-def _used(dataset: Any) -> list[str]:
-    names = ("train", "id_val", "id_test", "test") if "id_val" in dataset.split_dict else ("train", "val", "test")
-    return [name for name in names if name in dataset.split_dict]
 
 
 def _field(dataset: Any, name: str) -> Tensor:
