@@ -21,6 +21,7 @@ from trainables.data.info import DataInfo
 from trainables.data.layouts import columns
 from trainables.data.layouts.listing import LayoutOptions, ModelLayout
 from trainables.data.tabular.encoding import TableEncoding
+from trainables.data.tabular.names import column_name, locate
 from trainables.data.texts import Tokenizer
 from trainables.errors import InputError
 from trainables.support.wording import listed
@@ -100,8 +101,8 @@ def _unpacked(inputs: Any, info: DataInfo) -> Any:
     if hasattr(inputs, "toarray"):
         inputs = inputs.toarray()
     if isinstance(inputs, pd.Series):
-        names = set(map(columns.column_name, info.columns))
-        is_a_row = bool(names) and names <= {columns.column_name(str(name)) for name in inputs.index}
+        names = set(map(column_name, info.columns))
+        is_a_row = bool(names) and names <= {column_name(str(name)) for name in inputs.index}
         inputs = inputs.to_dict() if is_a_row else inputs.tolist()
     if isinstance(inputs, Mapping):
         if len(inputs) == 1 and not info.columns:
@@ -124,8 +125,8 @@ def _records(rows: Sequence[Mapping[Any, Any]], names: Sequence[str]) -> pd.Data
     """Each row's keys are matched on their own, so that how another row spells them changes nothing."""
     if not names:
         return as_frame(rows)
-    own = {columns.column_name(name): name for name in names} | {name: name for name in names}
-    titles = {key: own.get(str(key)) or own.get(columns.column_name(str(key)), key) for key in set().union(*rows)}
+    own = {column_name(name): name for name in names} | {name: name for name in names}
+    titles = {key: own.get(str(key)) or own.get(column_name(str(key)), key) for key in set().union(*rows)}
     renamed = [{titles[key]: cell for key, cell in row.items()} for row in rows]
     for row in (row for row, mended in zip(rows, renamed, strict=True) if len(mended) < len(row)):
         raise InputError(f"A row names one column twice: {listed(list(map(str, row)))}. Keep one.")
@@ -138,7 +139,7 @@ def _columns(frame: pd.DataFrame, info: DataInfo) -> Any:
         return frame
     if info.kind == "features":
         if info.columns and not isinstance(frame.columns, pd.RangeIndex):
-            frame = frame.iloc[:, columns.locate(info.columns, header, "The DataFrame")]
+            frame = frame.iloc[:, locate(info.columns, header, "The DataFrame")]
         return frame.to_numpy()
     usual = columns.TEXT_NAMES if info.kind == "texts" else columns.PATH_NAMES
     found = [0] if len(header) == 1 else columns.matches(header, usual)
@@ -153,7 +154,7 @@ def _table(items: Any, names: Sequence[str]) -> pd.DataFrame:
         return pd.DataFrame(columns=names)
     if not isinstance(items, pd.DataFrame):
         raise InputError(f"This model finds its columns by name. Pass a DataFrame, or dicts, with {listed(names)}.")
-    table = items.iloc[:, columns.locate(names, list(map(str, items.columns)), "The table")]
+    table = items.iloc[:, locate(names, list(map(str, items.columns)), "The table")]
     for at, dtype in enumerate(table.dtypes):
         if pd.api.types.is_object_dtype(dtype) and any(isinstance(cell, _NESTED) for cell in table.iloc[:, at]):
             table.isetitem(

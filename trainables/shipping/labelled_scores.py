@@ -12,8 +12,9 @@ from torch import Tensor
 from trainables.calibrators.base import Predictions
 from trainables.contest.cross_validation import Evidence
 from trainables.data.layouts.arrays import load_arrays
-from trainables.data.layouts.labels import class_indices, class_names, fold, positive_index, positive_last
+from trainables.data.layouts.labels import class_indices, class_names, positive_index, positive_last
 from trainables.data.layouts.table import TABLE_SPLITS, TABLE_SUFFIXES
+from trainables.data.tabular.names import fold
 from trainables.errors import InputError
 from trainables.learners.scores import Scores, Zeros
 from trainables.metrics.checks import checked

@@ -1,12 +1,11 @@
 """Which of a table's columns plays which role."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pydantic import model_validator
 
-from trainables.data.layouts.labels import fold
+from trainables.data.tabular.names import column_name, two_columns
 from trainables.errors import InputError
 from trainables.parts.options import Strict
 from trainables.support.wording import listed
@@ -76,10 +75,6 @@ class RoleOptions(Strict):
         return positions
 
 
-def column_name(cell: str) -> str:
-    return fold(cell.replace("_", " ").replace("-", " "))
-
-
 def flat(names: Names) -> list[str]:
     return [name for rank in names for name in rank]
 
@@ -91,19 +86,3 @@ def matches(header: Sequence[str], names: Sequence[str]) -> list[int]:
 
 def no_column(where: str, name: str, setting: str, header: Sequence[str]) -> InputError:
     return InputError(f"{where} has no column '{name}' for data.{setting}. It has: {listed(header, 50)}.")
-
-
-def two_columns(where: str, title: str) -> InputError:
-    return InputError(f"{where} has two columns called '{title}'. Rename one.")
-
-
-def locate(columns: Sequence[str], header: Sequence[str], where: str) -> list[int]:
-    """Where a model's features stand in another table."""
-    exact = {cell: position for position, cell in enumerate(header)}
-    similar = {column_name(cell): position for position, cell in enumerate(header)}
-    if missing := [name for name in columns if column_name(name) not in similar]:
-        raise InputError(f"{where} lacks the column {listed(missing)}, which the model reads. Add it.")
-    same, alike = Counter(header), Counter(map(column_name, header))
-    if repeated := [name for name in columns if (same[name] or alike[column_name(name)]) > 1]:
-        raise two_columns(where, repeated[0])
-    return [exact.get(name, similar[column_name(name)]) for name in columns]

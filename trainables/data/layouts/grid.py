@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from trainables.data.layouts.columns import column_name
+from trainables.data.tabular.names import column_name
 from trainables.errors import InputError
 from trainables.support.wording import counted
 

@@ -3,8 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
-from unicodedata import normalize
 
+from trainables.data.tabular.names import MISSING, fold
 from trainables.errors import InputError, unknown
 from trainables.support.wording import listed
 
@@ -12,18 +12,12 @@ _SEPARATORS = re.compile(r"""[\s'"\[\]()]*[#|,;+&/][\s'"\[\]()]*|\s+""")
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d*)?([eE][+-]?\d{1,2})?")
 _PAIRS = {("0", "1"), ("0.0", "1.0"), ("-1", "1"), ("false", "true"), ("no", "yes"), ("negative", "positive")}
 """Labels whose second is the positive class by custom."""
-MISSING = {"na", "n/a", "#n/a", "nan", "null", "<na>", "?", "-"}
 SEVERAL_TAGS = (
     "That is multi-label data, and Peacock predicts one class for each example. Run a sweep for each tag, with yes and "
     "no as its labels."
 )
 _BETWEEN_TAGS = re.compile(r"""[\s'"]*[#|,;+&/][\s'"]*""")
 _MANY_VALUES = 20
-
-
-def fold(name: str) -> str:
-    """Names that differ only in letter case, spacing or Unicode form are the same name."""
-    return " ".join(normalize("NFKC", name).casefold().split())
 
 
 def class_names(labels: Iterable[str], are_exact: bool) -> list[str]:

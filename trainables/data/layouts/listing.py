@@ -14,9 +14,10 @@ from torch import Tensor
 from trainables.data.base import Corpus, Inputs, Split
 from trainables.data.images import Images
 from trainables.data.info import DataInfo
-from trainables.data.layouts.columns import RoleOptions, locate
-from trainables.data.layouts.labels import class_indices, class_names, fold, label_notes, refuse_non_classes
+from trainables.data.layouts.columns import RoleOptions
+from trainables.data.layouts.labels import class_indices, class_names, label_notes, refuse_non_classes
 from trainables.data.tabular.encoding import Cells, TableEncoding
+from trainables.data.tabular.names import fold, locate
 from trainables.data.tabular.notation import DateOrder, DecimalMark, Kind, Notation
 from trainables.data.texts import Texts
 from trainables.errors import InputError, unknown

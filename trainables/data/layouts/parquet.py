@@ -11,9 +11,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trainables.data.layouts.columns import two_columns
 from trainables.data.layouts.grid import Limit, Sheet
 from trainables.data.tabular.cells import written
+from trainables.data.tabular.names import two_columns
 from trainables.errors import InputError
 
 _LABEL = b"peacock.label"

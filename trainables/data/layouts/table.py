@@ -14,14 +14,15 @@ from pandas import DataFrame, Series
 from trainables.data.images import is_file, is_image_name
 from trainables.data.info import DataInfo
 from trainables.data.layouts import columns
-from trainables.data.layouts.columns import Names, column_name, flat, matches
+from trainables.data.layouts.columns import Names, flat, matches
 from trainables.data.layouts.delimited import read_delimited
 from trainables.data.layouts.grid import IsHeader, Sheet
-from trainables.data.layouts.labels import SEVERAL_TAGS, fold, has_tags, without_full_stops
+from trainables.data.layouts.labels import SEVERAL_TAGS, has_tags, without_full_stops
 from trainables.data.layouts.listing import SPLIT_NAMES, LayoutOptions, Listing, ModelLayout
 from trainables.data.layouts.parquet import read_parquet
 from trainables.data.layouts.workbook import read_workbook
 from trainables.data.tabular.cells import answer_in, as_number, is_gap, mapped, numbers_in, spelling, written
+from trainables.data.tabular.names import column_name, fold, locate
 from trainables.data.tabular.notation import Kind, Notation, Typed, typed
 from trainables.errors import InputError
 from trainables.support.wording import listed
@@ -144,7 +145,7 @@ class _Table:
         if names := self._model.features:
             if not matches(self.header, list(map(column_name, names))) and _has_no_header(self._sheet):
                 raise self.lacks("a header", "input")
-            return columns.locate(names, self.header, str(self._path))
+            return locate(names, self.header, str(self._path))
         ignored = [*self._options.ignore_columns, *(n for n, kind in self._options.kinds.items() if kind == "ignore")]
         unwanted = set(map(column_name, ignored))
         if self._sheet.label is None:
@@ -176,7 +177,7 @@ class _Table:
             raise self.lacks("a 'text' or 'path' column, or columns of features", "input")
         options = self._options
         titles = self._model.features or [self.header[position] for position in positions]
-        columns.locate(titles, self.header, str(self._path))  # refuses a repeated title
+        locate(titles, self.header, str(self._path))  # refuses a repeated title
         table = DataFrame({title: self._column(at) for title, at in zip(titles, positions, strict=True)})
         stated = {column_name(name): kind for name, kind in options.kinds.items()}
         kinds: dict[str, Kind] = {title: stated[column_name(title)] for title in titles if column_name(title) in stated}

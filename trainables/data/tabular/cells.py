@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from trainables.data.layouts.labels import MISSING, fold
+from trainables.data.tabular.names import MISSING, fold
 
 LONGEST_VALUE = 48
 """Longer text is neither a number nor a date."""

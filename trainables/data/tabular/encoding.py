@@ -12,7 +12,6 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from trainables.data.layouts.columns import locate
 from trainables.data.tabular.cells import (
     Percentage,
     answer_in,
@@ -27,6 +26,7 @@ from trainables.data.tabular.cells import (
     spelling,
     written,
 )
+from trainables.data.tabular.names import locate
 from trainables.data.tabular.notation import Kind, Notation, Typed, typed
 from trainables.parts.options import Strict
 from trainables.support.wording import counted

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from trainables.data.layouts.columns import column_name
 from trainables.data.tabular.cells import (
     Percentage,
     as_days,
@@ -22,6 +21,7 @@ from trainables.data.tabular.cells import (
     spelling,
 )
 from trainables.data.tabular.encoding import Column, TableEncoding
+from trainables.data.tabular.names import column_name
 from trainables.data.tabular.notation import Kind, Notation
 from trainables.errors import InputError
 from trainables.support.wording import listed

@@ -9,9 +9,10 @@ from typing import Any
 import pandas as pd
 
 from trainables.data.containers import as_pandas
-from trainables.data.layouts.columns import OUTCOME_NAMES, USUAL_NAMES, Names, RoleOptions, column_name, flat, matches
+from trainables.data.layouts.columns import OUTCOME_NAMES, USUAL_NAMES, Names, RoleOptions, flat, matches
 from trainables.data.layouts.grid import IsHeader
-from trainables.data.layouts.labels import class_indices, fold
+from trainables.data.layouts.labels import class_indices
+from trainables.data.tabular.names import column_name, fold
 from trainables.errors import InputError
 from trainables.learners.scores import Kind, ScoreReading
 from trainables.support.wording import listed

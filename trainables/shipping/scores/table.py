@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from trainables.data.containers import as_pandas
-from trainables.data.layouts.columns import column_name
 from trainables.data.layouts.grid import Sheet
 from trainables.data.layouts.labels import class_indices, class_names, side_of, without_full_stops
 from trainables.data.layouts.table import as_names, read_sheet
 from trainables.data.tabular.cells import Percentage, as_number, is_bound, mapped, numbers_in, written
+from trainables.data.tabular.names import column_name
 from trainables.errors import InputError
 from trainables.learners.scores import Kind, ScoreReading
 from trainables.shipping.scores.columns import (
