@@ -15,7 +15,7 @@ Form = Literal["tensor", "array", "numbers"]
 
 
 class Habits(Strict):
-    """What a user's network does that would give a row more than one answer: see ``models/habits.py``."""
+    """What a user's network does that would give a row more than one answer: see ``networks/custom/habits.py``."""
 
     noisy: bool = False
     """It draws random numbers in eval mode."""

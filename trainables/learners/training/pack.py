@@ -24,7 +24,7 @@ from trainables.learners.network import NetworkLearner
 from trainables.learners.training.averaging import WeightAverage
 from trainables.learners.training.batches import epoch_steps, upload
 from trainables.learners.training.cross_fitting import with_train
-from trainables.learners.training.trainer import Trainer, check_finite, optimizer_for
+from trainables.learners.training.trainer import Trainer, check_finite, logits_diverged, optimizer_for
 from trainables.metrics.evaluation import score_logits
 from trainables.metrics.names import History
 from trainables.networks.base import Network, build_network
@@ -120,6 +120,8 @@ class Pack:
         number = self.learners.index(learner)
         history = self._histories[number, seed]
         check_finite(history[-1]["loss/total"], len(history))
+        if "val/nll" not in history[-1]:
+            raise logits_diverged("val")
         for block in self._blocks:
             for place, run in enumerate(block.runs):
                 if run.seed == seed:

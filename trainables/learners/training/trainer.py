@@ -140,7 +140,7 @@ class Trainer(Fitting):
         for rows in torch.arange(len(self.data.splits[name])).split(_BATCHES_PER_CHUNK * batch_size):
             chunk = self._predict(name, rows, with_features)
             if not chunk.logits.isfinite().all():
-                raise Diverged(f"The logits on {name} are not finite. Lower training.lr, or set training.clip_norm.")
+                raise logits_diverged(name)
             yield chunk
 
     def state_dict(self) -> dict[str, Any]:
@@ -211,6 +211,10 @@ class Trainer(Fitting):
 def check_finite(loss: float, epoch: int) -> None:
     if not math.isfinite(loss):
         raise Diverged(f"The loss became {loss} in epoch {epoch}. Lower training.lr.")
+
+
+def logits_diverged(split: str) -> Diverged:
+    return Diverged(f"The logits on {split} are not finite. Lower training.lr, or set training.clip_norm.")
 
 
 def optimizer_for(model: nn.Module, training: Training) -> torch.optim.Optimizer:
