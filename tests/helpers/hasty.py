@@ -21,13 +21,10 @@ class _NoTracker(nullcontext):
 
 
 def skip_steps(patch, keep):
-    from optuna.storages import InMemoryStorage
-
     skipped = set(EVERYTHING.split()) ^ set(keep.split())
     assert skipped <= set(EVERYTHING.split()), keep
     if "tracking" in skipped:
         patch.setattr("orchestrator.run.flow.Tracker", _NoTracker)
-        patch.setattr("orchestrator.tracking.optuna_view._open", lambda path: InMemoryStorage())
     if "model" in skipped:
         patch.setattr("orchestrator.tracking.mlflow_view.log_bundle", lambda *_: None)
     if "references" in skipped:

@@ -20,6 +20,7 @@ IMPORTED = [
     "ray.tune.integration.ray_train",
     "ray.job_submission",
     "orchestrator.run.flow",
+    "orchestrator.tracking.mirror",
     "orchestrator.executors.on_ray.executor",
     "orchestrator.executors.on_ray.train_internals",
     "orchestrator.executors.on_ray.tuner",

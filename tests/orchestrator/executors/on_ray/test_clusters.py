@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import psutil
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -10,13 +11,18 @@ from tests.helpers.commands import (
     PLUGINS,
     QUICK,
     TINY,
+    all_ended,
+    assert_same_bytes,
+    assert_tracked_once,
     epochs_run,
     finish,
     gated,
     peacock,
     records,
     results,
+    stamps,
     start,
+    summary,
     wait_for,
 )
 
@@ -90,6 +96,40 @@ def test_an_actor_with_a_broken_gpu_is_replaced(two_gpus, tmp_path):
     sweep += [f"--set=options.sticky.folder={tmp_path}", "--set=run.max_concurrent=1"]
     assert "will be tried again" in peacock(*sweep, env=two_gpus.env, cwd=tmp_path, keep="")[1]
     assert sorted(len(record["failures"]) for record in records(tmp_path / OUT)) == [0, 1]
+
+
+HALTING = """
+import os, time
+from orchestrator.executors.worker import Worker
+
+def halting(*arguments, complete=Worker.complete):
+    complete(*arguments)
+    open(os.path.join({folder!r}, f"halted-{{os.getpid()}}"), "w").close()
+    time.sleep(600)
+
+Worker.complete = halting
+"""
+"""A plug-in that adds no method. It stops each actor once that has saved one trial of its pack."""
+
+
+def test_packs_on_two_actors_are_killed_half_saved_and_end_with_the_same_bytes(two_gpus, run, tmp_path):
+    sweep = ["sweep", "components", *BRIEF, "--components=dual,cpc,rankmixup,adats", "--seeds=1"]
+    sweep += ["--set=run={device: cpu, max_concurrent: 2}"]
+    run(*sweep, "--out=undisturbed")
+    Path("halting.py").write_text(HALTING.format(folder=str(tmp_path)))
+    driver = start(*sweep, "--set=plugins=halting.py", env=two_gpus.env)
+    wait_for(lambda: len(list(tmp_path.glob("halted-*"))) == 2, driver)
+    actors = [psutil.Process(int(path.name.removeprefix("halted-"))) for path in tmp_path.glob("halted-*")]
+    driver.kill()
+    finish(driver, -9)
+    wait_for(lambda: all_ended(actors), seconds=60)
+    saved = stamps(OUT)
+    assert len(saved) == 2 and [len(record["pack"]) for record in records(OUT)] == [4] * 8
+
+    peacock(*sweep, env=two_gpus.env)
+    assert saved.items() < stamps(OUT).items()
+    assert_same_bytes(Path("undisturbed"), OUT)
+    assert_tracked_once(summary(OUT)["mlflow"]["tracking_uri"], trials=8, epochs=3)
 
 
 def test_a_request_that_can_never_fit_fails_at_once(two_gpus, tmp_path):
