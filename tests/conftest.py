@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -30,6 +31,7 @@ os.environ.setdefault("WARM_FOLDER", _SCRATCH.name)
 
 environment.switch_telemetry_off()
 environment.collect_garbage_seldom()
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job inherits an ignored one
 
 pytest.register_assert_rewrite("tests.helpers.commands")
 

@@ -13,12 +13,9 @@ from tests.helpers.commands import PLUGINS, epochs_run, wait_for
 pytestmark = pytest.mark.slow
 
 
-def test_an_interrupt_reaches_the_caller_once_the_driver_has_ended(tmp_path, capsys, request, monkeypatch):
+def test_an_interrupt_reaches_the_caller_once_the_driver_has_ended(tmp_path, capsys, monkeypatch):
     for name, value in warm.variables().items():
         monkeypatch.setenv(name, value)
-    # A shell's background job inherits an ignored SIGINT, and would wait here for ever.
-    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
     (tmp_path / "hold-1").touch()
 
     def interrupt():
