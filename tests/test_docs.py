@@ -38,6 +38,7 @@ def test_your_own_loss(run):
     assert {row["components"] for row in results(Path("sweeps/digits"))} == {"none", "dual", "entropy", "dual+entropy"}
 
 
+@pytest.mark.slow
 def test_your_own_loop():
     torch.manual_seed(0)
     exec(block("own-loop.md", "python"), names := {})

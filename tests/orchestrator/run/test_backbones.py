@@ -128,7 +128,7 @@ def test_a_fault_of_the_gpu_is_not_blamed_on_a_setting(run, images, monkeypatch)
     assert "a fault of the GPU (CUDA error: unspecified launch failure)" in err and "image_size" not in err
 
 
-@pytest.mark.quick
+@pytest.mark.slow
 @pytest.mark.parametrize("flags, shape", [([], "224 x 299"), (["data.max_image_size=80"], "60 x 80")])
 def test_photos_are_stored_as_large_as_the_backbone_reads_them(tmp_path, monkeypatch, flags, shape):
     monkeypatch.chdir(tmp_path)

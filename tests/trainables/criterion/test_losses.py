@@ -20,7 +20,8 @@ def loss_and_gradient(criterion, logits, labels):
     return loss, torch.autograd.grad(loss, logits)[0]
 
 
-@pytest.mark.parametrize("classes", [2, 10, pytest.param(1000, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("classes", [2, 10, 1000])
 def test_every_subset_is_finite(classes):
     random = torch.Generator().manual_seed(classes)
     for components in TRAININGS:
