@@ -26,7 +26,7 @@ from trainables.parts.plugins import Plugin
 from trainables.shipping.certifying import certify_on_test
 from trainables.shipping.contents import Contents
 from trainables.shipping.format import BundleFolder, assemble, bundle_files, with_stored_evidence
-from trainables.shipping.manifest import ARCHITECTURE, BACKBONE, INPUTS, TOKENIZER, Manifest, Member
+from trainables.shipping.manifest import ARCHITECTURE, BACKBONE, FINETUNED, INPUTS, TOKENIZER, Manifest, Member
 from trainables.shipping.model import State, joined_state, section
 from trainables.support.seeding import seeded
 from trainables.support.tensor_files import from_bytes
@@ -59,7 +59,7 @@ def ship(
     contents = with_stored_evidence(contents, lambda name: store.read(f"{BEST}/{name}"))
     saved, calibrator = SavedPredictions(outcome.folder), contents.manifest.calibrator.name
     val, test = (saved.predictions(outcome.shipped, calibrator, split) for split in ("val", "test"))
-    frozen = views.data if contents.manifest.members[0].view == _FROZEN else None
+    frozen = views.data if next(iter(contents.manifest.views), None) == _FROZEN else None
     replace_bundle(store, f"{BEST}/", bundle_files(certify_on_test(contents, views.inputs, val, test, frozen)))
 
 
@@ -79,7 +79,7 @@ def _assembled(
     if stage and any(member.view == _FROZEN for member in members):
         frozen = EndToEnd(stage, inputs, nn.Identity())
         frozen.adapter.load_state_dict(read_features(outcome.folder, stage).section("adapter"))
-        backbones[_FROZEN] = frozen.state_dict()
+        backbones = {_FROZEN: frozen.state_dict(), **backbones}
     calibrator = record.calibrations[winner.calibrator].part
     scores = {name: row for name, row in with_shift_mean(record.scores(winner.calibrator)).items() if "/" not in name}
     manifest = Manifest.parse(
@@ -111,7 +111,7 @@ def _members(
         learner = trial.learner
         view = _FROZEN if has_backbone and learner.view == "features" else INPUTS
         if isinstance(learner, FineTuning):
-            view = f"finetuned-{number}"
+            view = f"{FINETUNED}{number}"
             backbones[view] = {name: tensor for name, tensor in state.items() if not name.startswith("head.")}
             state = section(state, "head")
         member = Member(model=learner.model, view=view)

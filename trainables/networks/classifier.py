@@ -34,15 +34,29 @@ class Normaliser(nn.Module):
 
 
 class Classifier(nn.Module):
-    """Returns the logits and, if it is given the name of the network's head, the features."""
+    """Returns the logits and, if it is given the name of the network's head, the features.
 
-    def __init__(self, normalise: nn.Module, network: nn.Module, head: str | None) -> None:
+    If it is ``mirrored``, both are the means over each stored image and its mirror image.
+    """
+
+    def __init__(self, normalise: nn.Module, network: nn.Module, head: str | None, mirrored: bool = False) -> None:
         super().__init__()
         self.normalise = normalise
         self.network = network
         self.head = head
+        self.mirrored = mirrored
 
     def forward(self, rows: Tensor, with_features: bool = True) -> tuple[Tensor, Tensor | None]:
+        if not self.mirrored:
+            return self._run(rows, with_features)
+        # Each image is followed by its mirror image, so that whoever watches a layer finds an input's rows together.
+        logits, features = self._run(torch.stack([rows, rows.flip(2)], 1).flatten(0, 1), with_features)
+        own, other = logits.unflatten(0, (-1, 2)).unbind(1)
+        are_masks = own.ndim > 2
+        mean = (own + (other.flip(-1) if are_masks else other)) / 2
+        return mean, None if features is None else features.unflatten(0, (-1, 2)).mean(1)
+
+    def _run(self, rows: Tensor, with_features: bool) -> tuple[Tensor, Tensor | None]:
         features: list[Tensor] = []
         head = self.network.get_submodule(self.head) if with_features and self.head is not None else None
         with nullcontext() if head is None else intercept(head, features.append):

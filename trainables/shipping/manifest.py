@@ -19,6 +19,8 @@ ARCHITECTURE = "architecture"
 BACKBONE = f"{ARCHITECTURE}/backbone"
 INPUTS = "inputs"
 """The view that every bundle has: its inputs themselves."""
+FINETUNED = "finetuned-"
+"""Begins the name of a view whose backbone was trained together with its one member."""
 
 
 class Member(Strict):
@@ -32,6 +34,8 @@ class Member(Strict):
     head: str | int | None = None
     """The layer that makes its output from a vector of features: by name, or by its place among the linear layers."""
     channels_last: bool = False
+    mirrored: bool = False
+    """Whether its logits are the mean of those of an image and of its mirror image."""
 
 
 class Manifest(Strict):
@@ -63,6 +67,11 @@ class Manifest(Strict):
         if self.inputs is None:
             Scores.Options.model_validate(self.members[0].model.options)
         return self
+
+    @property
+    def frozen_views(self) -> list[str]:
+        """Those whose backbone has its pretrained weights."""
+        return [name for name in self.views if not name.startswith(FINETUNED)]
 
     @property
     def scores(self) -> Scores:

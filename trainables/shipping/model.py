@@ -28,6 +28,8 @@ class Members(nn.Module):
         total = sum(member.weight for member in manifest.members)
         self._log_weights = [math.log(member.weight / total) for member in manifest.members]
         self.normalise = Normaliser(manifest.inputs, channels_last=False) if manifest.inputs else nn.Identity()
+        are_features = manifest.inputs is not None and manifest.inputs.kind == "features"
+        self._feature_views = list(manifest.views) or [INPUTS] * are_features
         self.views = nn.ModuleDict()
         for name, stage in manifest.views.items():
             assert manifest.inputs is not None
@@ -39,26 +41,39 @@ class Members(nn.Module):
         )
 
     def forward(self, rows: Tensor, with_features: bool = False) -> tuple[Tensor, Tensor | None]:
-        """Only a lone member has features for a calibrator to read."""
-        views = {INPUTS: rows} | {name: view(self.normalise(rows)) for name, view in self.views.items()}
+        return self.combined(self.viewed(rows), with_features)
+
+    def viewed(self, rows: Tensor) -> dict[str, Tensor]:
+        """The rows in each view, by its name."""
+        return {INPUTS: rows} | {name: view(self.normalise(rows)) for name, view in self.views.items()}
+
+    def combined(self, views: Mapping[str, Tensor], with_features: bool = False) -> tuple[Tensor, Tensor | None]:
+        """The features are those at a lone member's head. Failing that, they are what the members read."""
+        features = None
         if len(self._members) == 1:
-            return self.classifiers[0](views[self._members[0].view], with_features)
-        each = zip(self._members, self.classifiers, self._log_weights, strict=True)
-        weighted = [
-            classifier(views[member.view], False)[0].float().log_softmax(1) + log_weight
-            for member, classifier, log_weight in each
-        ]
-        return torch.stack(weighted).logsumexp(0), None
+            logits, features = self.classifiers[0](views[self._members[0].view], with_features)
+        else:
+            each = zip(self._members, self.classifiers, self._log_weights, strict=True)
+            weighted = [
+                classifier(views[member.view], False)[0].float().log_softmax(1) + log_weight
+                for member, classifier, log_weight in each
+            ]
+            logits = torch.stack(weighted).logsumexp(0)
+        if with_features and features is None and self._feature_views:
+            features = torch.cat([views[name].flatten(1) for name in self._feature_views], 1)
+        return logits, features
 
     def watched_layer(self) -> nn.Module | None:
-        """Its inputs show how familiar an example is: the first member's features, from a backbone or at its head."""
+        """Its inputs show how familiar an example is: the first backbone's features, or else those at the first head,
+        or else the rows themselves."""
         for member, classifier in zip(self._members, self.classifiers, strict=True):
-            assert isinstance(classifier, Classifier)
-            if member.view != INPUTS:
+            if member.view == next(iter(self.views), None):
                 return classifier
+        for classifier in self.classifiers:
+            assert isinstance(classifier, Classifier)
             if classifier.head is not None:
                 return classifier.network.get_submodule(classifier.head)
-        return None
+        return self.classifiers[0] if self._feature_views else None
 
     def state(self) -> State:
         views = {name: view.state_dict() for name, view in self.views.items()}
@@ -114,7 +129,7 @@ def _classifier(manifest: Manifest, member: Member, state: State, folder: Path) 
     model = load_model(member.model, state, data, folder / ARCHITECTURE)
     if member.channels_last:
         model.to(memory_format=torch.channels_last)
-    return Classifier(Normaliser(data, member.channels_last), model, _named(member.head, model))
+    return Classifier(Normaliser(data, member.channels_last), model, _named(member.head, model), member.mirrored)
 
 
 def _named(head: str | int | None, model: nn.Module) -> str | None:

@@ -41,6 +41,8 @@ class Unlabelled:
     names: Sequence[str]
     items: Sequence[Any]
     notes: Sequence[str] = ()
+    sheet: Sheet | None = None
+    """Whatever the file says of each input, such as its identifier or its label."""
 
 
 def read_table(path: Path, options: LayoutOptions) -> Listing:
@@ -73,7 +75,7 @@ def read_inputs(path: Path, options: ModelLayout, info: DataInfo) -> Unlabelled:
             rows: list[Any] = [dict(zip(info.columns, row, strict=True)) for row in cells.to_numpy(object)]
         else:
             rows = list(table.numbers(cells))
-        return Unlabelled([f"{path}[{row}]" for row in range(len(rows))], rows, table.notes(features))
+        return Unlabelled([f"{path}[{row}]" for row in range(len(rows))], rows, table.notes(features), table.sheet)
     usual = columns.TEXT_NAMES if info.kind == "texts" else columns.PATH_NAMES
     table = _Table(path, options, {"input": [usual]})
     if "input" not in table.roles:
@@ -81,7 +83,7 @@ def read_inputs(path: Path, options: ModelLayout, info: DataInfo) -> Unlabelled:
     kind, items = table.inputs()
     if kind != info.kind:
         raise InputError(f"{path} holds {kind}, but this bundle reads {info.kind}.")
-    return Unlabelled(items, items, table.notes())
+    return Unlabelled(items, items, table.notes(), table.sheet)
 
 
 def read_sheet(path: Path, encoding: str | None, header_tests: Sequence[IsHeader], label_names: Sequence[str]) -> Sheet:
@@ -104,24 +106,24 @@ class _Table:
         self._model = options if isinstance(options, ModelLayout) else ModelLayout()
         wanted = options.wanted(usual)
         tests = _header_tests(wanted, self._model.features)
-        self._sheet = read_sheet(path, options.encoding, tests, flat(wanted.get("label", ())))
-        self.header = [cell.strip() for cell in self._sheet.header]
+        self.sheet = read_sheet(path, options.encoding, tests, flat(wanted.get("label", ())))
+        self.header = [cell.strip() for cell in self.sheet.header]
         # A title says nothing of a column that is known to be a feature.
         features = {*map(column_name, (*self._model.features, *options.kinds))}
         if "input" in usual and "label" in usual:
             features |= {column_name(self.header[at]) for at in self._numbers_among(flat(usual["input"]))}
-        if self._sheet.label is not None and not isinstance(options, ModelLayout):
+        if self.sheet.label is not None and not isinstance(options, ModelLayout):
             features |= self._features_of_x()
         usual = {role: [[n for n in rank if n not in features] for rank in usual[role]] for role in usual}
         if self._model.features or self._model.reads_numbers:
             usual.pop("input", None)
-        if self._sheet.label is not None:
+        if self.sheet.label is not None:
             usual.pop("label", None)
-        elif "label" in usual and not matches(self.header, flat(wanted["label"])) and _has_no_header(self._sheet):
+        elif "label" in usual and not matches(self.header, flat(wanted["label"])) and _has_no_header(self.sheet):
             raise self.lacks("a header", "label")
         self.roles = options.roles(self.header, usual, str(path))
-        if self._sheet.label is not None:
-            self.roles["label"] = self._sheet.label
+        if self.sheet.label is not None:
+            self.roles["label"] = self.sheet.label
 
     def check_settings(self) -> None:
         titles = set(map(column_name, self.header))
@@ -131,7 +133,7 @@ class _Table:
 
     def lacks(self, what: str, role: str) -> InputError:
         beginning = ", ".join(self.header)[:200]
-        if _has_no_header(self._sheet):
+        if _has_no_header(self.sheet):
             return InputError(
                 f"{self._path} has no header: its first line, '{beginning}', is a row of data. Add a line above it "
                 f"that names the columns{', and call that of the classes label' if role == 'label' else ''}."
@@ -143,12 +145,12 @@ class _Table:
 
     def features(self) -> list[int]:
         if names := self._model.features:
-            if not matches(self.header, list(map(column_name, names))) and _has_no_header(self._sheet):
+            if not matches(self.header, list(map(column_name, names))) and _has_no_header(self.sheet):
                 raise self.lacks("a header", "input")
             return locate(names, self.header, str(self._path))
         ignored = [*self._options.ignore_columns, *(n for n, kind in self._options.kinds.items() if kind == "ignore")]
         unwanted = set(map(column_name, ignored))
-        if self._sheet.label is None:
+        if self.sheet.label is None:
             unwanted |= set(columns.ROW_NUMBERS) - set(map(column_name, self._options.kinds))
         if "label" not in self.roles:
             unwanted |= set(flat(columns.USUAL_NAMES["label"][:2]))
@@ -181,7 +183,7 @@ class _Table:
         table = DataFrame({title: self._column(at) for title, at in zip(titles, positions, strict=True)})
         stated = {column_name(name): kind for name, kind in options.kinds.items()}
         kinds: dict[str, Kind] = {title: stated[column_name(title)] for title in titles if column_name(title) in stated}
-        own = Notation(delimiter=self._sheet.delimiter, decimal=options.decimal, date_order=options.date_order)
+        own = Notation(delimiter=self.sheet.delimiter, decimal=options.decimal, date_order=options.date_order)
         return typed(table, str(self._path), own, kinds, self._model.trained).checked()
 
     def refuse_units(self, cells: DataFrame) -> None:
@@ -221,12 +223,12 @@ class _Table:
             used.insert(0, f"{len(features):,} as features")
         taken = {*self.roles.values(), *features}
         ignored = [f"'{title}'" for position, title in enumerate(self.header) if position not in taken]
-        account = f"{self._path.name} has {self._sheet.tally()}. Columns used: {', '.join(used)}."
-        return [f"{account} Ignored: {listed(ignored, 50) or 'none'}.", *self._sheet.notes]
+        account = f"{self._path.name} has {self.sheet.tally()}. Columns used: {', '.join(used)}."
+        return [f"{account} Ignored: {listed(ignored, 50) or 'none'}.", *self.sheet.notes]
 
     def _numbers_among(self, names: Sequence[str]) -> list[int]:
         """The columns with such a name that hold numbers, as a `review` of 1 to 5 does."""
-        samples = {at: self._sheet.columns[at].dropna()[:_SAMPLE] for at in matches(self.header, names)}
+        samples = {at: self.sheet.columns[at].dropna()[:_SAMPLE] for at in matches(self.header, names)}
         return [
             at
             for at, cells in samples.items()
@@ -240,7 +242,7 @@ class _Table:
         return titles if len(self.header) > 2 else titles - set(flat(columns.USUAL_NAMES["input"]))
 
     def _filled(self, role: str) -> list[str]:
-        if role == "label" and self.roles[role] in self._sheet.nested:
+        if role == "label" and self.roles[role] in self.sheet.nested:
             raise InputError(f"In {self._path}, each label is a list. {SEVERAL_TAGS}")
         cells = mapped(written, self._column(self.roles[role]), object).tolist()
         if "" not in cells:
@@ -250,17 +252,17 @@ class _Table:
         raise InputError(f"{self._where(cells.index(''))}: the {role} is empty. Fill it in, or remove the row.")
 
     def _column(self, position: int) -> Series:
-        if position in self._sheet.nested:
+        if position in self.sheet.nested:
             raise InputError(
                 f"In {self._path}, the column '{self.header[position]}' holds bytes, lists or records, not one value "
                 "in each row. If they are images, save them as files and give their paths."
             )
-        if not self._sheet.lines:
+        if not self.sheet.lines:
             raise InputError(f"{self._path} has a header but no rows.")
-        return self._sheet.columns[position]
+        return self.sheet.columns[position]
 
     def _where(self, row: int) -> str:
-        return f"{self._path}, line {self._sheet.lines[row]}"
+        return f"{self._path}, line {self.sheet.lines[row]}"
 
 
 def as_names(cells: Sequence[str]) -> list[str]:
