@@ -1,7 +1,7 @@
 """What format 1 stored in a sweep's folder, and in config files.
 
-Its setting ``rule`` was 1 or 2, and rule 2 is today's. Folders from before there was a choice followed rule 1. Every
-trial was a network, whose other forms were optional fields.
+Its setting ``rule`` was 1 or 2. Rule 2 ranked as today, within margins that made no allowance for chance. Folders
+from before there was a choice followed rule 1. Every trial was a network, whose other forms were optional fields.
 """
 
 import json
@@ -28,6 +28,7 @@ def upgrade_folder(identity: Document, config: Document) -> None:
     settled["seeds"] = 1  # however cheap its trials are
     if "data" in config:
         settled["data"] = {"name": config["data"]["name"], **settled.get("data", {}), "keep_copies_together": False}
+        settled["data"]["val_corruptions"] = "assorted"
     if backbone := config.get("backbone"):
         settled["backbone"] = backbone | PLAIN
         if config["data"]["name"] == "files":
@@ -36,6 +37,7 @@ def upgrade_folder(identity: Document, config: Document) -> None:
         settled["model"] = config["model"] | {"processor": "plain"}
     if len(identity["data"]["classes"]) == 2:  # only ``calibrate`` tried these unasked
         settled["skip_calibrators"] = ["platt", "beta", "isotonic"]
+    settled |= {"clean_margin": 0.01, "accuracy_margin": _accuracy_margin(config)}
     if config.get("rule", 1) == 1:
         is_shifted = "val_shift" in identity["data"]["sizes"] and config.get("select_on") != "val"
         settled |= _RULE_1_IGNORED | _RULE_1_DEFAULTS | {"objective": ["ece"] if is_shifted else []}
@@ -54,12 +56,20 @@ def upgrade_config(settings: Document, is_format_1: bool) -> None:
         settings.pop("objective", None)
     if rule == 2:  # it moved a folder on from rule 1
         settings |= _RULE_2 | settings
+        if settings["accuracy_margin"] is None:
+            settings["accuracy_margin"] = _accuracy_margin(settings)
     if rule == 1:
         settings |= _RULE_1_IGNORED | {key: own for key, own in _RULE_1_DEFAULTS.items() if settings.get(key) is None}
         data = settings.get("data")
         has_shift = isinstance(data, dict) and data.get("val_shift")
         if (settings.get("select_on") or (has_shift and "val_shift")) == "val_shift":
             settings.setdefault("objective", ["ece"])
+
+
+def _accuracy_margin(settings: Document) -> float:
+    """Rule 2's default, which was wider for a user who had asked for a trade."""
+    is_proper = settings.get("objective") in (None, [], "nll", ["nll"], "brier", ["brier"])
+    return 0.005 if is_proper and settings.get("select_on") != "val_shift" else 0.02
 
 
 def upgrade_plan(plan: Document, read: Read) -> None:

@@ -28,7 +28,9 @@ def test_rule_1_becomes_ordinary_settings(stated, metric, split, margin):
     assert (own.extras, own.members, own.auto_calibrators) == ((), 1, False)
 
 
-def test_rule_2_is_the_default_and_there_was_no_other():
-    assert read(rule=2).model_dump() == read(format_version=1, rule=2).model_dump() == settings().model_dump()
+def test_rule_2_is_the_default_with_fixed_margins_and_there_was_no_other():
+    fixed = settings(accuracy_margin=0.005, clean_margin=0.01)
+    assert read(rule=2).model_dump() == read(format_version=1, rule=2).model_dump() == fixed.model_dump()
+    assert read(rule=2, objective=["ece"], accuracy_margin=None).accuracy_margin == 0.02
     with pytest.raises(InputError, match="rule"):
         read(rule=3)
