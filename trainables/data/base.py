@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Protocol
+from typing import Annotated, Literal, Protocol
 
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
@@ -163,6 +163,7 @@ class DataSource(Method):
         test_size: Size | None = None
         imbalance: Annotated[float, Field(ge=1)] = 1
         generated_shift: bool = True
+        val_corruptions: Literal["related", "assorted"] = "related"
         cross_fit_below: NonNegativeInt = 0
         split_seed: NonNegativeInt = 0
         keep_copies_together: bool = True

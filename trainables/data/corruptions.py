@@ -64,8 +64,46 @@ def stripes(images: Tensor, generator: Generator) -> Tensor:
     return images + 0.15 * (torch.linspace(0, 6 * math.pi, images.shape[2])[:, None] + phase).sin()
 
 
+def speckle(images: Tensor, generator: Generator) -> Tensor:
+    return images * (1 + 0.25 * torch.randn(images.shape, generator=generator))
+
+
+def shake(images: Tensor, generator: Generator) -> Tensor:
+    """The blur of a camera that moves up or sideways."""
+    length = 2 * max(1, min(images.shape[2:]) // 14) + 1
+    down, across = (
+        F.avg_pool2d(images, (tall, wide), 1, (tall // 2, wide // 2), count_include_pad=False)
+        for tall, wide in ((length, 1), (1, length))
+    )
+    return torch.where(torch.rand(len(images), 1, 1, 1, generator=generator) < 0.5, down, across)
+
+
+def coarsen(images: Tensor, generator: Generator) -> Tensor:
+    """A picture of fewer pixels, enlarged again."""
+    size = images.shape[2:]
+    small = F.interpolate(images, [side // 3 + 4 for side in size], mode="bilinear", antialias=True)
+    return F.interpolate(small, size, mode="bilinear")
+
+
+def fog(images: Tensor, generator: Generator) -> Tensor:
+    return images.lerp(torch.tensor(0.8), 0.2 + 0.5 * _patches(images, generator))
+
+
+def shade(images: Tensor, generator: Generator) -> Tensor:
+    return images * (0.25 + 0.6 * _patches(images, generator))
+
+
+def _patches(images: Tensor, generator: Generator) -> Tensor:
+    """For each image, a random field in [0, 1] that changes slowly from place to place."""
+    return F.interpolate(torch.rand(len(images), 1, 3, 3, generator=generator), images.shape[2:], mode="bilinear")
+
+
 TEST_KINDS: tuple[Corruption, ...] = (noise, blur, contrast, brightness)
-VALIDATION_KINDS: tuple[Corruption, ...] = (impulse, pixelate, posterise, occlude, rotate, stripes)
+VALIDATION_KINDS: dict[str, tuple[Corruption, ...]] = {
+    "related": (speckle, impulse, shake, coarsen, fog, shade),
+    "assorted": (impulse, pixelate, posterise, occlude, rotate, stripes),
+}
+"""The related ones are other noises, blurs and lights than the test's, and no augmentation trains on any of them."""
 
 
 def corrupt(

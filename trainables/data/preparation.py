@@ -73,6 +73,8 @@ class Preparation:
             self._judge_cells()
         if generate:
             self._generate()
+            if options.val_corruptions == "related" and not options.val_shift:
+                content.update(b"related")
         stride = getattr(options, "pixel_stride", 1)
         if self._assembly.folds:  # the groups decide the folds
             content.update(np.asarray(self._splits["train"].groups).data)
@@ -129,9 +131,10 @@ class Preparation:
                 self._faults += error.faults
 
     def _generate(self) -> None:
-        copies = {"val_shift": ("val", VALIDATION_KINDS)}
+        choosing = VALIDATION_KINDS[self._options.val_corruptions]
+        copies = {"val_shift": ("val", choosing)}
         copies |= {f"shift/{kind.__name__}": ("test", (kind,)) for kind in TEST_KINDS}
-        copies["calib_shift"] = "calib", VALIDATION_KINDS
+        copies["calib_shift"] = "calib", choosing
         if self._options.val_shift:
             del copies["val_shift"], copies["calib_shift"]
         for name, (original, kinds) in copies.items():

@@ -27,9 +27,9 @@ def test_that_check_knows_each_kind(kind):
     assert is_of_a_test_kind(lambda images: kind(images, generator(0)))
 
 
-def test_the_overlap_with_val_shift_is_the_documented_one():
-    shared = {kind.__name__ for kind in corruptions.VALIDATION_KINDS} & {own.__name__ for own in OPERATIONS}
-    assert shared == {"rotate", "posterise"}
+@pytest.mark.parametrize("kind", corruptions.VALIDATION_KINDS["related"])
+def test_val_shift_makes_new_values_too_so_no_operation_is_of_its_kinds(kind):
+    assert is_of_a_test_kind(lambda images: kind(images, generator(0)))
 
 
 def test_real_sites_stand_apart_from_generated_shifts():

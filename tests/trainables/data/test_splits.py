@@ -40,7 +40,7 @@ def test_folds_hold_out_each_row_once_keep_groups_whole_and_share_out_a_rare_cla
     assert len(groups[folds.rows(count - 1)].unique()) == 61 // count
 
 
-@pytest.mark.parametrize("kind", TEST_KINDS + VALIDATION_KINDS)
+@pytest.mark.parametrize("kind", dict.fromkeys(sum(VALIDATION_KINDS.values(), TEST_KINDS)))
 @pytest.mark.parametrize("shape", [(8, 8, 1), (20, 31, 3)])
 def test_a_corruption_changes_images_and_repeats(kind, shape):
     images = torch.randint(256, (5, *shape), dtype=torch.uint8, generator=generator(0))
@@ -51,6 +51,13 @@ def test_a_corruption_changes_images_and_repeats(kind, shape):
 
 def test_val_shift_copies_val_with_kinds_that_no_test_split_uses():
     data = load("digits")
-    assert not set(TEST_KINDS) & set(VALIDATION_KINDS)
+    assert all(set(TEST_KINDS).isdisjoint(kinds) for kinds in VALIDATION_KINDS.values())
     assert torch.equal(data.targets("val_shift"), data.targets("val"))
     assert torch.equal(rows(data, "shift/brightness"), (rows(data, "test") / 255 + 0.3).clamp(max=1).mul(255).round())
+
+
+def test_other_corruptions_for_choosing_are_other_data_with_the_same_reported_shifts():
+    related, assorted = load("digits"), load("digits", val_corruptions="assorted")
+    assert related.info.fingerprint != assorted.info.fingerprint
+    assert not torch.equal(rows(related, "val_shift"), rows(assorted, "val_shift"))
+    assert torch.equal(rows(related, "shift/noise"), rows(assorted, "shift/noise"))
