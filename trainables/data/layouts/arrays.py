@@ -2,6 +2,7 @@
 
 import zipfile
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -63,11 +64,14 @@ def read_arrays(path: Path, options: LayoutOptions) -> Listing:
     inputs = torch.from_numpy(np.concatenate(parts))
     columns = columns if (len(columns),) == inputs.shape[1:] else []
     used = [name for pair in found.values() for name in pair]
-    ignored = sorted(arrays.keys() - {*used, "classes", "columns"})
+    roles = {role: name.lower() for role in ("split", "group") if (name := options.named(role))}
+    of_rows = {role: _of_each_row(arrays, name, len(labels), path) for role, name in roles.items()}
+    if strangers := sorted(set(splits := of_rows.get("split", splits)) - SPLIT_NAMES.keys()):
+        raise InputError(f"{path} has the split {listed(strangers)}. Use train, val or test.")
+    ignored = sorted(arrays.keys() - {*used, *roles.values(), "classes", "columns"})
     notes = [f"In {path.name}, the arrays {listed(used)} are used and {listed(ignored)} ignored."] if ignored else []
-    return Listing(
-        path, "arrays", inputs, labels, splits, class_order=classes, notes=notes, exact_names=True, columns=columns
-    )
+    listing = Listing(path, "arrays", inputs, labels, [SPLIT_NAMES[name] for name in splits], of_rows.get("group", ()))
+    return replace(listing, class_order=classes, notes=notes, exact_names=True, columns=columns)
 
 
 def as_inputs(values: np.ndarray, where: str, raw: bool) -> np.ndarray:
@@ -102,6 +106,13 @@ def _pairs(arrays: Mapping[str, np.ndarray], path: Path) -> dict[str, tuple[str,
             f"{path} holds {listed(list(arrays))}. Expected x and y, or x_train and y_train (and _val, _test)."
         )
     return found
+
+
+def _of_each_row(arrays: Mapping[str, np.ndarray], name: str, count: int, path: Path) -> list[str]:
+    """The array that ``data.split_column`` or ``data.group_column`` names."""
+    if name not in arrays or arrays[name].shape != (count,):
+        raise InputError(f"{path} needs an array '{name}' with one value for each of its {count:,} examples.")
+    return arrays[name].astype(str).tolist()
 
 
 def _labels(values: np.ndarray, classes: list[str], where: str) -> list[str]:

@@ -239,7 +239,8 @@ class _Table:
     def _features_of_x(self) -> set[str]:
         """All its columns, unless it has only one, which may then hold texts or paths."""
         titles = set(map(column_name, self.header))
-        return titles if len(self.header) > 2 else titles - set(flat(columns.USUAL_NAMES["input"]))
+        others = 1 + sum(bool(self._options.named(role)) for role in ("split", "group"))
+        return titles if len(self.header) > 1 + others else titles - set(flat(columns.USUAL_NAMES["input"]))
 
     def _filled(self, role: str) -> list[str]:
         if role == "label" and self.roles[role] in self.sheet.nested:
