@@ -41,7 +41,9 @@ class Workload:
 
     def plan(self, data: Data) -> Plan:
         settings = self.settings
-        return Plan(study_named("components"), settings, examined(settings.model_part, data), settled={}, started=0)
+        return Plan(
+            study_named("components"), settings, examined(settings.model_part, data), data.info, settled={}, started=0
+        )
 
     def sweep(self, out: Path, *flags: str) -> Ran:
         given = (f"--set={name}={json.dumps(value)}" for name, value in self.values.items())

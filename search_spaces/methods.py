@@ -10,6 +10,7 @@ from trainables.criterion.recipe import PEACOCK, Recipe
 from trainables.errors import InputError, unknown
 from trainables.learners.base import Learner, Named
 from trainables.learners.network import NetworkLearner
+from trainables.learners.trial import BLEND
 from trainables.losses.base import Loss
 from trainables.parts.part import Part
 from trainables.weighters.base import Weighter
@@ -36,7 +37,7 @@ PUBLISHED: dict[str, OptionsByName] = {
 """Each method's components, with the options in which its own paper differs from Peacock's defaults."""
 
 
-Entry = tuple[str, Learner]
+Entry = tuple[str, NetworkLearner]
 """A learner, and the name of its method."""
 
 
@@ -69,21 +70,21 @@ class Catalogue:
         label = recipe.label()
         return self._entry(recipe, f"{label}-only" if label in self._named else label)
 
-    def others(self) -> list[Entry]:
+    def rivals(self) -> dict[str, Learner]:
         """The learners that the settings name besides the network."""
         names = [name for name in self._settings.learners if name != NetworkLearner.name]
-        if taken := next((name for name in names if name in self._named), None):
+        if taken := next((name for name in names if name in self._named or name == BLEND), None):
             raise InputError(f"The learner {taken} has the name of one of Peacock's methods. Give it another.")
-        return [(name, Named(Part.of(Learner.named(name), self._settings.options.get(name, {})))) for name in names]
+        return {name: Named(Part.of(Learner.named(name), self._settings.options.get(name, {}))) for name in names}
 
     def _entry(self, recipe: Recipe, fallback: str) -> Entry:
         name = next((name for name, known in self._named.items() if known == recipe), fallback)
         return name, NetworkLearner(model=self._model, training=self._settings.training, recipe=recipe)
 
 
-def distinct(entries: Iterable[Entry]) -> dict[str, Learner]:
+def distinct(entries: Iterable[Entry]) -> dict[str, NetworkLearner]:
     """Each learner once, under its first name."""
-    names: dict[Learner, str] = {}
+    names: dict[NetworkLearner, str] = {}
     for name, learner in entries:
         names.setdefault(learner, name)
     return {name: learner for learner, name in names.items()}

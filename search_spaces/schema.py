@@ -150,11 +150,11 @@ class Schema(Strict):
     learners: Annotated[
         Names,
         Flag(
-            "the learners that enter: `network` is the study's networks, and others come from plug-ins; "
-            "cross-entropy always enters",
+            "of network (the study's networks), linear, kernel, words, boosting, forest, embedded and any plug-ins "
+            "(default: on your own data, all that suit it); cross-entropy always enters",
             "A,B",
         ),
-    ] = ("network",)
+    ] = ()
     components: Annotated[Names, Flag("the components to combine (default: all seven)", "A,B,C")] = Field(
         COMPONENTS, min_length=1
     )
@@ -172,9 +172,7 @@ class Schema(Strict):
     final_seeds: PositiveInt = 3
     final_calibrators: Names = (POST_HOC_COMPONENT,)
     extras: Names | None = None
-    max_members: Annotated[
-        PositiveInt | None, Flag("networks in an ensemble (default: one for each fresh seed; 1 forbids it)")
-    ] = None
+    max_members: Annotated[PositiveInt | None, Flag("the most models in an ensemble (1 forbids ensembles)")] = None
     objective: Annotated[Names, Flag("what to rank by (default: nll); ece,accuracy gives a front", "NAME")] = ()
     select_on: Annotated[
         Literal["val", "val_shift"] | None, Flag("val or val_shift alone (default: both)", "SPLIT")

@@ -99,7 +99,7 @@ class Settings(Schema):
     @property
     def trains_networks(self) -> bool:
         """Besides the baseline."""
-        return NetworkLearner.name in self.learners
+        return not self.learners or NetworkLearner.name in self.learners
 
     @property
     def training_components(self) -> tuple[str, ...]:
@@ -111,7 +111,7 @@ class Settings(Schema):
 
     @property
     def members(self) -> int:
-        """Of an ensemble."""
+        """Of an ensemble of one network's seeds."""
         return min(self.max_members or self.final_seeds, self.final_seeds)
 
     def calibrator_parts(self, stage: str, unasked: Iterable[str] = ()) -> tuple[Part, ...]:
@@ -122,6 +122,8 @@ class Settings(Schema):
         return tuple(Part.of(Calibrator.named(name), self.options.get(name, {})) for name in dict.fromkeys(names))
 
     def seeds_of(self, stage: str) -> range:
+        if stage == "rivals":  # each is a bag of models, or has nothing random
+            return range(1)
         return range(FIRST_FINAL_SEED, FIRST_FINAL_SEED + self.final_seeds) if stage == "final" else range(self.seeds)
 
     def objective_on(self, data: DataInfo) -> Objective:

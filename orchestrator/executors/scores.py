@@ -32,7 +32,7 @@ def store_scores(
     caught: Warnings,
 ) -> Record:
     brief = {split for result in results for split in result.outcomes}
-    may_join_ensemble = record.stage == "final" and isinstance(record.spec, Trial)
+    may_join_ensemble = record.may_ship and isinstance(record.spec, Trial)
     kept = {split: values for split, values in logits.items() if may_join_ensemble or split not in brief}
     folder.store.write(trial_file(record.key, LOGITS), to_bytes(kept))
     calibrations = dict(record.calibrations)

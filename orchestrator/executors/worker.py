@@ -72,11 +72,12 @@ class Worker:
 
     def complete(self, fitting: Fitting, fitted: Mapping[str, Calibrator], caught: Warnings) -> None:
         """Save and score a model that has just been trained. Of its calibrators, some may be ``fitted`` already."""
-        self._write_tensors(WEIGHTS, fitting.model.state_dict())
+        self._write_tensors(WEIGHTS, weights := fitting.model.state_dict())
         self._write_history(fitting)
         # Scores of earlier weights must not stand beside these: training on a GPU is not repeatable.
         place = f"{distributed.world_size()} x {device_name(self._device)} on {socket.gethostname()}"
-        self._record = self._record.model_copy(update={"calibrations": {}, "ran_on": place})
+        size = sum(tensor.nbytes for tensor in weights.values())
+        self._record = self._record.model_copy(update={"calibrations": {}, "ran_on": place, "size": size})
         self._score_model(fitting, self._job.calibrators, fitted, caught)
 
     def pause(self, fitting: Fitting, watch: Watch) -> None:
@@ -129,10 +130,11 @@ class Worker:
     def _start(self) -> Fitting:
         learner, seed = self._record.spec.learner, self._record.spec.seed
         context = self._context
+        data = load_inputs(context) if context.stage and learner.view == "inputs" else self._data
         if not isinstance(learner, FineTuning):
-            return learner.start(self._data, seed, self._device, context.loaders, context.compiled)
+            return learner.start(data, seed, self._device, context.loaders, context.compiled)
         assert context.stage and self._job.head
-        inputs = load_inputs(context).resident_on(self._device)
+        inputs = data.resident_on(self._device)
         network = with_backbone(self._folder, context.stage, inputs.info, learner.model, self._job.head)
         return Trainer(learner, inputs, seed, self._device, context.loaders, context.compiled, network)
 

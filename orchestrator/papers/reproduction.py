@@ -51,7 +51,7 @@ def plan_sweeps(reproduction: Reproduction) -> list[PlannedSweep]:
             load_plugin(plugin)
         settings = Settings.checked(first.values(first.overrides.get("preset") or default_preset()))
         learners = (
-            own for r in requests for own in study_named(r.study).learners(settings, settings.model_part).values()
+            own for r in requests for own in study_named(r.study).networks(settings, settings.model_part).values()
         )
         trainings = frozenset((_method(learner), seed) for learner in learners for seed in range(settings.seeds))
         has_data = reproduction.data_path(name) is not None

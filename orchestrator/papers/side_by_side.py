@@ -98,15 +98,15 @@ def largest(outcome: Outcome, saved: SavedPredictions, title: str, suits: Callab
 
 def compared(outcome: Outcome, saved: SavedPredictions) -> list[SideBySide]:
     """The last is the one to quote: the named methods, or else the finalists, or else the leaders."""
-    stages = outcome.plan.stages
+    stage = outcome.deciding.stage
     result = []
     if outcome.final:
         ensembles = {candidate.method for candidate in outcome.final if candidate.members}
-        singles = (method for method in stages["final"].trials if method not in ensembles)
-        result.append(SideBySide("finalists", stages["final"], outcome, saved).only(singles))
+        singles = (method for method in stage.trials if method not in ensembles)
+        result.append(SideBySide("finalists", stage, outcome, saved).only(singles))
     elif not outcome.study.compares_methods and outcome.contenders:
         leaders = (candidate.method for candidate in outcome.contenders)
-        result.append(SideBySide("leaders", stages["sweep"], outcome, saved).only(leaders))
+        result.append(SideBySide("leaders", stage, outcome, saved).only(leaders))
     if baselines := largest(outcome, saved, "baselines", lambda study: study.compares_methods):
         result.append(baselines)
     return result

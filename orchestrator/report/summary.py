@@ -16,6 +16,7 @@ from trainables import __version__
 from trainables.contest.objective import Objective
 from trainables.data.info import DataInfo
 from trainables.learners.base import Learner
+from trainables.learners.trial import Blend
 from trainables.metrics.names import FLOOR, METRICS, History
 from trainables.support.wording import to_csv
 
@@ -51,6 +52,7 @@ def write_summary(outcome: Outcome, mlflow: Mapping[str, Any]) -> None:
         "objective": plan.objective.model_dump(),
         "winner": describe(outcome.winner, plan.objective),
         "shipped": outcome.shipped_alone.scores if outcome.has_bundle else None,
+        "serving": plan.serving and plan.serving.model_dump(),
         "baseline": describe(outcome.baseline, plan.objective),
         "fair_baseline": describe(outcome.deciding.fair_baseline, plan.objective),
         "credit": [{"cause": step.cause, **(describe(step.candidate, plan.objective) or {})} for step in outcome.steps],
@@ -78,6 +80,7 @@ def describe(candidate: Candidate | None, objective: Objective) -> dict[str, Any
         "trials": [record.key for record in candidate.records],
         "seeds": [spec.seed for record in candidate.records for spec in record.spec.trials],
         "members": [member.method for member in candidate.members],
+        "weights": candidate.spec.weights if isinstance(candidate.spec, Blend) else None,
         "options": own_options(candidate.learner),
         "training": candidate.learner.settings.get("training"),
         "score": objective.values(candidate.scores)[0],

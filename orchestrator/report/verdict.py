@@ -63,7 +63,8 @@ def evidence(outcome: Outcome) -> list[str]:
 
 
 def seeds_behind(outcome: Outcome, winner: Candidate) -> str:
-    return counted(len(winner.members or winner.records), "fresh seed" if outcome.final else "seed")
+    networks = winner if winner.is_network else outcome.baseline or winner
+    return counted(len(networks.members or networks.records), "fresh seed" if outcome.final else "seed")
 
 
 def calibrator_name(calibrator: str) -> str:
@@ -99,8 +100,13 @@ def _model(candidate: Candidate) -> str:
     count = len(candidate.members)
     if candidate.is_network:
         return f"{f'an ensemble of {count} networks' if count else 'one network'} trained with {_training(candidate)}"
-    methods = listed(list(dict.fromkeys(member.method for member in candidate.members)))
-    return f"an ensemble of {count} models ({methods})" if count else f"the learner {candidate.method}"
+    if not count:
+        return f"the learner {candidate.method}"
+    return f"a blend of {count} models ({listed([_member(member) for member in candidate.members], count)})"
+
+
+def _member(member: Candidate) -> str:
+    return f"a network trained with {_training(member)}" if member.is_network else member.method
 
 
 def _training(candidate: Candidate) -> str:
@@ -172,16 +178,19 @@ def _credit(outcome: Outcome) -> Iterator[str]:
 
 
 def _cost(outcome: Outcome, winner: Candidate) -> Iterator[str]:
+    if outcome.has_bundle and (serving := outcome.plan.serving):
+        yield (
+            f"The bundle takes {serving.megabytes:,.1f} MB, and {serving.milliseconds:,g} ms for one input on this "
+            "machine's processor."
+        )
     if not (count := len(winner.members)):
         return
-    megabytes = sum(outcome.folder.store.sizes(BEST).values()) / 1e6
-    size = f" The bundle takes {megabytes:,.1f} MB." if megabytes and outcome.plan.complete else ""
-    if not winner.is_network:
-        yield f"It is as large and as slow as its {count} models together; --max-members 1 forbids ensembles.{size}"
-    elif outcome.data.encoded and not winner.is_finetuned:
-        yield f"Its {count} heads share one backbone, so it is hardly larger or slower than one.{size}"
+    if outcome.data.encoded and not winner.is_finetuned:
+        yield f"Its {count} members share one backbone, which takes most of that time."
+    elif winner.is_network:
+        yield f"It is {count} times as large and as slow as one network; --max-members 1 forbids ensembles."
     else:
-        yield f"It is {count} times as large and as slow as one network; --max-members 1 forbids ensembles.{size}"
+        yield "--max-members limits how many models a blend may hold."
 
 
 def _choice(outcome: Outcome, winner: Candidate) -> Iterator[str]:
@@ -197,9 +206,9 @@ def _choice(outcome: Outcome, winner: Candidate) -> Iterator[str]:
             "matters, use --select-on val_shift."
         )
     if outcome.final:
-        seeds = seeds_behind(outcome, winner)
-        yield f"These figures are from {seeds}. Test and shift scores played no part in the choice."
-    else:
+        figures = "These figures" if winner.is_network else "The networks' figures"
+        yield f"{figures} are from {seeds_behind(outcome, winner)}. Test and shift scores played no part in the choice."
+    elif winner.is_network:
         yield f"It was not confirmed on fresh seeds, so its {objective} is flattered by luck."
 
 

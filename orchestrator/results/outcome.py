@@ -196,9 +196,9 @@ class Outcome:
     @cached_property
     def _unsteady_seeds(self) -> str | None:
         winner = self.winner
-        if winner is None or len({trial.learner.model.name for trial in winner.spec.trials}) > 1:
-            return None  # members of several kinds differ by more than a seed
-        of_members = [member.by_seed[seed] for seed, member in enumerate(winner.members)]
+        if winner is None:
+            return None
+        of_members = [member.by_seed[seed] for seed, member in enumerate(winner.seed_members)]
         return adequacy.unsteady_seeds(self.folder, of_members or winner.by_seed)
 
     @property

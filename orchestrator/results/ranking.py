@@ -8,7 +8,7 @@ from orchestrator.store.records import PlanRecord, Record, StagePlan
 from trainables.contest.objective import BASELINE, Objective, lower_front
 from trainables.learners.base import Learner
 from trainables.learners.network import FineTuning, NetworkLearner
-from trainables.learners.trial import Ensemble, Trial
+from trainables.learners.trial import BLEND, Blend, Ensemble, Trial
 from trainables.metrics.names import Scores, mean_scores, with_shift_mean
 
 Name = tuple[str, str]
@@ -18,6 +18,8 @@ LEADERS = 5
 """How many methods a table of a large study shows."""
 BASELINE_CALIBRATOR = "temperature"
 FAIR_CALIBRATOR = "shift-temperature"
+PLAIN_BLEND = f"{BASELINE}+{BLEND}"
+"""The blend without any of Peacock's losses."""
 _SIMPLEST_FIRST = (BASELINE_CALIBRATOR, "none", FAIR_CALIBRATOR)
 
 
@@ -34,7 +36,7 @@ class Candidate:
     calibrator: str
     records: tuple[Record, ...] = field(repr=False)
     members: tuple["Candidate", ...] = field(default=(), repr=False, compare=False)
-    """Of an ensemble: for each seed, the candidate whose network of that seed it holds."""
+    """Of an ensemble: the candidates whose models it holds."""
 
     @property
     def name(self) -> Name:
@@ -49,6 +51,16 @@ class Candidate:
     def learner(self) -> Learner:
         """Of an ensemble, its first member's."""
         return self.spec.learner
+
+    @property
+    def seed_members(self) -> tuple["Candidate", ...]:
+        """For each seed, the candidate whose network of that seed it holds. A blend's members are no seeds."""
+        return () if isinstance(self.spec, Blend) else self.members
+
+    @property
+    def size(self) -> int:
+        """The bytes of the weights that would ship, without any frozen backbone's."""
+        return self.records[0].size
 
     @property
     def active(self) -> tuple[str, ...]:
@@ -104,7 +116,7 @@ class Candidate:
 
 def by_subset(candidates: Iterable[Candidate], otherwise: str) -> dict[frozenset[str], Candidate]:
     """Those whose calibrator is a component, and those that have the calibrator ``otherwise`` in its place."""
-    networks = (candidate for candidate in candidates if isinstance(candidate.learner, NetworkLearner))
+    networks = (candidate for candidate in candidates if candidate.is_network)
     chosen = (candidate for candidate in networks if candidate.calibrator in (*candidate.active, otherwise))
     return {frozenset(candidate.active): candidate for candidate in chosen}
 
@@ -113,6 +125,7 @@ class Ranking:
     """One stage's candidates, best first. A method takes part only if all its seeds finished."""
 
     def __init__(self, stage: StagePlan, records: Mapping[str, Record], objective: Objective) -> None:
+        self.stage = stage
         self.objective = objective
         planned = [
             Candidate(method, calibrator, tuple(records[key] for key in keys))
@@ -175,8 +188,17 @@ class Ranking:
 
 
 def rankings_of(plan: PlanRecord, records: Mapping[str, Record]) -> dict[str, Ranking]:
-    """Of each stage that trains in full."""
-    full = {name: stage for name, stage in plan.stages.items() if name != "screen"}
-    if extras := full.get("extras"):  # they are ranked among the methods that they add to
-        full["extras"] = extras.model_copy(update={"trials": full["sweep"].trials | extras.trials})
-    return {name: Ranking(stage, records, plan.objective) for name, stage in full.items()}
+    """Of each stage that trains networks in full. The rivals join the last that has results."""
+    stages = plan.stages
+
+    def ranking(stage: StagePlan, joined: StagePlan | None = None) -> Ranking:
+        trials = stage.trials | (joined.trials if joined else {})
+        return Ranking(stage.model_copy(update={"trials": trials}), records, plan.objective)
+
+    rankings: dict[str, Ranking] = {name: ranking(stages[name]) for name in ("sweep", "final") if name in stages}
+    if "extras" in stages:  # they are ranked among the methods that they add to
+        rankings["extras"] = ranking(stages["sweep"], stages["extras"])
+    if "rivals" in stages:
+        last = "final" if "final" in rankings and rankings["final"].candidates else "sweep"
+        rankings[last] = ranking(rankings[last].stage, stages["rivals"])
+    return rankings

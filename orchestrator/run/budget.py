@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from itertools import accumulate
 from typing import Any
 
 from orchestrator.executors.base import Context, Executor
@@ -22,6 +23,8 @@ _IMAGE_STEP = 28
 _FEWEST_TOKENS = 32
 _START_AND_REPORT_SECONDS = 40
 _LEAST_TRAINING_SHARE = 0.15
+_RIVALS_SHARE = 0.7
+"""At most. They do more for the model that ships than further subsets do."""
 
 
 def fit_encoding(
@@ -62,6 +65,9 @@ def fit_training(
         return stage_seconds(plan, plan.sizes, cost, allocation)
 
     chosen = []
+    if slow := _too_slow(plan.rival_seconds, _RIVALS_SHARE * available, allocation.concurrency):
+        plan = plan.changed({"learners": [name for name in plan.settings.learners if name not in slow]}, for_good=False)
+        chosen.append(f"no {' or '.join(slow)}")
     for description, changes in _economies(plan):
         if sum(seconds().values()) > available:
             smaller = plan.changed(changes, for_good=False)
@@ -72,7 +78,7 @@ def fit_training(
         plan = plan.changed({"finalists": 0, "finetune": {"enabled": False}}, for_good=False)
         chosen.append("no final stage")
     epochs = plan.settings.training.epochs
-    if may_shorten and (share := available / 2 / cost.training_seconds) < 1 and epochs > 1:
+    if may_shorten and (share := available / 2 / (cost.training_seconds * plan.passes("sweep"))) < 1 and epochs > 1:
         fewer = max(1, int(epochs * share))
         plan = plan.changed({"screen": {"enabled": False}}, for_good=False)
         plan = plan.changed({"training": {"epochs": fewer}}, for_good=True)
@@ -84,11 +90,21 @@ def fit_training(
         chosen.append("as many methods as there is time for")
     say(f"To fit --minutes: {'; '.join(chosen)}." if chosen else "The whole study should fit --minutes.")
 
-    # Where the plan is too long, every stage gives up the same share of it.
-    scale = available / sum(planned.values())
+    # Where the plan is too long, every stage of networks gives up the same share of it.
+    kept = planned["rivals"]
+    scale = min(1, max(0, available - kept) / (sum(planned.values()) - kept))
+    planned = {stage: own if stage == "rivals" else scale * own for stage, own in planned.items()}
     end = time.monotonic() + max(available, plan.seconds_left - _START_AND_REPORT_SECONDS / 2)
     later = {stage: sum(list(planned.values())[position:]) for position, stage in enumerate(planned, 1)}
-    return replace(plan, deadlines={stage: end - min(scale, 1) * later[stage] for stage in planned})
+    return replace(plan, deadlines={stage: end - later[stage] for stage in planned})
+
+
+def _too_slow(seconds: Mapping[str, float], available: float, concurrency: int) -> list[str]:
+    """The rivals that do not fit once the quicker ones have had their time. The quickest always enters."""
+    names = sorted(seconds, key=seconds.__getitem__)
+    ends = accumulate(seconds[name] / concurrency for name in names)
+    late = [name for name, end in zip(names, ends, strict=True) if max(end, seconds[name]) > available]
+    return [name for name in late if name != names[0]]
 
 
 def _economies(plan: Plan) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -50,6 +50,7 @@ class Cost:
     """Of one trial."""
 
     training_seconds: float
+    """For one pass over the training rows in each epoch."""
     scoring_seconds: float
     weight_bytes: int
 
@@ -61,7 +62,7 @@ def dry_run(plan: Plan, folder: SweepFolder, views: Views, context: Context) -> 
     check_compatible(folder, records, settings, info)
     stored = by_content(records)
     rows = []
-    for method, learner in plan.learners.items():
+    for method, learner in plan.networks.items():
         for seed in settings.seeds_of("sweep"):
             key = plan.setup.trial(learner, seed).key()
             rows.append(
@@ -77,6 +78,7 @@ def dry_run(plan: Plan, folder: SweepFolder, views: Views, context: Context) -> 
     done = sum(row[3] == "finished" or (row[3] == "pruned" and bool(plan.study.samples or plan.rungs)) for row in rows)
     finished = Counter(r.stage for r in records.values() if r.status == "finished" and done == total)
     final = max(0, plan.sizes["final"] - finished["final"])
+    rivals = sum(plan.setup.trial(rival, 0).key() not in stored for rival in plan.rivals.values())
     extras = max(0, plan.sizes["extras"] - finished["extras"])
     full = min(total - done, plan.sizes["sweep"]) if plan.rungs else total - done
     screened = total - done - full
@@ -87,8 +89,8 @@ def dry_run(plan: Plan, folder: SweepFolder, views: Views, context: Context) -> 
         cost = trial_cost(fit_packs(plan, views.data, allocation), executor, context)
         encoding = _encoding_estimate(plan, folder, views, executor)
 
-    each = cost.training_seconds / allocation.workers + cost.scoring_seconds
-    trials: dict[Stage, int] = {"screen": screened, "sweep": full, "extras": extras, "final": final}
+    each = cost.training_seconds * plan.passes("sweep") / allocation.workers + cost.scoring_seconds
+    trials: dict[Stage, int] = {"screen": screened, "sweep": full, "rivals": rivals, "extras": extras, "final": final}
     seconds = sum(stage_seconds(plan, trials, cost, allocation).values())
     brief = brief_splits(info)
     brief_rows = sum(map(info.rows, brief))
@@ -100,6 +102,7 @@ def dry_run(plan: Plan, folder: SweepFolder, views: Views, context: Context) -> 
     weights += screened * 3 * cost.weight_bytes  # until they are cut, with their optimisers' state
     for_final = final * (cost.weight_bytes + 4 * len(info.classes) * brief_rows)
     work = f"screen; then up to {full} in full" if plan.rungs else "train"
+    work += f"; then {counted(rivals, 'other learner')}" if rivals else ""
     work += f"; then {extras} with {', '.join(plan.extras)}" if extras else ""
     return "\n".join(
         [
@@ -124,12 +127,13 @@ def trial_cost(plan: Plan, executor: Executor, context: Context) -> Cost:
 
 
 def stage_seconds(plan: Plan, trials: Mapping[Stage, int], cost: Cost, allocation: Allocation) -> dict[Stage, float]:
-    training = cost.training_seconds / allocation.workers
-    rounds = {stage: math.ceil(count / allocation.concurrency) for stage, count in trials.items()}
-    seconds = {stage: count * (training + cost.scoring_seconds) for stage, count in rounds.items()}
-    if trials["screen"]:
-        seconds["screen"] = rounds["screen"] * training * _screened_share(plan)
-    return seconds
+    def each(stage: Stage) -> float:
+        training = cost.training_seconds * plan.passes(stage) / allocation.workers
+        if stage == "rivals":
+            return fmean(plan.rival_seconds.values()) + cost.scoring_seconds
+        return training * _screened_share(plan) if stage == "screen" else training + cost.scoring_seconds
+
+    return {stage: count and math.ceil(count / allocation.concurrency) * each(stage) for stage, count in trials.items()}
 
 
 def _screened_share(plan: Plan) -> float:
@@ -199,9 +203,8 @@ def measure(
             fitting += timed(partial(fit_calibrator, part, evidence, 0, device))
         per_score = timed(lambda: evaluate(noise.logits, labels)) / sizes["calib"]
         step = _packed_step_seconds(pack, data, device) if pack else fmean(map(step_seconds, trainers))
-    epoch = step * sizes["train"] / min(sizes["train"], training.step_size) * max(1, data.info.folds) + per_example * (
-        sizes["val"] + sizes["calib"]
-    )
+    epoch = step * sizes["train"] / min(sizes["train"], training.step_size)
+    epoch += per_example * (sizes["val"] + sizes["calib"]) / max(1, data.info.folds)
     scored = sum(size for name, size in sizes.items() if name != "train")
     return Cost(
         epoch * training.epochs,

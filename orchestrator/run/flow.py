@@ -18,6 +18,7 @@ from orchestrator.run.placing import place
 from orchestrator.run.plan import Plan
 from orchestrator.run.prepare import prepare, worker_context
 from orchestrator.run.references import fit_references
+from orchestrator.run.serving_cost import with_serving_cost
 from orchestrator.run.ship import ship
 from orchestrator.run.training.session import Session
 from orchestrator.run.training.stages import train
@@ -73,7 +74,8 @@ def _run(request: Request, folder: SweepFolder, views: Views, plan: Plan, tracke
             executor.close()
             outcome = _choose(folder, session.plan_record, session.records, earlier, records)
             write_results(folder, outcome.plan, outcome.records)
-            ship(outcome, views, plan.setup, request.plugins, plan.settings.positive, say)
+            if bundle := ship(outcome, views, plan.setup, request.plugins, plan.settings.positive, say):
+                outcome = with_serving_cost(outcome, bundle, views.inputs)
             _report(outcome, tracker, is_new=(outcome.plan, session.records) != (earlier, records))
     return outcome
 
@@ -99,7 +101,7 @@ def _choose(
     """A run that has added nothing keeps the winner that the folder has."""
     remove_leftovers(folder, records)
     if earlier and plan.has_contest_of(earlier) and records == earlier_records:
-        plan = plan.model_copy(update={"winner": earlier.winner, "tied": earlier.tied})
+        plan = plan.model_copy(update={"winner": earlier.winner, "tied": earlier.tied, "serving": earlier.serving})
     outcome = settled(SavedPredictions(folder), Outcome.of(folder, plan, records))
     return replace(outcome, plan=outcome.plan.model_copy(update={"complete": True}))
 

@@ -49,11 +49,11 @@ def _trials_left(plan: Plan, records: Mapping[str, Record]) -> int:
     else:
         stored = by_content(ended)
         seeds = plan.settings.seeds_of("sweep")
-        done = sum(plan.setup.trial(own, seed).key() in stored for own in plan.learners.values() for seed in seeds)
-    first, later = sizes["screen"] + sizes["sweep"], sizes["extras"] + sizes["final"]
+        done = sum(plan.setup.trial(own, seed).key() in stored for own in plan.networks.values() for seed in seeds)
+    first, later = sizes["screen"] + sizes["sweep"], sizes["rivals"] + sizes["extras"] + sizes["final"]
     if done < first:
         return first - done + later
-    return max(0, later - sum(record.stage in ("extras", "final") for record in ended.values()))
+    return max(0, later - sum(record.stage in ("rivals", "extras", "final") for record in ended.values()))
 
 
 def _repays_ray(plan: Plan, views: Views, trials: int) -> bool:
@@ -65,9 +65,10 @@ def _repays_ray(plan: Plan, views: Views, trials: int) -> bool:
 
     def training_seconds(learner: Learner) -> float:
         kind = "packed" if pack_size > 1 and pack_kind(learner, data) else data.kind
-        return learner.epochs * data.sizes["train"] * (1 + data.folds) * _EXAMPLE_SECONDS[kind]
+        return learner.epochs * data.sizes["train"] * plan.passes("sweep") * _EXAMPLE_SECONDS[kind]
 
-    seconds = trials * (fmean(map(training_seconds, plan.learners.values())) + _SCORING_SECONDS)
+    seconds = trials * (fmean(map(training_seconds, plan.networks.values())) + _SCORING_SECONDS)
+    seconds += sum(plan.rival_seconds.values())
     if settings.finetune.enabled:
         seconds += settings.final_seeds * settings.finetune.epochs * data.sizes["train"] * _FINE_TUNING_SECONDS
     # Where Ray can run only one job at a time, a long sweep still gains workers whose crashes it survives.

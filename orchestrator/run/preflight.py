@@ -89,9 +89,10 @@ def check_plan(plan: Plan) -> None:
                 raise InputError(f"The calibrator {part.name} cannot be fitted on {split}. This data has: {allowed}.")
     for network in [*plan.networks.values(), *map(plan.baseline.with_extra, settings.extras or ())]:
         check_network(network, setup)
-    for name in plan.learners.keys() - plan.networks.keys():
-        if info.pixels or info.kind not in OneStepLearner.named(name).reads:
-            raise InputError(f"The learner {name} cannot read {info.summary.rstrip(',')}. Drop it from --learners.")
+    for name, rival in plan.rivals.items():
+        view = plan.view(rival.view)
+        if view.pixels or view.kind not in OneStepLearner.named(name).reads:
+            raise InputError(f"The learner {name} cannot read {view.summary.rstrip(',')}. Drop it from --learners.")
     settings.objective_on(info)
 
 

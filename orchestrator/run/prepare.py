@@ -11,7 +11,7 @@ from orchestrator.run.configure import Configuration, configure
 from orchestrator.run.encode import Views
 from orchestrator.run.plan import Plan
 from orchestrator.run.preflight import check_plan, checked_views, examined, within_reach
-from orchestrator.run.tune import with_enough_seeds
+from orchestrator.run.tune import with_enough_seeds, with_rivals
 from orchestrator.store.folder import IDENTITY, SweepFolder
 from orchestrator.store.opening import check_free
 from orchestrator.terminal import say
@@ -37,7 +37,8 @@ def prepare(request: Request, will_train: bool = True) -> tuple[SweepFolder, Vie
     say(f"{work if will_train else f'Checking {settings.preset}'} on {describe_place(settings.run)}, in {folder}")
     views = _read(configuration)
     setup = examined(settings.model_part, views.data)
-    plan = Plan(study, within_reach(settings, setup), setup, configuration.settled, started)
+    plan = Plan(study, within_reach(settings, setup), setup, views.inputs.info, configuration.settled, started)
+    plan = with_rivals(plan, request.overrides, say)
     check_plan(plan)
     return folder, views, _with_batch_size(with_enough_seeds(plan, say) if will_train else plan)
 
@@ -60,7 +61,7 @@ def worker_context(request: Request, folder: SweepFolder, settings: Settings, vi
 
 def _describe_work(study: Study, settings: Settings) -> str:
     """Settings that the study cannot work with are refused here, before any data is read."""
-    methods = len(study.learners(settings, settings.model_part))
+    methods = len(study.networks(settings, settings.model_part))
     is_screened = study.can_screen and settings.screen.enabled and settings.screen.rungs(settings.training.epochs)
     if is_screened and methods <= settings.screen.leaders + 1:
         say("Note: every subset can be a leader, so screening saves nothing. Lower screen.leaders, or drop --screen.")

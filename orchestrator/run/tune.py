@@ -1,9 +1,11 @@
-"""Settles what suits the data and what every method then shares: the number of seeds, and the weight decay."""
+"""Settles what suits the data and what every method then shares: its rivals, the seeds and the weight decay."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain
+from typing import Any
 
 import torch
 from torch.nn.functional import cross_entropy
@@ -11,17 +13,33 @@ from torch.nn.functional import cross_entropy
 from orchestrator.executors.base import Context, Executor
 from orchestrator.executors.node import open_sweep
 from orchestrator.run.plan import Plan
+from search_spaces.guessing import OWN_DATA_PRESETS
 from trainables.calibrators.base import Predictions
 from trainables.errors import Diverged
 from trainables.learners.base import Fitting
 from trainables.learners.network import NetworkLearner
+from trainables.learners.one_step import OneStepLearner
 from trainables.learners.training.pack import Pack, pack_kind
 from trainables.support.hardware import worker_device
+from trainables.support.wording import listed
 
 _PATIENCE = 2
 _SEEDS_WHERE_CHEAP = 3
 _MOST_CHEAP_LOGITS = 2e6
 """Computed in one trial's training, over all its epochs and folds."""
+
+
+def with_rivals(plan: Plan, given: Mapping[str, Any], say: Callable[[str], None]) -> Plan:
+    """Only where the user wants a model for their data, and has named neither the learners nor a network."""
+    settings = plan.settings
+    is_own_data = settings.preset in (*OWN_DATA_PRESETS, "features", "texts")
+    if settings.learners or "model" in given or not (plan.study.seeks_best and is_own_data):
+        return plan
+    views = {name: (kind, plan.view(kind.view)) for name, kind in OneStepLearner.registered().items()}
+    names = [name for name, (kind, view) in views.items() if view.kind in kind.reads and kind.suits(view)]
+    if names:
+        say(f"The learners {listed(names)} enter too. --learners network leaves them out.")
+    return replace(plan, settings=settings.model_copy(update={"learners": (NetworkLearner.name, *names)}))
 
 
 def with_enough_seeds(plan: Plan, say: Callable[[str], None]) -> Plan:
@@ -30,7 +48,7 @@ def with_enough_seeds(plan: Plan, say: Callable[[str], None]) -> Plan:
     logits = data.sizes["train"] * len(data.classes) * settings.training.epochs * (1 + data.folds)
     is_open = plan.study.compares_subsets and "seeds" not in settings.model_fields_set and not plan.rungs
     is_cheap = data.kind == "features" and logits <= _MOST_CHEAP_LOGITS and settings.run.workers == 1
-    if not (is_open and is_cheap and all(pack_kind(learner, data) for learner in plan.learners.values())):
+    if not (is_open and is_cheap and all(pack_kind(learner, data) for learner in plan.networks.values())):
         return plan
     say(f"Trials are cheap here, so each method gets {_SEEDS_WHERE_CHEAP} seeds. --seeds changes that.")
     return plan.changed({"seeds": _SEEDS_WHERE_CHEAP}, for_good=False)

@@ -7,12 +7,12 @@ from pydantic import ConfigDict, Field
 
 from trainables.contest.objective import Objective
 from trainables.data.info import DataInfo
-from trainables.learners.trial import Ensemble, Trial
+from trainables.learners.trial import Blend, Ensemble, Trial
 from trainables.metrics.names import Scores
 from trainables.parts.options import Strict
 from trainables.parts.part import Part
 
-Stage = Literal["screen", "sweep", "extras", "final"]
+Stage = Literal["screen", "sweep", "rivals", "extras", "final"]
 Cause = Literal["diverged", "error", "memory", "crash", "disk"]
 
 
@@ -67,12 +67,14 @@ class Record(Strict):
     study: str
     stage: Stage
     method: str
-    spec: Trial | Ensemble
+    spec: Trial | Blend | Ensemble
     status: Literal["started", "finished", "pruned", "failed"] = "started"
     failures: tuple[Failure, ...] = ()
     calibrations: dict[str, Calibration] = Field(default_factory=dict)
     pack: tuple[str, ...] = Field((), exclude_if=lambda keys: not keys)
     """The keys of the trials that it trains with, its own among them."""
+    size: int = 0
+    """The bytes of its model's weights, or of its members'."""
     ran_on: str = ""
     warnings: tuple[str, ...] = ()
 
@@ -84,6 +86,11 @@ class Record(Strict):
     @property
     def parts(self) -> tuple[Part, ...]:
         return *self.spec.parts, *(calibration.part for calibration in self.calibrations.values())
+
+    @property
+    def may_ship(self) -> bool:
+        """Whether it was trained for the last contest, and so keeps its weights and all its logits."""
+        return self.stage in ("rivals", "final")
 
     @property
     def has_diverged(self) -> bool:
@@ -117,6 +124,14 @@ class StagePlan(Strict):
         return [key for keys in self.trials.values() for key in keys]
 
 
+class Serving(Strict):
+    """What the winner's bundle costs."""
+
+    megabytes: float
+    milliseconds: float
+    """For one input, once it has been read."""
+
+
 class PlanRecord(Strict):
     """``plan.json``: what the latest command set out to do."""
 
@@ -132,6 +147,7 @@ class PlanRecord(Strict):
     """Once complete: by split and metric, half the width of the 95% interval of the winner minus the baseline."""
     harm_margin: float | None = None
     """The same for the shipped model's NLL on ``test``, with its calibrator minus without."""
+    serving: Serving | None = None
 
     @property
     def is_screened(self) -> bool:

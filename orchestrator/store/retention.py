@@ -19,9 +19,9 @@ def trim_weights(
     megabytes: float,
     spare: Sequence[str],
 ) -> None:
-    """Trials keep their weights, best first, while they fit. Final and ``spare`` ones always do."""
+    """Trials keep their weights, best first, while they fit. Those that ``may_ship`` and the ``spare`` ones always do."""
     sizes = folder.store.sizes("trials")
-    holders = [r for r in records.values() if r.stage != "final" and r.scores("none") and r.key not in spare]
+    holders = [r for r in records.values() if not r.may_ship and r.scores("none") and r.key not in spare]
     used = 0
     for record in sorted(
         holders, key=lambda r: min(objective.costs(c.scores) for c in r.calibrations.values() if c.scores)

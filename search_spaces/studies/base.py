@@ -9,7 +9,7 @@ from trainables.errors import InputError
 if TYPE_CHECKING:
     from search_spaces.methods import Catalogue, Entry
     from search_spaces.settings import Settings
-    from trainables.learners.base import Learner
+    from trainables.learners.network import NetworkLearner
     from trainables.parts.part import Part
 
 
@@ -24,7 +24,7 @@ class Study(ABC):
     samples: ClassVar[bool] = False
     """Whether Optuna proposes further learners, up to ``search.trials``."""
     seeks_best: ClassVar[bool] = False
-    """Whether its finalists and the baseline are also tried with each extra, and as ensembles."""
+    """Whether its finalists and the baseline are also tried with each extra, as ensembles, and against rivals."""
     can_screen: ClassVar[bool] = False
     is_large: ClassVar[bool] = False
     """Whether the terminal shows only the leading methods."""
@@ -39,7 +39,7 @@ class Study(ABC):
     def propose(self, settings: "Settings", catalogue: "Catalogue") -> Iterable["Entry"]:
         """Its networks. Raises ``InputError`` for settings that the study cannot work with."""
 
-    def learners(self, settings: "Settings", model: "Part") -> dict[str, "Learner"]:
+    def networks(self, settings: "Settings", model: "Part") -> dict[str, "NetworkLearner"]:
         """By the names of their methods. Cross-entropy always enters, and comes first."""
         from search_spaces.methods import Catalogue, distinct
 
@@ -47,4 +47,4 @@ class Study(ABC):
         networks = self.propose(settings, catalogue) if settings.trains_networks else ()
         if self.samples and not settings.trains_networks:
             raise InputError(f"The {self.name} study searches over networks. Add network to --learners.")
-        return distinct([catalogue.subset(()), *networks, *catalogue.others()])
+        return distinct([catalogue.subset(()), *networks])

@@ -19,7 +19,7 @@ from orchestrator.store.folder import SweepFolder
 from tests.helpers import warm
 
 PLUGINS = Path(__file__).with_name("plugin.py")
-QUICK = ["--epochs=3", "--finalists=0", "--set=options.adats.epochs=2"]
+QUICK = ["--epochs=3", "--finalists=0", "--learners=network", "--set=options.adats.epochs=2"]
 TINY = [*QUICK, "--epochs=1", "--components=dual", "--set=model.widths=[4]", "--set=data.generated_shift=false"]
 """The least that is still a sweep of the digits, at a tenth of a second for each trial."""
 FINISHED = ["sweep", "baselines", "--methods=fl", *TINY]

@@ -13,7 +13,7 @@ def settings(**changes):
 
 
 def learners(study, settings):
-    return study_named(study).learners(settings, settings.model_part)
+    return study_named(study).networks(settings, settings.model_part)
 
 
 def load(source="files", **options):

@@ -1,9 +1,10 @@
-"""Which models an ensemble holds."""
+"""Which models an ensemble holds, and with what weights."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
@@ -11,6 +12,13 @@ from torch.nn.functional import cross_entropy
 from trainables.calibrators.temperature import solve_temperature
 
 Model = TypeVar("Model")
+
+_SPREAD = 0.2
+"""Of a member's weight about the mean weight, before any row is seen. It keeps few rows from deciding much."""
+_LEAST_SHARE = 0.04
+"""Of all the weight. A member with less is not worth serving."""
+_MOST_VALUES = 1 << 20
+"""Of one member's logits on one split. A dozen weights need no more."""
 
 
 def averaged(logits: Sequence[Tensor]) -> Tensor:
@@ -47,3 +55,56 @@ def greedy_members(
     for seed in range(len(best)):
         best = min([best, *((*best[:seed], models[seed], *best[seed + 1 :]) for models in methods)], key=nll)
     return best
+
+
+def blended(logits: Sequence[Tensor], weights: Sequence[float]) -> Tensor:
+    """The weighted sum of the log-probabilities. A weight is also its member's inverse temperature."""
+    return torch.stack([weight * own.log_softmax(1) for own, weight in zip(logits, weights, strict=True)]).sum(0)
+
+
+def blend_weights(
+    logits: Mapping[str, Sequence[Tensor]], labels: Mapping[str, Tensor], shares: Mapping[str, float], most: int
+) -> list[float]:
+    """Those that give ``blended`` the lowest NLL, with each split at its share. At most ``most`` are above zero."""
+    members, truth, counts = _joined(logits, labels, shares)
+    temperatures = torch.tensor([solve_temperature(own, truth) for own in members])
+    margins = (members - members[:, torch.arange(len(truth)), truth, None]) / temperatures[:, None, None]
+    kept = list(range(len(members)))
+    while True:
+        weights = _pooling_weights(margins[kept], counts)
+        if len(kept) == 1 or (len(kept) <= most and weights.min() > _LEAST_SHARE * weights.sum()):
+            break
+        del kept[weights.argmin()]
+    scaled = {number: weight / float(temperatures[number]) for number, weight in zip(kept, weights, strict=True)}
+    return [float(f"{scaled.get(number, 0):.3g}") for number in range(len(members))]
+
+
+def _joined(
+    logits: Mapping[str, Sequence[Tensor]], labels: Mapping[str, Tensor], shares: Mapping[str, float]
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Members x rows x classes, the labels, and what each row counts for. Those counts sum to the number of rows."""
+    members, truth, counts = [], [], []
+    for split, share in shares.items():
+        rows = slice(None, None, math.ceil(logits[split][0].numel() / _MOST_VALUES))
+        members.append(torch.stack([own[rows] for own in logits[split]]))
+        truth.append(own := labels[split][rows])
+        counts.append(torch.full(own.shape, share / len(own)))
+    joined = torch.cat(counts)
+    return torch.cat(members, 1), torch.cat(truth), joined * len(joined) / joined.sum()
+
+
+def _pooling_weights(margins: Tensor, counts: Tensor) -> np.ndarray:
+    """From each calibrated member's logits less the true class's. The loss is convex in the weights."""
+    from scipy.optimize import minimize
+
+    flat = margins.flatten(1).double()
+
+    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
+        weights = torch.from_numpy(values)
+        pooled = (weights @ flat).view(margins.shape[1:])
+        offsets = (weights - weights.mean()) / _SPREAD
+        value = pooled.logsumexp(1) @ counts.double() + offsets.square().sum() / 2
+        slope = flat @ (pooled.softmax(1) * counts[:, None]).flatten() + offsets / _SPREAD
+        return float(value) / len(counts), slope.numpy() / len(counts)
+
+    return minimize(loss, np.full(len(flat), 1 / len(flat)), jac=True, bounds=[(0, None)] * len(flat)).x

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from trainables.calibrators.base import Predictions
     from trainables.data.base import Data
 
+View = Literal["inputs", "features"]
+
 
 class Fitting(ABC):
     """A learner at work on one trial. It advances an epoch at a time, and can be saved between any two."""
@@ -66,7 +68,7 @@ class Learner(Method):
     """A way to get a model from rows of a view. It is a value: two with the same options are the same learner."""
 
     kind = "learner"
-    view: ClassVar[Literal["inputs", "features"]] = "features"
+    view: View = "features"
     """``features`` are a backbone's where the sweep has one, and otherwise the inputs themselves."""
     has_features: ClassVar[bool] = False
     """Whether its predictions can come with the features that calibrators such as AdaTS read."""
@@ -133,6 +135,10 @@ class Named(Learner):
 
     def __init__(self, part: Part) -> None:
         self.part = part
+
+    @cached_property
+    def view(self) -> View:  # type: ignore[override]
+        return Learner.named(self.part.name).view
 
     def start(self, data: Data, seed: int, device: torch.device, loaders: int = 0, compiled: bool = False) -> Fitting:
         return Learner.named(self.part.name)(**self.part.options).start(data, seed, device, loaders, compiled)

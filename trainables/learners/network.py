@@ -132,8 +132,23 @@ class NetworkLearner(Learner):
     def with_extra(self, name: str) -> Self:
         return self.changed(training=self.training.with_extra(name))
 
+    def on_halves(self) -> OnHalves:
+        return OnHalves(**dict(self.options))
+
+    def in_full(self) -> NetworkLearner:
+        return NetworkLearner(**dict(self.options))
+
     def finetuned(self, training: Training) -> FineTuning:
         return FineTuning(model=self.model, training=training, recipe=self.recipe, head_training=self.training)
+
+
+class OnHalves(NetworkLearner):
+    """A cheap stand-in for cross-fitting. Each half of the rows trains a network that predicts the other half.
+
+    That is one pass over the rows, where five folds and a fit on all of them are five.
+    """
+
+    name = "halves"
 
 
 class FineTuning(NetworkLearner):

@@ -1,7 +1,7 @@
 """Learners that fit in one call, such as nearest neighbours or trees."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import ClassVar
 
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from trainables.calibrators.base import Predictions
 from trainables.data.base import Data
 from trainables.data.info import DataInfo
-from trainables.data.splitting import assign_folds
+from trainables.data.splitting import FOLDS, Folds, assign_folds
 from trainables.errors import Diverged, InputError
 from trainables.learners.base import Fitting, Learner
 from trainables.metrics.evaluation import score_logits
@@ -19,9 +19,10 @@ from trainables.networks.base import rebuild_network
 from trainables.networks.classifier import Normaliser
 from trainables.parts.part import Part
 from trainables.parts.registry import Method
-from trainables.support.seeding import seeded
+from trainables.support.seeding import generator, seeded
 
 _CHUNK_ROWS = 1024
+_SECONDS_A_ROW = 1e-3
 
 
 class OneStepLearner(Learner):
@@ -34,9 +35,28 @@ class OneStepLearner(Learner):
     reads: ClassVar[tuple[str, ...]] = ("features",)
     """The kinds of input that it can learn from. A backbone turns images and texts into features."""
 
+    @classmethod
+    def suits(cls, data: DataInfo) -> bool:
+        """Whether it enters a sweep of the user's own data unasked, given a view that it reads."""
+        return False
+
+    @classmethod
+    def seconds(cls, data: DataInfo) -> float:
+        """Roughly what ``fit_folds`` takes on one core, for planning a time budget."""
+        return _SECONDS_A_ROW * data.sizes["train"]
+
     def fit(self, rows: Tensor, labels: Tensor, data: DataInfo) -> nn.Module:
         """PyTorch's random numbers follow the trial's seed."""
         raise NotImplementedError
+
+    def fit_folds(
+        self, rows: Tensor, labels: Tensor, folds: Folds, data: DataInfo
+    ) -> tuple[nn.Module, Iterable[nn.Module]]:
+        """The model that ships, and for each fold a model that did not see it.
+
+        Write this in place of ``fit`` to settle a few numbers out of fold, or to ship the folds' models as a bag.
+        """
+        return self.fit(rows, labels, data), (self.fit(rows[rest], labels[rest], data) for rest, _ in folds)
 
     def load(self, state: dict[str, Tensor], data: DataInfo) -> nn.Module:
         """The model again, from its ``state_dict``."""
@@ -72,8 +92,14 @@ class _OneStep(Fitting):
 
     def run_epoch(self) -> dict[str, float]:
         started = time.perf_counter()
-        self._folds = [self._fit(rest) for rest, _ in self._fold_of.get("train", ())]
-        self.model = self._fit(torch.arange(len(self._data.splits["train"])))
+        data = self._data
+        labels = data.targets("train")
+        folds = self._fold_of.get("train") or Folds.deal(labels, data.sources("train"), FOLDS, generator("folds"))
+        with seeded(self._seed, "model"):
+            rows = self._read("train", torch.arange(len(labels)))
+            model, by_fold = self._learner.fit_folds(rows, labels, folds, data.info)
+            self.model = self._reloaded(model)
+            self._folds = list(map(self._reloaded, by_fold)) if self._fold_of else []
         seconds = time.perf_counter() - started
         val = self.predict("val")
         scores = {f"val/{name}": value for name, value in score_logits(val.logits, val.labels).items()}
@@ -96,12 +122,9 @@ class _OneStep(Fitting):
                 logits[:] = self._logits(self.model, inputs)
             yield Predictions(logits, self._data.targets(name, rows), None)
 
-    def _fit(self, rows: Tensor) -> nn.Module:
+    def _reloaded(self, model: nn.Module) -> nn.Module:
         """What is scored has been through ``load``, so it is what ships."""
-        info = self._data.info
-        with seeded(self._seed, "model"):
-            model = self._learner.fit(self._read("train", rows), self._data.targets("train", rows), info)
-            return self._learner.load(dict(model.state_dict()), info).eval()
+        return self._learner.load(dict(model.state_dict()), self._data.info).eval()
 
     def _read(self, name: str, rows: Tensor) -> Tensor:
         return self._normalise(self._data.splits[name].read(rows).cpu())

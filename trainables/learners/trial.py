@@ -3,17 +3,18 @@
 from abc import abstractmethod
 from typing import Annotated, Any
 
-from pydantic import PlainSerializer, PlainValidator
+from pydantic import PlainSerializer, PlainValidator, PositiveFloat
 
 from trainables.criterion.recipe import COMPONENTS
 from trainables.learners.base import Learner, Named
-from trainables.learners.network import FineTuning, NetworkLearner
+from trainables.learners.network import FineTuning, NetworkLearner, OnHalves
 from trainables.parts.options import Strict
 from trainables.parts.part import Part
 from trainables.support.cache import digest
 
 ENSEMBLE = "ensemble"
-_NETWORKS = {kind.name: kind for kind in (NetworkLearner, FineTuning)}
+BLEND = "blend"
+_NETWORKS = {kind.name: kind for kind in (NetworkLearner, OnHalves, FineTuning)}
 
 
 def _learner(stored: Any) -> Learner:
@@ -97,3 +98,12 @@ class Ensemble(_Scored):
 
     def label(self, calibrator: str) -> str:
         return f"{super().label(calibrator)}+{ENSEMBLE}".removeprefix("none+")
+
+
+class Blend(Ensemble):
+    """A weighted sum of the logits of different learners, the heaviest first."""
+
+    weights: tuple[PositiveFloat, ...]
+
+    def key(self) -> str:
+        return digest([BLEND, super().key(), self.weights])

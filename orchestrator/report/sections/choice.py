@@ -13,6 +13,7 @@ from orchestrator.results.predictions import SavedPredictions
 from orchestrator.results.ranking import Candidate
 from orchestrator.results.warnings import weakness
 from trainables.contest.bootstrap import Interval
+from trainables.learners.trial import Blend
 from trainables.metrics.bounds import FEWEST_GROUPS
 from trainables.metrics.names import COMPARED, FLOOR
 
@@ -43,7 +44,7 @@ def _finalists(outcome: Outcome, saved: SavedPredictions, winner: Candidate) -> 
     if len({member.method for member in winner.members}) < 2 and (options := winner.learner.recipe.options):
         parts = (name + (f" ({_settings(values)})" if values else "") for name, values in options.items())
         section.paragraphs.append(f"The winner trains with {'; '.join(parts)}.")
-    section.tables = [_standings(outcome, seeds), _results(outcome)]
+    section.tables = [_standings(outcome, seeds), _results(outcome), *_blend(winner)]
     if outcome.has_bundle and len(winner.records) > 1:
         section.tables.append(_shipped(outcome, winner))
     if (baseline := outcome.baseline) and (rivals := [c for c in outcome.contenders if c is not baseline]):
@@ -71,6 +72,16 @@ def _results(outcome: Outcome) -> Table:
     ]
     header = ["Split", "Method", "Calibrator", "Accuracy", "ECE", "Its floor", "Smooth ECE", "NLL"]
     return Table("results", "Their results, in % except for NLL.", header, rows, 3)
+
+
+def _blend(winner: Candidate) -> Iterator[Table]:
+    if isinstance(spec := winner.spec, Blend):
+        rows: list[list[Cell]] = [
+            [member.method, f"{weight:.3g}", f"{member.size / 1e6:,.2f}", Figure.of(member, "test", "nll")]
+            for member, weight in zip(winner.members, spec.weights, strict=True)
+        ]
+        caption = "The winner adds up its members' log-probabilities with these weights."
+        yield Table("blend", caption, ["Member", "Weight", "Size (MB)", "Test NLL alone"], rows, 1)
 
 
 def _shipped(outcome: Outcome, winner: Candidate) -> Table:
@@ -140,10 +151,9 @@ def _credit(outcome: Outcome, saved: SavedPredictions, winner: Candidate) -> Ite
         for before, after in pairwise(outcome.steps)
     ]
     if rows:
-        last = "The losses come last, so they are" if winner.is_network else "The learner comes last, so it is"
         text = (
-            f"The baseline is given, one at a time, each thing that the winner has. {last} credited only with what "
-            "cross-entropy cannot get in the same way."
+            "The baseline is given, one at a time, each thing that the winner has. Any of Peacock's losses come last, "
+            "so they are credited only with what cross-entropy cannot get in the same way."
         )
         if winner.calibrator == "none":
             text += " Only after that is the baseline's temperature left out."

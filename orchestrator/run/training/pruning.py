@@ -72,7 +72,7 @@ def screen(session: Session, run: Callable[[TrialQueue], object]) -> dict[str, L
                     session.save(record.model_copy(update={"status": "pruned"}))
     begun = (name for name in subsets if name in fallen and all(own.key in session.records for own in records(name)))
     _RungQueue(session, {name: subsets[name] for name in begun}, epoch=0)  # for the plan, and for Optuna
-    return {name: learner for name, learner in plan.learners.items() if name not in fallen}
+    return {name: learner for name, learner in plan.networks.items() if name not in fallen}
 
 
 class _RungQueue(TrialQueue):

@@ -12,6 +12,7 @@ from orchestrator.tracking.tracker import Tracker
 from trainables.calibrators.fitting import needs_features
 from trainables.contest.objective import BASELINE
 from trainables.learners.base import Learner
+from trainables.learners.network import NetworkLearner
 from trainables.learners.trial import Ensemble, Trial
 from trainables.metrics.names import Scores
 from trainables.parts.part import Part
@@ -114,13 +115,14 @@ class Roster:
             stage = stage.model_copy(update={"trials": {name: stage.trials[name] for name in methods}})
         return Ranking(stage, self._session.records, self._objective)
 
-    def finalists(self, count: int) -> dict[str, Learner]:
+    def finalists(self, count: int) -> dict[str, NetworkLearner]:
         """The baseline and the ``count`` best other methods. Narrow margins are for the winner alone."""
         objective = self._objective
         if objective.clean_margin is not None:
             objective = self._session.plan.settings.screen.lenient(objective)
         ranking = Ranking(self._session.plan_record.stages[self.stage], self._session.records, objective)
-        return {name: self.learners[name] for name in [BASELINE, *ranking.finalists(count)]}
+        chosen = {name: self.learners[name] for name in [BASELINE, *ranking.finalists(count)]}
+        return {name: learner for name, learner in chosen.items() if isinstance(learner, NetworkLearner)}
 
     def calibrators(self, record: Record) -> tuple[Part, ...]:
         """The stage's, less those that read features if the record's model has none."""

@@ -1,7 +1,8 @@
-"""With little data, every example both trains the model and, through a fit that did not see it, validates it."""
+"""With folds, every example both trains the model and, through a fit that did not see it, validates it."""
 
-from dataclasses import replace
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -9,23 +10,46 @@ from torch import Tensor, nn
 from trainables.calibrators.base import Predictions
 from trainables.data.base import Data, Split
 from trainables.data.splitting import assign_folds
-from trainables.learners.network import NetworkLearner
+from trainables.learners.network import NetworkLearner, OnHalves
 from trainables.learners.training.trainer import Trainer
 
 
-class CrossFitter(Trainer):
-    """Trains a model for each fold in step with its own, which sees all of ``train`` and predicts ``test``.
+@dataclass(frozen=True)
+class Fits:
+    """The networks that one trial trains. The first is the trial's own, and predicts every split that has no folds."""
 
-    In step, so that a loss which adapts on ``calib`` gets the same out-of-fold predictions in all of them.
-    """
+    data: Sequence[Data]
+    predictor: Mapping[str, Tensor]
+    """For each row of a split that has folds, the fit that did not see it."""
+
+    @classmethod
+    def of(cls, learner: NetworkLearner, data: Data) -> Self:
+        if not data.info.folds:
+            return cls([data], {})
+        whole = [] if isinstance(learner, OnHalves) else [data]
+        fold_of = assign_folds(data if whole else replace(data, info=data.info.model_copy(update={"folds": 2})))
+        rests = [with_train(data, rest) for rest, _ in fold_of.pop("train")]
+        return cls([*whole, *rests], {name: len(whole) + folds.of_row for name, folds in fold_of.items()})
+
+    def rows(self, split: str, fit: int) -> Tensor:
+        """Those that the fit predicts."""
+        if split in self.predictor:
+            return (self.predictor[split] == fit).nonzero()[:, 0]
+        return torch.arange(0 if fit else len(self.data[0].splits[split]))
+
+
+class CrossFitter(Trainer):
+    """Trains the other fits in step with its own, so that a loss which adapts on ``calib`` gets the same out-of-fold
+    predictions in all of them."""
 
     def __init__(
         self, learner: NetworkLearner, data: Data, seed: int, device: torch.device, loaders: int, compiled: bool
     ) -> None:
-        super().__init__(learner, data, seed, device, loaders, compiled)
-        self._fold_of = assign_folds(data)
-        rests = [rest for rest, _ in self._fold_of["train"]]
-        self._folds = [Trainer(learner, with_train(data, rows), seed, device, loaders, compiled) for rows in rests]
+        fits = Fits.of(learner, data)
+        own, *others = fits.data
+        super().__init__(learner, own, seed, device, loaders, compiled)
+        self._predictor = fits.predictor
+        self._folds = [Trainer(learner, other, seed, device, loaders, compiled) for other in others]
 
     @property
     def doubt_of_features(self) -> str | None:
@@ -62,11 +86,11 @@ class CrossFitter(Trainer):
         return super()._end_epoch(calib)
 
     def _predict(self, name: str, rows: Tensor, with_features: bool) -> Predictions:
-        if name == "train" or name not in self._fold_of:
+        if name not in self._predictor:
             return super()._predict(name, rows, with_features)
-        folds = self._fold_of[name].of_row[rows]
-        parts = (self._folds[fold]._predict(name, rows[folds == fold], with_features) for fold in folds.unique())
-        return Predictions.join(parts).rows(folds.argsort(stable=True).argsort())
+        fits, numbers = [self, *self._folds], self._predictor[name][rows]
+        parts = (Trainer._predict(fits[fit], name, rows[numbers == fit], with_features) for fit in numbers.unique())
+        return Predictions.join(parts).rows(numbers.argsort(stable=True).argsort())
 
 
 def with_train(data: Data, rows: Tensor) -> Data:

@@ -18,12 +18,11 @@ from trainables.criterion.loss import build_loss
 from trainables.criterion.packed import PackedLoss, can_pack, mixing_of
 from trainables.data.base import Data
 from trainables.data.info import DataInfo
-from trainables.data.splitting import assign_folds
 from trainables.learners.base import Learner
-from trainables.learners.network import NetworkLearner
+from trainables.learners.network import FineTuning, NetworkLearner
 from trainables.learners.training.averaging import WeightAverage
 from trainables.learners.training.batches import epoch_steps, upload
-from trainables.learners.training.cross_fitting import with_train
+from trainables.learners.training.cross_fitting import Fits
 from trainables.learners.training.trainer import Trainer, check_finite, logits_diverged, optimizer_for
 from trainables.metrics.evaluation import score_logits
 from trainables.metrics.names import History
@@ -35,7 +34,9 @@ from trainables.support.seeding import derive, seeded
 
 def pack_kind(learner: Learner, data: DataInfo) -> Hashable | None:
     """Learners of one kind can share a pack. ``None`` if it must be trained alone."""
-    if type(learner) is not NetworkLearner or data.pixels or not Network.named(learner.model.name).packs:
+    if not isinstance(learner, NetworkLearner) or isinstance(learner, FineTuning):
+        return None
+    if data.pixels or not Network.named(learner.model.name).packs:
         return None
     training = learner.training
     is_plain = (training.precision, training.keep, training.layers) == ("float32", "last", "all")
@@ -43,6 +44,7 @@ def pack_kind(learner: Learner, data: DataInfo) -> Hashable | None:
         return None
     mixup = mixing_of(learner.recipe)
     return (
+        learner.name,
         learner.model.identity,
         training.model_copy(update={"weight_decay": 0, "ema": False}),
         mixup and mixup.identity,
@@ -81,11 +83,10 @@ class Pack:
         self._seeds = seeds
         self._data = data
         self._device = device
-        self._fold_of = assign_folds(data) if data.info.folds else {}
-        by_fold = [data, *(with_train(data, rest) for rest, _ in self._fold_of.get("train", ()))]
+        self._fits = Fits.of(learners[0], data)
         by_size: dict[int, list[_Run]] = {}
-        for fold, own in enumerate(by_fold, -1):
-            by_size.setdefault(len(own.splits["train"]), []).extend(_Run(seed, fold, own) for seed in seeds)
+        for fit, own in enumerate(self._fits.data):
+            by_size.setdefault(len(own.splits["train"]), []).extend(_Run(seed, fit, own) for seed in seeds)
         self._blocks = [_Block(learners, runs, device) for runs in by_size.values()]
         self._histories: dict[tuple[int, int], History] = {(n, s): [] for n in range(len(learners)) for s in seeds}
         self._trainer = learners[0].start(data, seeds[0], device)
@@ -102,7 +103,7 @@ class Pack:
         for block in self._blocks:
             own = None if calib is None else calib[[self._seeds.index(run.seed) for run in block.runs]]
             by_run = block.criterion.end_epoch(own, self._data.targets("calib"))
-            reports |= {run.seed: report for run, report in zip(block.runs, by_run, strict=True) if run.fold < 0}
+            reports |= {run.seed: report for run, report in zip(block.runs, by_run, strict=True) if run.fit == 0}
         shared = {"epoch": self.epochs + 1, "lr": lr, "seconds": (time.perf_counter() - started) / len(self._histories)}
         labels = self._data.targets("val")
         for seed, by_learner in zip(self._seeds, self._predict("val"), strict=True):
@@ -125,7 +126,7 @@ class Pack:
         for block in self._blocks:
             for place, run in enumerate(block.runs):
                 if run.seed == seed:
-                    self._trainer.models[run.fold + 1].load_state_dict(block.state_of(place, number))
+                    self._trainer.models[run.fit].load_state_dict(block.state_of(place, number))
         self._trainer.history = history
         return self._trainer
 
@@ -135,9 +136,7 @@ class Pack:
         split = self._data.splits[name]
         logits = None
         for block in self._blocks:
-            rows = [
-                self._fold_of[name].rows(run.fold) if self._fold_of else torch.arange(len(split)) for run in block.runs
-            ]
+            rows = [self._fits.rows(name, run.fit) for run in block.runs]
             if not any(map(len, rows)):
                 continue
             chunks = pad_sequence(rows, batch_first=True).split(self.learners[0].training.batch_size, 1)
@@ -155,8 +154,7 @@ class Pack:
 @dataclass(frozen=True)
 class _Run:
     seed: int
-    fold: int
-    """The one that it leaves out, or -1."""
+    fit: int
     data: Data
 
 
