@@ -99,7 +99,7 @@ class Finetune(Strict):
     def after(self, head: Training) -> Training:
         kept = head.model_dump(include={"flip", "crop_padding", "precision"})
         own = self.model_dump(exclude={"enabled"})
-        return Training(optimizer="adamw", weight_decay=0.01, clip_norm=1, **own, **kept)
+        return Training(optimizer="adamw", weight_decay=0.01, clip_norm=1, mirror=False, **own, **kept)
 
 
 class Run(Strict):

@@ -116,6 +116,7 @@ def _members(
             state = section(state, "head")
         member = Member(model=learner.model, view=view)
         if isinstance(learner, NetworkLearner):
+            member = member.model_copy(update={"mirrored": learner.training.mirrors(setup.data)})
             member, state = _whole_network(member, state, trial.seed, setup)
         members.append(member)
         states.append(state)
@@ -132,7 +133,7 @@ def _whole_network(member: Member, state: State, seed: int, setup: Setup) -> tup
             first = build_network(model, setup.data).state_dict()
         state = {path: first[path] for path in remembered if path in first} | state
     channels_last = setup.anatomy.channels_last and member.view == INPUTS
-    return Member(model=model, view=member.view, head=setup.anatomy.head, channels_last=channels_last), state
+    return member.model_copy(update={"model": model, "head": setup.anatomy.head, "channels_last": channels_last}), state
 
 
 def _describe(scratch: Path, manifest: Manifest, tokenizer: Path | None, setup: Setup) -> BundleFolder:

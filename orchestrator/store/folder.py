@@ -15,7 +15,7 @@ from search_spaces.documents import parse_yaml
 from trainables.errors import InputError
 from trainables.metrics.names import History
 from trainables.support.cache import cache_home
-from trainables.upgrade import upgraded_identity, upgraded_plan, upgraded_record
+from trainables.upgrade import upgraded_config, upgraded_identity, upgraded_plan, upgraded_record
 
 IDENTITY = "sweep.json"
 CONFIG = "config.yaml"
@@ -110,7 +110,8 @@ class SweepFolder:
 
     def config(self) -> dict[str, Any]:
         """The settings of the latest launch."""
-        return parse_yaml(self.store.read(CONFIG) or "", f"{self}/{CONFIG}") or {}
+        origin = f"{self}/{CONFIG}"
+        return upgraded_config(parse_yaml(self.store.read(CONFIG) or "", origin) or {}, origin)
 
     def plan(self, name: str = PLAN) -> PlanRecord | None:
         try:

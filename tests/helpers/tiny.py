@@ -57,7 +57,9 @@ def trainer(components, weighter="attention", options=None, model=None, size=45,
     )
     learner = NetworkLearner(
         model=Part.of(Network.named("small-cnn"), model or {"widths": [4], "batch_norm": False}),
-        training=Training(**{"epochs": 4, "batch_size": 8, "flip": True, "crop_padding": 1, **training}),
+        training=Training(
+            **{"epochs": 4, "batch_size": 8, "flip": True, "mirror": False, "crop_padding": 1, **training}
+        ),
         recipe=compose(components, weighter, options or {}),
     )
     network = None

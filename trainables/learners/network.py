@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from trainables.criterion.recipe import Recipe
 from trainables.learners.base import Learner
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import torch
 
     from trainables.data.base import Data
+    from trainables.data.info import DataInfo
     from trainables.learners.training.trainer import Trainer
 
 FINETUNE = "finetune"
@@ -37,6 +38,8 @@ class Training(Strict):
     milestones: tuple[PositiveInt, ...] = ()
     clip_norm: PositiveFloat | None = None
     flip: bool = False
+    mirror: bool = True
+    """With ``flip``, a network on pixels predicts by the mean of its logits for an image and for the mirror image."""
     crop_padding: NonNegativeInt = 0
     precision: Literal["float32", "bfloat16"] = "float32"
     keep: Literal["last", "best_accuracy"] = "last"
@@ -44,6 +47,14 @@ class Training(Strict):
     ema: bool = False
     layers: Literal["all", "last"] = "all"
     """Which are trained. Batch norm follows the data either way."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _mirrors_only_if_it_flips(cls, values: Any) -> Any:
+        return values | {"mirror": False} if isinstance(values, dict) and not values.get("flip") else values
+
+    def mirrors(self, data: DataInfo) -> bool:
+        return self.mirror and data.kind == "images"
 
     @property
     def step_size(self) -> int:

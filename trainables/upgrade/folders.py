@@ -18,7 +18,7 @@ _RULE_2 = {"objective": [], "shift_weight": 0.5, "clean_margin": 0.01, "auto_cal
 PLAIN = {"processor": "plain", "pooling": "plain"}
 """It normalised and pooled for every backbone alike."""
 # The options that came later, each with the value under which a stored trial is the same trial.
-_OF_TRAINING = {"augmentation": "none", "ema": False, "layers": "all", "micro_batch": None}
+_OF_TRAINING = {"augmentation": "none", "ema": False, "layers": "all", "micro_batch": None, "mirror": False}
 _OF_PARTS: dict[str, Document] = {"maxent": {"symmetric": True}, "huggingface": {"processor": "plain"}}
 
 
@@ -29,6 +29,8 @@ def upgrade_folder(identity: Document, config: Document) -> None:
     if "data" in config:
         settled["data"] = {"name": config["data"]["name"], **settled.get("data", {}), "keep_copies_together": False}
         settled["data"]["val_corruptions"] = "assorted"
+    if config.get("training", {}).get("flip"):
+        settled["training"] = settled.get("training", {}) | {"mirror": False}
     if backbone := config.get("backbone"):
         settled["backbone"] = backbone | PLAIN
         if config["data"]["name"] == "files":
@@ -50,7 +52,7 @@ def upgrade_config(settings: Document, is_format_1: bool) -> None:
     if is_format_1 and isinstance(screen, dict) and screen.get("trunk") == 0.75:  # the default for a shared trunk
         settings["screen"] = {key: value for key, value in screen.items() if key != "trunk"}
     if is_format_1 and isinstance(training, dict) and "keep" in training:  # a sweep wrote it, perhaps without layers
-        settings["training"] = {"layers": "all", **training}
+        settings["training"] = {"layers": "all", "mirror": False, **training}
     rule = settings.pop("rule") if settings.get("rule") in (1, 2) else None
     if (rule == 1 or (rule is None and is_format_1)) and not settings.get("objective"):
         settings.pop("objective", None)

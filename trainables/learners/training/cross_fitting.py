@@ -12,6 +12,7 @@ from trainables.data.base import Data, Split
 from trainables.data.splitting import assign_folds
 from trainables.learners.network import NetworkLearner, OnHalves
 from trainables.learners.training.trainer import Trainer
+from trainables.networks.classifier import Classifier
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,10 @@ class CrossFitter(Trainer):
     @property
     def models(self) -> list[nn.Module]:
         return [self.model, *(fold.model for fold in self._folds)]
+
+    @property
+    def _classifiers(self) -> list[Classifier]:
+        return [self._classifier, *(fold._classifier for fold in self._folds)]
 
     def state_dict(self) -> dict[str, Any]:
         return {**super().state_dict(), "folds": [fold.state_dict() for fold in self._in_step()]}

@@ -76,7 +76,7 @@ class Trainer(Fitting):
         self._optimizer = optimizer_for(self.model, training)
         steps = training.epochs * math.ceil(len(data.splits["train"]) / training.batch_size)
         self._average = WeightAverage(self.model, steps) if training.ema else None
-        self._classifier = Classifier(self._normalise, self.model, anatomy.head)
+        self._classifier = Classifier(self._normalise, self.model, anatomy.head, training.mirrors(data.info))
         self.history = []
         self._best: dict[str, Tensor] = {}
 
@@ -88,6 +88,10 @@ class Trainer(Fitting):
     def models(self) -> list[nn.Module]:
         """Its own, and then those of any folds."""
         return [self.model]
+
+    @property
+    def _classifiers(self) -> list[Classifier]:
+        return [self._classifier]
 
     def steps(self, augmented: bool = True) -> Iterator[Step]:
         """The next epoch's batches."""
@@ -121,11 +125,11 @@ class Trainer(Fitting):
         started = time.perf_counter()
         lr = self.training.lr_at(epoch)
         self._train_epoch(lr)
-        calib = self.predict("calib") if self._adapts else None
+        calib = self._predict_unmirrored("calib") if self._adapts else None
         report = self._end_epoch(calib)
         check_finite(report["loss/total"], epoch + 1)
         seconds = time.perf_counter() - started
-        val = self.predict("val")
+        val = self._predict_unmirrored("val")
         scores = {f"val/{name}": value for name, value in score_logits(val.logits, val.labels).items()}
         self.history.append({"epoch": epoch + 1, "lr": lr, "seconds": seconds, **report, **scores})
         if self.training.keep == "best_accuracy":
@@ -173,6 +177,16 @@ class Trainer(Fitting):
         if self._average and len(self.history) + 1 == self.training.epochs:
             self._average.apply_to(self.model, (self._normalise(step.inputs) for step in self.steps(augmented=False)))
         distributed.share_buffers(self.model)
+
+    def _predict_unmirrored(self, name: str) -> Predictions:
+        """Between epochs, so that mirroring neither slows the training nor changes it."""
+        for classifier in self._classifiers:
+            classifier.mirrored = False
+        try:
+            return self.predict(name)
+        finally:
+            for classifier in self._classifiers:
+                classifier.mirrored = self.training.mirrors(self.data.info)
 
     def _end_epoch(self, calib: Predictions | None) -> dict[str, float]:
         return self.criterion.end_epoch(calib.logits, calib.labels) if calib else self.criterion.end_epoch()
