@@ -19,7 +19,7 @@ def trim_weights(
     megabytes: float,
     spare: Sequence[str],
 ) -> None:
-    """Trials keep their weights, best first, while they fit. Those that ``may_ship`` and the ``spare`` ones always do."""
+    """Trials keep their weights, best first, while they fit. ``spare`` ones always do, as do all that may ship."""
     sizes = folder.store.sizes("trials")
     holders = [r for r in records.values() if not r.may_ship and r.scores("none") and r.key not in spare]
     used = 0
