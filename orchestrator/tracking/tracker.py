@@ -20,8 +20,8 @@ _RETRY_SECONDS = 20
 class Tracker:
     """Make it before anything starts a thread. Then MLflow is imported and written to on another core."""
 
-    def __init__(self) -> None:
-        self._helper = Helper(_new_mirror)
+    def __init__(self, is_wanted: bool = True) -> None:
+        self._helper = Helper(_new_mirror) if is_wanted else None
         self._records: dict[str, Record] = {}
         self._studies: dict[str, StudyChange] = {}
         self._lock = threading.Lock()
@@ -33,7 +33,8 @@ class Tracker:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._helper.close()
+        if self._helper:
+            self._helper.close()
 
     def follow(
         self, folder: SweepFolder, plugins: Sequence[Plugin], records: Iterable[Record], say: Callable[[str], None]
@@ -86,6 +87,8 @@ class Tracker:
 
     def _call(self, method: str, *arguments: Any) -> bool:
         """Whether MLflow took it."""
+        if self._helper is None:
+            return False
         try:
             works = self._helper.call(method, *arguments)
             notes, self._where = self._helper.call("news")

@@ -1,6 +1,7 @@
 """A calibrated model, ready to predict."""
 
 import os
+import tempfile
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
@@ -15,7 +16,7 @@ from trainables.errors import InputError
 from trainables.shipping.contents import Contents
 from trainables.shipping.decisions import Asked, check, decide, threshold_for
 from trainables.shipping.drift import Change
-from trainables.shipping.format import read_bundle
+from trainables.shipping.format import bundle_files, read_bundle
 from trainables.shipping.predicting import Predicted, from_inputs, from_scores
 from trainables.shipping.scores.columns import in_class_order, named_columns
 
@@ -31,6 +32,10 @@ class Bundle:
         manifest = self._contents.manifest
         network = "+".join(dict.fromkeys(own.model.name for own in manifest.members)) if manifest.inputs else None
         return f"Bundle(network={network!r}, calibrator={manifest.calibrator.name!r}, classes={len(self.classes)})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It is pickled as its files, since a user's network or a plug-in may have no class that pickle can find."""
+        return _unpickled, (bundle_files(self._contents), str(self._contents.device))
 
     @property
     def module(self) -> nn.Module:
@@ -138,6 +143,14 @@ def _names(inputs: Any, count: int) -> list[Any]:
     items = list(inputs) if isinstance(inputs, list | tuple | pd.Series) else [inputs]
     are_named = len(items) == count and all(isinstance(item, str | os.PathLike) for item in items)
     return list(map(os.fspath, items)) if are_named else list(range(count))
+
+
+def _unpickled(files: dict[str, bytes], device: str) -> Bundle:
+    with tempfile.TemporaryDirectory(prefix="peacock-") as folder:
+        for name, content in files.items():
+            (path := Path(folder, name)).parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+        return load_bundle(folder, device=device, trust_plugins=True)  # whoever unpickles runs the sender's code
 
 
 def load_bundle(path: str | os.PathLike[str], *, device: str = "cpu", trust_plugins: bool = False) -> Bundle:
