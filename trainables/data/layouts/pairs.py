@@ -1,0 +1,43 @@
+"""Labelled examples in memory: an ``(X, y)`` pair, or a ``Dataset`` of pairs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from torch.utils.data import Dataset
+
+from trainables.data.containers import as_array, as_frame, as_pandas, dataset_items
+from trainables.data.layouts.labels import SEVERAL_TAGS
+from trainables.errors import InputError
+
+_FORMS = "a path, an (X, y) pair, a DataFrame, or a Dataset of (input, label) pairs"
+
+
+def as_pair(data: Any) -> tuple[Any, np.ndarray]:
+    if isinstance(data, Dataset):
+        items = dataset_items(data)
+        if not all(isinstance(item, tuple | list) and len(item) > 1 for item in items):
+            raise InputError("Each item of the Dataset must be a pair of an input and its label.")
+        names = getattr(data, "classes", None)  # as torchvision's data sets have them
+        data = [item[0] for item in items], [names[int(item[1])] if names else item[1] for item in items]
+    if isinstance(data, tuple | list) and len(data) == 2:
+        data = list(map(as_pandas, data))
+    if not isinstance(data, tuple | list) or len(data) != 2 or not all(hasattr(part, "__len__") for part in data):
+        raise InputError(f"The data must be {_FORMS}, not a {type(data).__name__}.")
+    inputs = data[0].toarray() if hasattr(data[0], "toarray") else data[0]
+    if isinstance(inputs, Mapping) or (isinstance(inputs, list) and all(isinstance(row, Mapping) for row in inputs)):
+        inputs = as_frame(inputs)
+    if isinstance(data[1], list | pd.Series) and any(
+        isinstance(y, list | set | tuple) and len(y) != 1 for y in data[1]
+    ):
+        raise InputError(f"y must hold one class for each example, but has lists. {SEVERAL_TAGS}")
+    labels = as_array(data[1], "y")
+    if len(inputs) != len(labels) or not len(labels):
+        raise InputError(f"X has {len(inputs):,} examples and y has {len(labels):,}. Give one label for each example.")
+    if missing := int(pd.isna(labels).sum()):
+        raise InputError(f"{missing:,} of the labels are missing. Fill them in, or drop those examples.")
+    labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
+    if labels.ndim != 1:
+        raise InputError(f"y must hold one class for each example, but has the shape {labels.shape}.")
+    return inputs, labels.astype(str) if labels.dtype == object else labels
