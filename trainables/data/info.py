@@ -13,6 +13,14 @@ Official = Literal["macro F1", "worst-group accuracy", "10th-percentile accuracy
 _CUT = "texts are cut"
 
 
+class Binned(Strict):
+    """A table's column of numbers, as the features from ``start`` to ``stop`` hold it. Its bins come first."""
+
+    start: int
+    stop: int
+    widths: tuple[float, ...]
+
+
 class DataInfo(Strict):
     """What a function that builds a network is told. ``kind``, ``shape`` and ``classes`` are usually enough."""
 
@@ -26,6 +34,10 @@ class DataInfo(Strict):
     """The names of the features, if they came from a table."""
     from_table: bool = Field(False, exclude_if=lambda value: not value)
     """Whether those columns are encoded, so that the network reads other features than the table has."""
+    binned: tuple[Binned, ...] = Field((), exclude_if=lambda columns: not columns, repr=False)
+    """Where the encoding has spread a number over several features, for learners that want it back."""
+    dense: int = Field(0, exclude_if=lambda count: not count)
+    """How many of the last features are a backbone's, of the table's texts."""
     folds: int = Field(0, exclude_if=lambda count: not count)
     """If any, ``calib`` and ``val`` are the halves of ``train``, each row predicted by a fit that did not see it."""
     encoded: str = Field("", exclude_if=lambda origin: not origin)

@@ -168,6 +168,7 @@ class Preparation:
                 "shape": self._shape,
                 "columns": encoding.names if encoding else list(corpus.columns),
                 "from_table": encoding is not None,
+                "binned": encoding.features.binned if encoding else (),
                 "stretched": corpus.stretched,
                 "official": corpus.official,
                 "subgroups": list(corpus.subgroups),

@@ -12,6 +12,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from trainables.data.info import Binned
 from trainables.data.tabular.cells import (
     Percentage,
     answer_in,
@@ -127,14 +128,18 @@ class Embedding:
 
     def __init__(self, columns: Sequence[Column]) -> None:
         wanted: list[tuple[str, int, float, float]] = []
+        self.binned: list[Binned] = []
         for at, column in enumerate(columns):
             if column.kind == "category":
                 wanted += [("equal", at, position, 0) for position in range(len(column.categories) + 1)]
                 continue
+            start = len(wanted)
             bins = zip(column.edges, column.edges[1:], strict=False)
             wanted += [("bin", at, low, high - low) for low, high in bins] or [("number", at, 0, 0)]
             # Nearly equal, so that a value which has passed through float32 still matches.
             wanted += [("equal", at, value, 1e-7 * abs(value)) for value in column.common]
+            if column.edges:
+                self.binned.append(Binned(start=start, stop=len(wanted), widths=tuple(np.diff(column.edges).tolist())))
             wanted += [("gap", at, 0, 0)] * column.has_gaps
         self._medians = torch.tensor([column.median for column in columns], dtype=torch.float64)
         self._groups = {}
