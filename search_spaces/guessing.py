@@ -12,7 +12,7 @@ from trainables.data.layouts.listing import LayoutOptions
 from trainables.data.layouts.paths import read_training_listing, stem
 from trainables.data.sources.masks import mask_folders
 
-OWN_DATA_PRESETS = ("pretrained-images", "pretrained-texts", "pretrained-multilingual", "table")
+OWN_DATA_PRESETS = ("pretrained-images", "pretrained-texts", "pretrained-multilingual", "table", "arrays")
 _SAMPLE = 500
 _ENGLISH = re.compile("the|and|of|to|is|it|that|this|was|for|with|not|you|have|but|are|my|on|be|at")
 _LEAST_ENGLISH_SHARE = 0.05
@@ -37,7 +37,7 @@ def guess_preset(data: Mapping[str, Any]) -> Guess:
     if listing.kind == "table":
         return Guess(stem(path), "features", "table")
     if isinstance(listing.items, Tensor) and listing.items.is_floating_point():
-        return Guess(stem(path), "features", "features")
+        return Guess(stem(path), "features", "arrays" if listing.items.ndim == 2 else "features")
     if listing.kind == "texts" and isinstance(listing.items, Sequence):
         return Guess(
             stem(path), "texts", "pretrained-texts" if _is_english(listing.items) else "pretrained-multilingual"

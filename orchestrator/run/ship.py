@@ -19,7 +19,7 @@ from trainables.calibrators.fitting import needs_features
 from trainables.data.layouts.labels import positive_index
 from trainables.learners.network import FineTuning, NetworkLearner
 from trainables.learners.setup import Setup
-from trainables.learners.trial import Trial
+from trainables.learners.trial import Blend, Trial
 from trainables.metrics.names import with_shift_mean
 from trainables.networks.base import Network, build_network
 from trainables.parts.plugins import Plugin
@@ -44,8 +44,8 @@ def ship(
     plugins: Sequence[Plugin],
     positive: str | None,
     say: Callable[[str], None],
-) -> None:
-    """If there is no winner, or its weights are gone, it removes any earlier bundle."""
+) -> Contents | None:
+    """What it wrote. If there is no winner, or its weights are gone, it removes any earlier bundle."""
     store = outcome.folder.store
     stored = by_content(outcome.records)
     trials = outcome.shipped.spec.trials if outcome.winner else ()
@@ -54,13 +54,15 @@ def ship(
         replace_bundle(store, f"{BEST}/", {})
         if trained:
             say("The winner's weights were not kept, so there is no best/. --finalists trains it again.")
-        return
+        return None
     contents = _assembled(outcome, trained, views, setup, plugins, positive)
     contents = with_stored_evidence(contents, lambda name: store.read(f"{BEST}/{name}"))
     saved, calibrator = SavedPredictions(outcome.folder), contents.manifest.calibrator.name
     val, test = (saved.predictions(outcome.shipped, calibrator, split) for split in ("val", "test"))
     frozen = views.data if next(iter(contents.manifest.views), None) == _FROZEN else None
-    replace_bundle(store, f"{BEST}/", bundle_files(certify_on_test(contents, views.inputs, val, test, frozen)))
+    contents = certify_on_test(contents, views.inputs, val, test, frozen)
+    replace_bundle(store, f"{BEST}/", bundle_files(contents))
+    return contents
 
 
 def _assembled(
@@ -76,6 +78,9 @@ def _assembled(
     assert winner is not None
     inputs, stage = views.inputs.info, views.stage
     members, states, backbones = _members(record.spec.trials, trained, setup, stage is not None)
+    if isinstance(record.spec, Blend):
+        weighted = zip(members, record.spec.weights, strict=True)
+        members = [member.model_copy(update={"weight": weight}) for member, weight in weighted]
     if stage and any(member.view == _FROZEN for member in members):
         frozen = EndToEnd(stage, inputs, nn.Identity())
         frozen.adapter.load_state_dict(read_features(outcome.folder, stage).section("adapter"))
@@ -89,6 +94,7 @@ def _assembled(
             "inputs": inputs.model_copy(update={"notes": ()}),
             "views": dict.fromkeys(backbones, stage),
             "members": members,
+            "combination": "sum" if isinstance(record.spec, Blend) else "mean",
             "calibrator": calibrator,
             "features": setup.anatomy.features if needs_features([calibrator]) else 0,
             "origin": {"trial": record.key, "method": winner.method, "seed": record.spec.seed, "scores": scores},

@@ -64,7 +64,7 @@ PRESETS = {
 
 def test_no_preset_is_left_untested():
     pretrained = {f"pretrained-{kind}" for kind in ("images", "texts", "multilingual")}
-    tested_elsewhere = {"digits", "cifar10-small", "images", "texts", "features", "table", *pretrained}
+    tested_elsewhere = {"digits", "cifar10-small", "images", "texts", "features", "arrays", "table", *pretrained}
     other_depths = {"cifar10-resnet32", "cifar10-resnet56", "cifar100-resnet32", "svhn-resnet56"}
     assert set(preset_names()) - set(PRESETS) == tested_elsewhere | other_depths
 

@@ -31,6 +31,7 @@ TOKENIZER = "tokenizer"
 DTYPES = {"images": torch.uint8, "texts": torch.int32, "features": torch.float32}
 _CHUNK_BYTES = 4 << 20
 _MAX_GENERATED = 10_000
+_FEW_GENERATED = 500
 
 
 def rows_path(folder: Path, position: int) -> Path:
@@ -142,11 +143,17 @@ class Preparation:
                 raise InputError(f"{name} is also a generated split. Rename yours, or set data.generated_shift=false.")
             whole = self._splits[original]
             seed = self._options.split_seed
-            clean = whole.subset(sample(len(whole), _MAX_GENERATED, generator(seed, "generated")))
+            clean = whole.subset(sample(len(whole), self._most_copies(original), generator(seed, "generated")))
             file = self._new_file(len(self._splits))
             for rows, images in corrupt(clean.read, len(clean), kinds, generator(seed, name)):
                 file[rows] = images
             self._splits[name] = replace(clean, inputs=file)
+
+    def _most_copies(self, original: str) -> int:
+        """Those of cross-fitted halves would double the work of a backbone, so they are as many as a single split's."""
+        if repeats_train(original, self._assembly.folds) and self._options.val_corruptions == "related":
+            return max(_FEW_GENERATED, len(self._splits["train"]) // 10)
+        return _MAX_GENERATED
 
     def _new_file(self, position: int) -> RowFile:
         return RowFile(rows_path(self._folder, position), self._shape, DTYPES[self._kind], writable=True)

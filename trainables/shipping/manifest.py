@@ -30,7 +30,6 @@ class Member(Strict):
     view: str = INPUTS
     """What it reads: the inputs, or one of the manifest's ``views``."""
     weight: PositiveFloat = 1
-    """In the mean of the members' probabilities."""
     head: str | int | None = None
     """The layer that makes its output from a vector of features: by name, or by its place among the linear layers."""
     channels_last: bool = False
@@ -47,6 +46,8 @@ class Manifest(Strict):
     views: dict[str, FeatureStage] = Field(default_factory=dict)
     """Backbones, by name. Each has its own weights, and runs once for all the members that read it."""
     members: tuple[Member, ...] = Field(min_length=1)
+    combination: Literal["mean", "sum"] = "mean"
+    """The weighted mean of the members' probabilities, or the weighted sum of their logarithms."""
     calibrator: Part
     features: int = 0
     """The width of the features that the calibrator reads, if it reads any."""

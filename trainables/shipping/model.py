@@ -19,14 +19,13 @@ State = dict[str, Tensor]
 
 
 class Members(nn.Module):
-    """From stored rows to the logits of the weighted mean of the members' probabilities, with the classes second."""
+    """From stored rows to the members' combined logits, with the classes second."""
 
     def __init__(self, manifest: Manifest, state: State, folder: Path) -> None:
         """``state`` is as ``joined_state`` gives it, and ``folder`` holds the description of any architecture."""
         super().__init__()
         self._members = manifest.members
-        total = sum(member.weight for member in manifest.members)
-        self._log_weights = [math.log(member.weight / total) for member in manifest.members]
+        self._combination = manifest.combination
         self.normalise = Normaliser(manifest.inputs, channels_last=False) if manifest.inputs else nn.Identity()
         are_features = manifest.inputs is not None and manifest.inputs.kind == "features"
         self._feature_views = list(manifest.views) or [INPUTS] * are_features
@@ -50,15 +49,11 @@ class Members(nn.Module):
     def combined(self, views: Mapping[str, Tensor], with_features: bool = False) -> tuple[Tensor, Tensor | None]:
         """The features are those at a lone member's head. Failing that, they are what the members read."""
         features = None
-        if len(self._members) == 1:
+        if len(self._members) == 1 and self._combination == "mean":
             logits, features = self.classifiers[0](views[self._members[0].view], with_features)
         else:
-            each = zip(self._members, self.classifiers, self._log_weights, strict=True)
-            weighted = [
-                classifier(views[member.view], False)[0].float().log_softmax(1) + log_weight
-                for member, classifier, log_weight in each
-            ]
-            logits = torch.stack(weighted).logsumexp(0)
+            each = zip(self._members, self.classifiers, strict=True)
+            logits = self._combine([classifier(views[member.view], False)[0].float() for member, classifier in each])
         if with_features and features is None and self._feature_views:
             features = torch.cat([views[name].flatten(1) for name in self._feature_views], 1)
         return logits, features
@@ -78,6 +73,13 @@ class Members(nn.Module):
     def state(self) -> State:
         views = {name: view.state_dict() for name, view in self.views.items()}
         return joined_state(views, [own.get_submodule("network").state_dict() for own in self.classifiers])
+
+    def _combine(self, logits: Sequence[Tensor]) -> Tensor:
+        weights = [member.weight for member in self._members]
+        each = zip((own.log_softmax(1) for own in logits), weights, strict=True)
+        if self._combination == "sum":
+            return torch.stack([weight * own for own, weight in each]).sum(0)
+        return torch.stack([own + math.log(weight / sum(weights)) for own, weight in each]).logsumexp(0)
 
 
 class CalibratedModel(nn.Module):

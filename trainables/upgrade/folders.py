@@ -26,9 +26,11 @@ def upgrade_folder(identity: Document, config: Document) -> None:
     """Adds to ``identity["settled"]``. Rule 1 ranked by ECE wherever it ranked on shifted data."""
     settled = identity["settled"]
     settled["seeds"] = 1  # however cheap its trials are
+    settled["learners"] = ["network"]
     if "data" in config:
         settled["data"] = {"name": config["data"]["name"], **settled.get("data", {}), "keep_copies_together": False}
         settled["data"]["val_corruptions"] = "assorted"
+        settled["data"]["cross_fit_below"] = config["data"].get("cross_fit_below", 0)
     if config.get("training", {}).get("flip"):
         settled["training"] = settled.get("training", {}) | {"mirror": False}
     if backbone := config.get("backbone"):
