@@ -3,9 +3,14 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import peacock
+from orchestrator.run.prepare import prepare
+from orchestrator.store.folder import SweepFolder
+from search_spaces.documents import assignments
+from search_spaces.request import Request
 from tests.helpers import ROOT
 from tests.helpers.commands import FINISHED, QUICK, results, scored_probabilities, stamps, summary
 
@@ -23,7 +28,7 @@ def board(run):
 
 
 def test_a_plugin_learner_enters_wins_ships_and_predicts(run, board):
-    sweep = [*SWEEP, "--learners=network,neighbours", "--finalists=1", "--set=final_seeds=2", "--set=extras=[]"]
+    sweep = [*SWEEP, "--learners=network,neighbours", "--finalists=1", "--set=final_seeds=2", "--max-members=1"]
     out, _ = run(*sweep, keep="tracking report")
     told = summary(Path("s"))
     assert "Ship the learner neighbours" in out and told["credit"][-1]["cause"] == "the learner"
@@ -74,3 +79,62 @@ def test_a_folder_takes_another_model_and_keeps_the_first(run, finished_sweep):
     run(*FINISHED)
     assert stamps(finished_sweep) == everything and all(row in results(finished_sweep) for row in first)
     assert "small-cnn" in (finished_sweep / "best/bundle.json").read_text()
+
+
+@pytest.fixture
+def loans(run):
+    """The label follows a rule that suits trees, and a trend that suits a linear model."""
+    random = np.random.default_rng(0)
+    x = random.normal(size=(500, 6))
+    odds = 3 * ((x[:, 0] > 0.3) ^ (x[:, 1] > -0.2)) - 1.5 + x[:, 2:].sum(1)
+    table = pd.DataFrame(x).add_prefix("x").assign(label=(random.logistic(size=500) < odds).astype(int))
+    return table.assign(split=["train"] * 350 + ["test"] * 150)
+
+
+DEFAULT = ["--epochs=2", "--components=dual", "--seeds=1", "--finalists=1", "--set=final_seeds=2"]
+DEFAULT += ["--set=final_calibrators=[]", "--set=tune.weight_decays=[]"]
+
+
+def test_rivals_enter_unasked_and_their_blend_ships_whatever_the_test_labels(run, loans):
+    loans.to_csv("loans.csv", index=False)
+    sweep = ["sweep", "components", "--data=loans.csv", "--out=s", *DEFAULT]
+    out, _ = run(*sweep, keep="report")
+    told = summary(Path("s"))
+    winner = told["winner"]
+    assert "Ship a blend of" in out and " ms for one input" in out and told["serving"]["megabytes"] > 0
+    assert len(winner["members"]) == len(winner["weights"]) > 1 and "blending" in [s["cause"] for s in told["credit"]]
+    assert told["shipped"]["test"]["nll"] < 0.95 * told["baseline"]["metrics"]["test"]["nll"]
+    probabilities = peacock.load_bundle("s/best").predict(loans[350:].drop(columns=["label", "split"]))
+    assert np.abs(probabilities - scored_probabilities(Path("s"))).max() < 1e-5
+    trained = stamps(Path("s"))
+    run(*sweep)
+    assert stamps(Path("s")) == trained and summary(Path("s")) == told
+
+    loans.loc[350:, "label"] = 1 - loans.loc[350:, "label"]
+    loans.to_csv("other.csv", index=False)
+    run("sweep", "components", "--data=other.csv", "--out=o", *DEFAULT)
+    other = summary(Path("o"))["winner"]
+    assert all(other[key] == winner[key] for key in ("method", "calibrator", "members", "weights"))
+
+    run(*sweep, "--max-members=1")
+    assert not summary(Path("s"))["winner"]["members"]
+
+
+def planned(study, *settings):
+    return prepare(Request.gather(study, None, assignments(["data.path=loans.csv", *settings]), "s", True))[2]
+
+
+def test_research_and_a_users_own_network_get_no_rivals_unless_asked(loans):
+    loans.to_csv("loans.csv", index=False)
+    assert {"linear", "boosting", "forest"} <= planned("components").rivals.keys()
+    assert not any(planned(study).rivals for study in ("baselines", "ablation", "weighters"))
+    assert not planned("components", "model.name=mlp").rivals and not planned("components", "learners=network").rivals
+    assert list(planned("baselines", "learners=network,forest").rivals) == ["forest"]
+
+
+def test_many_rows_train_the_subsets_on_halves_and_the_finalists_in_full(run, loans, monkeypatch):
+    monkeypatch.setattr("orchestrator.run.plan._MOST_ROWS_IN_FULL", 100)
+    loans.to_csv("loans.csv", index=False)
+    run("sweep", "components", "--data=loans.csv", "--out=s", "--learners=network", *DEFAULT, keep="report")
+    kinds = {(record.stage, record.spec.learner.name) for record in SweepFolder("s").records().values()}
+    assert kinds == {("sweep", "halves"), ("extras", "halves"), ("final", "network")}

@@ -26,6 +26,7 @@ LEARNERS["network"] = NetworkLearner(
     training=Training(epochs=4, batch_size=16, optimizer="adam", lr=0.05),
     recipe=compose(PEACOCK, "attention", {}),
 )
+LEARNERS["halves"] = LEARNERS["network"].on_halves()
 pytestmark = pytest.mark.parametrize("learner", LEARNERS.values(), ids=LEARNERS)
 CPU = torch.device("cpu")
 

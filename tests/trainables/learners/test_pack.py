@@ -92,6 +92,11 @@ def test_seeds_and_folds_of_unequal_sizes(weighter):
     assert_as_alone(learners, problem(classes=2, folds=3), seeds=(0, 7))
 
 
+def test_on_halves():
+    learners = [learner(names).on_halves() for names in (["rankmixup"], TRAINING_COMPONENTS)]
+    assert_as_alone(learners, problem(folds=3), seeds=(0, 1))
+
+
 def test_other_losses_and_options_side_by_side():
     recipes = [(name, {}) for name in ("flsd", "ls", "brier", "dca", "mdca")]
     recipes += [("maxent", {"form": "joint"}), ("maxent", {"scale": 3}), ("cpc", {"exclusion": 10}), ("cpc", {})]
