@@ -22,6 +22,8 @@ class Request(Strict):
     overrides: dict[str, Any]
     plugins: tuple[Plugin, ...] = ()
     builder: Builder | None = None
+    is_temporary: bool = False
+    """Whether the folder is deleted once the winner has been read, so that nobody will see its report or MLflow."""
 
     @classmethod
     def gather(

@@ -20,6 +20,10 @@ _WIDTH = 120
 
 
 def format_outcome(outcome: Outcome) -> str:
+    return "\n\n".join(filter(None, [format_findings(outcome), _next_steps(outcome)]))
+
+
+def format_findings(outcome: Outcome) -> str:
     folder = outcome.folder
     plan = outcome.plan
     study = outcome.study
@@ -53,13 +57,17 @@ def format_outcome(outcome: Outcome) -> str:
             blocks.append("\n".join(filter(None, [comparison, weakness(outcome.identity, own)])))
         if warnings:
             blocks.append("Read the warnings above before you rely on that.")
+    return "\n\n".join(blocks)
+
+
+def _next_steps(outcome: Outcome) -> str:
+    folder, plan = outcome.folder, outcome.plan
     name = quote(str(folder))
     steps = [f"Report:        {folder}/{REPORT}" if plan.complete else f"Report:        peacock report {name}"]
     steps += [f"Every score:   {folder}/{RESULTS}", f"Compare runs:  peacock ui {name}"]
     if outcome.has_bundle:
         steps.append(f"Use the model: peacock predict {quote(f'{folder}/{BEST}')} INPUT")
-    blocks.append("\n".join(steps))
-    return "\n\n".join(blocks)
+    return "\n".join(steps)
 
 
 def _leaders(ranking: Ranking, only_best: bool, winner: Candidate | None) -> list[tuple[str, Candidate]]:

@@ -43,7 +43,7 @@ def start(request: Request) -> Outcome | str:
         folder, views, plan = prepare(request)
         plan = replace(plan, settings=plan.settings.model_copy(update={"run": place(plan, views, folder.records())}))
         return dry_run(plan, folder, views, worker_context(request, folder, plan.settings, views))
-    with Tracker() as tracker:
+    with Tracker(not request.is_temporary) as tracker:
         folder, views, plan = prepare(request)
         with exclusive(folder.store):
             return _run(request, folder, views, plan, tracker)
@@ -64,7 +64,7 @@ def _run(request: Request, folder: SweepFolder, views: Views, plan: Plan, tracke
         executor.reallocate(plan.settings.run)
         plan = fit_packs(plan, views.data, executor.allocation())
         plan = tune_weight_decay(plan, executor, context, say)
-        references = fit_references(plan, views, folder, executor, say)
+        references = () if request.is_temporary else fit_references(plan, views, folder, executor, say)
         plan = budget.fit_training(plan, not trained, executor, context, say)
         write_data(folder, views.data, views.inputs, references)
         write_settings(folder, plan.settings, plan.settled, request.plugins)
@@ -76,7 +76,9 @@ def _run(request: Request, folder: SweepFolder, views: Views, plan: Plan, tracke
             write_results(folder, outcome.plan, outcome.records)
             if bundle := ship(outcome, views, plan.setup, request.plugins, plan.settings.positive, say):
                 outcome = with_serving_cost(outcome, bundle, views.inputs)
-            _report(outcome, tracker, is_new=(outcome.plan, session.records) != (earlier, records))
+            is_new = (outcome.plan, session.records) != (earlier, records)
+            has_page = folder.store.exists(REPORT) and folder.store.exists(TABLES)
+            _report(outcome, tracker, needs_page=not request.is_temporary and (is_new or not has_page))
     return outcome
 
 
@@ -106,11 +108,11 @@ def _choose(
     return replace(outcome, plan=outcome.plan.model_copy(update={"complete": True}))
 
 
-def _report(outcome: Outcome, tracker: Tracker, is_new: bool) -> None:
+def _report(outcome: Outcome, tracker: Tracker, needs_page: bool) -> None:
     """The plan is marked complete last."""
     folder = outcome.folder
     tracker.finish()
-    if is_new or not (folder.store.exists(REPORT) and folder.store.exists(TABLES)):
+    if needs_page:
         _write_page(outcome)
     write_summary(outcome, tracker.flush())
     folder.save(PLAN, outcome.plan)
