@@ -14,6 +14,7 @@ from trainables.parts.part import Part
 from trainables.support.hardware import check_compiler
 from trainables.support.tensor_files import from_bytes
 from trainables.views.features import EndToEnd, Features, FeatureStage
+from trainables.views.tokens import unpacked
 
 
 @cached(LRUCache(1), key=lambda context, device: (context.model_dump_json(), context.builder, device))
@@ -59,6 +60,11 @@ def with_backbone(folder: SweepFolder, stage: FeatureStage, inputs: DataInfo, mo
 
 
 def load_inputs(context: Context) -> Data:
+    """Beside a backbone's features, the folder has a copy of any tokens."""
+    if context.stage and (
+        tokens := from_bytes(SweepFolder(context.url).store.read(features_file(context.fingerprint)))
+    ):
+        return unpacked(tokens)
     data = load_data(context.data)
     if data.info.fingerprint != context.fingerprint:
         raise InputError("This node's copy of the data differs from the driver's. Give every node the same files.")

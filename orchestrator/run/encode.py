@@ -24,6 +24,7 @@ from trainables.views.backbone import Backbone
 from trainables.views.encoders import text_lengths
 from trainables.views.extraction import FeatureCache, content_keys, encoder_for
 from trainables.views.features import Features, FeatureStage
+from trainables.views.tokens import packed
 
 _CHUNK_ROWS = 128
 _TIMED_ROWS = 16
@@ -41,9 +42,12 @@ class Views:
 
 
 def encode(views: Views, training: Training, folder: SweepFolder, executor: Executor, terminal: TextIO) -> Views:
-    """The folder keeps the features, so that workers can read them and a later study encodes nothing."""
+    """The folder keeps the features and any tokens, so that workers can read them and a later study encodes none."""
     if views.stage is None:
         return views
+    inputs = views.inputs.info
+    if inputs.of_backbone.kind == "texts" and not folder.store.exists(name := features_file(inputs.fingerprint)):
+        folder.store.write(name, to_bytes(packed(views.inputs)))
     name = features_file(views.stage.features.fingerprint)
     features = Features(from_bytes(folder.store.read(name)))
     if not features.section("features").keys() >= views.inputs.splits.keys():
@@ -166,13 +170,17 @@ class Encoding:
     def _features(self, source: _Source) -> Tensor:
         return self._passes[source.backbone].features(source)
 
-    def _source(self, read: Reader, count: int, backbone: Backbone) -> _Source:
+    def _source(self, read_stored: Reader, count: int, backbone: Backbone) -> _Source:
         info = self._inputs.info
+
+        def read(rows: Tensor) -> Tensor:
+            return info.for_backbone(read_stored(rows))
+
         keys = []
         lengths = torch.zeros(count, dtype=torch.long)
         for rows in torch.arange(count).split(_CHUNK_ROWS):
             keys += content_keys(inputs := read(rows))
-            if info.kind == "texts":
+            if info.of_backbone.kind == "texts":
                 lengths[rows] = text_lengths(inputs, info.padding_id)
         return _Source(read, keys, lengths, backbone)
 

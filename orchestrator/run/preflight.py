@@ -33,6 +33,7 @@ from trainables.parts.registry import Method
 from trainables.support.cache import digest
 from trainables.support.hardware import check_compiler
 from trainables.support.wording import listed
+from trainables.views.backbone import WORD_COUNTS, Backbone
 from trainables.views.features import FeatureStage
 
 
@@ -56,10 +57,12 @@ def checked_views(settings: Settings, inputs: Data) -> Views:
     if settings.backbone is None:
         if settings.finetune.enabled:
             raise InputError("--finetune needs a backbone, and here the whole network is trained anyway. Drop it.")
-        return Views(inputs, None, inputs)
-    if info.kind == "features" or info.pixels:
+        if not info.tokens:
+            return Views(inputs, None, inputs)
+    elif info.of_backbone.kind == "features" or info.pixels:
         raise InputError("A backbone needs images or texts with one label each. Drop backbone, or change --preset.")
-    stage = FeatureStage.checked(settings.backbone, inputs, training.flip, training.crop_padding)
+    backbone = settings.backbone or Backbone(name=WORD_COUNTS)
+    stage = FeatureStage.checked(backbone, inputs, training.flip, training.crop_padding)
     return Views(inputs, stage, stage.stand_in(inputs))
 
 

@@ -1,5 +1,5 @@
 # Your own images: a linear head on a frozen backbone. docs/results.md compares backbones.
-data: {name: files, max_image_size: 160, cross_fit_below: 50000}
+data: {name: files, max_image_size: 160, cross_fit_below: 50000, text_with_columns: true}
 backbone: {name: facebook/dinov2-small, image_size: 112, pooling: network}
 model: {name: head}
 training: {epochs: 20, optimizer: adam, lr: 0.1, weight_decay: 1.0e-4}

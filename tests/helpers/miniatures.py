@@ -219,3 +219,18 @@ def patients(count):
         "ill": np.where((abs(age - 55) > 20) | (ward == "east"), "yes", "no"),
     }
     return pd.DataFrame(columns)
+
+
+def tickets(count):
+    """A table whose label needs both its text and its other columns. Some of each are empty."""
+    is_angry, age = RANDOM.random(count) < 0.5, RANDOM.integers(20, 90, count)
+    filler = [" ".join(RANDOM.choice(WORDS[2:], 11)) for _ in range(count)]
+    notes = [f"{WORDS[int(angry)]} {WORDS[int(angry)]} {rest}" for angry, rest in zip(is_angry, filler, strict=True)]
+    columns = {
+        "note": np.where(np.arange(count) % 17 == 3, "", notes),
+        "age": np.where(np.arange(count) % 13 == 5, np.nan, age),
+        "ward": RANDOM.choice(["north", "south"], count),
+        "label": np.char.add(np.where(is_angry, "angry-", "calm-"), np.where(age > 55, "old", "young")),
+        "split": np.where(np.arange(count) < count // 5, "test", "train"),
+    }
+    return pd.DataFrame(columns)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from trainables.data.base import Corpus, DataSource, Split
+from trainables.data.chronology import Periods, divide_by_time
 from trainables.data.copies import grouped, with_copies
 from trainables.data.images import Images
 from trainables.data.info import repeats_train
@@ -31,7 +32,7 @@ class Assembly:
     splits: dict[str, Split]
     tokenizer: Tokenizer | None
     texts: dict[str, list[str]]
-    """Those of each split, if the inputs are texts."""
+    """Those of each split, if the inputs are texts or a table with texts."""
     values: dict[str, np.ndarray]
     """Likewise a number for each cell, if they are a table's rows."""
     files: list[str]
@@ -45,30 +46,35 @@ def assemble(source: DataSource) -> Assembly:
     corpus, options = source.read(), source.options
     _check(corpus, source.name)
     corpus = with_copies(corpus, options.keep_copies_together)
-    parts = divide(corpus, options)
+    periods = divide_by_time(corpus, options) if corpus.clock else Periods(divide(corpus, options), [], 0)
+    parts = periods.parts
     folds = FOLDS if can_cross_fit(corpus, parts, options) else 0
     if folds:
         parts = cross_fitted(parts, options.split_seed)
     encoding, column_uses = _encoding(*parts["train"], options)
     shifts, shift_notes = _shifts(corpus, options, encoding)
     halves, site_notes = _validation_site(corpus, options, encoding)
-    notes = [*corpus.notes, *column_uses, *shift_notes, *site_notes, *_unused(corpus, parts, shifts, folds)]
+    unused = _unused(corpus, parts | shifts, folds, periods.left_out)
+    notes = [*corpus.notes, *periods.notes, *column_uses, *shift_notes, *site_notes, *unused]
     parts |= shifts | halves
 
     texts = {name: [own.texts[row] for row in rows.tolist()] for name, own, rows in _holding(Texts, parts)}
-    text_options = options if isinstance(options, TextOptions) else TextOptions()
-    if tokenizer := tokenizer_for(texts["train"], text_options) if texts else None:
-        notes += cut_notes(tokenizer, texts, text_options, folds)
-    for _, own, _ in _holding(Texts, parts):
-        own.tokenizer = tokenizer
-
     values, tables = {}, []
     for name, cells, rows in _holding(Cells, parts):
         cells.encoding = encoding
         values[name] = cells.reading.values[rows.numpy()]
+        if cells.reading.texts:
+            texts[name] = [cells.reading.texts[row] for row in rows.tolist()]
         if cells not in tables:  # once for each table, whichever splits it is divided into
             tables.append(cells)
             notes += cells.reading.notes("The data" if name == "train" else f"The {name} split")
+
+    text_options = options if isinstance(options, TextOptions) else TextOptions()
+    if tokenizer := tokenizer_for(texts["train"], text_options) if texts else None:
+        notes += cut_notes(tokenizer, texts, text_options, folds)
+    for split, _ in parts.values():
+        if isinstance(split.inputs, Texts | Cells):
+            split.inputs.tokenizer = tokenizer
 
     files = {str(file) for _, images, _ in _holding(Images, parts) if images.opener is None for file in images.names}
     splits = {name: split.subset(rows).grouped_from(derive(name) // 2) for name, (split, rows) in parts.items()}
@@ -85,6 +91,7 @@ def _encoding(split: Split, rows: Tensor, options: DataSource.Options) -> tuple[
     if not isinstance(cells := split.inputs, Cells):
         return None, []
     kinds, embed_numbers = getattr(options, "kinds", {}), getattr(options, "embed_numbers", False)
+    kinds = {**kinds, **dict.fromkeys(cells.text_columns, "text")}
     table, labels = cells.table.iloc[rows.numpy()], split.labels[rows].numpy()
     return fit_encoding(table, cells.notation, kinds, labels, embed_numbers)
 
@@ -122,12 +129,12 @@ def _validation_site(
     return {name: (site, rows) for name, rows in halves.items()}, notes
 
 
-def _unused(corpus: Corpus, parts: Parts, shifts: Parts, folds: int) -> list[str]:
-    given = corpus.train, corpus.val, corpus.test, *(split for split, _ in shifts.values())
+def _unused(corpus: Corpus, parts: Parts, folds: int, explained: int) -> list[str]:
+    given = corpus.train, corpus.val, corpus.test, *(split for name, (split, _) in parts.items() if "/" in name)
     found = sum(len(split) for split in given if split)
-    unused = found - sum(len(rows) for name, (_, rows) in (parts | shifts).items() if not repeats_train(name, folds))
+    unused = found - explained - sum(len(rows) for name, (_, rows) in parts.items() if not repeats_train(name, folds))
     note = f"Of {found:,} examples, {unused:,} are in no split, because of the sizes or imbalance set in data."
-    return [note] if unused else []
+    return [note] if unused > 0 else []
 
 
 def _site(
@@ -138,7 +145,7 @@ def _site(
         raise InputError(
             "For segmentation, put each other site in a folder beside train/ and test/ instead of --shift."
         )
-    layout = options if isinstance(options, LayoutOptions) else LayoutOptions()
+    layout = options.for_site() if isinstance(options, LayoutOptions) else LayoutOptions()
     listing = read_listing(path, layout.for_table(encoding) if encoding else layout)
     is_text = isinstance(corpus.train.inputs, Texts)
     is_table = isinstance(corpus.train.inputs, Cells)

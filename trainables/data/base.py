@@ -14,7 +14,7 @@ import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor
 
-from trainables.data.info import DataInfo, Official
+from trainables.data.info import Clock, DataInfo, Official
 from trainables.errors import InputError
 from trainables.parts.registry import Method
 
@@ -75,6 +75,7 @@ class Split:
     same number in ``groups`` stay together when the split is divided, and when intervals resample them,
     even across shifted splits. ``subgroups`` are N x G booleans: who is in each of the corpus's subgroups.
     Peacock itself sets ``is_distinctive``: whether another row like this one would be a copy of it, and not chance.
+    With ``times``, the split is divided in their order.
     """
 
     inputs: Inputs
@@ -82,6 +83,7 @@ class Split:
     groups: Tensor | None = None
     subgroups: Tensor | None = None
     is_distinctive: Tensor | None = None
+    times: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -97,7 +99,7 @@ class Split:
 
     def subset(self, indices: Tensor) -> "Split":
         """A view that reads nothing until asked."""
-        columns = self.groups, self.subgroups, self.is_distinctive
+        columns = self.groups, self.subgroups, self.is_distinctive, self.times
         kept = (None if column is None else column[indices] for column in columns)
         return Split(_Subset(self, indices), self.labels[indices], *kept)
 
@@ -146,6 +148,10 @@ class Corpus:
     """The names of parts of the test data that are also scored on their own."""
     stretched: bool = False
     """Whether its images are resized whole, as those of other sites must then be."""
+    roles: Mapping[str, str] = field(default_factory=dict)
+    subgroup_columns: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    clock: Clock | None = None
+    """These three are as in ``DataInfo``. With a clock, the past trains and the future is held out."""
 
 
 class DataSource(Method):

@@ -19,7 +19,7 @@ from torch import Tensor
 from trainables.data.base import Corpus, Split
 from trainables.data.images import Images
 from trainables.data.tabular.cells import as_days, as_number, mapped
-from trainables.data.tabular.encoding import Cells
+from trainables.data.tabular.encoding import Cells, joined_texts
 from trainables.data.texts import Texts
 from trainables.support.seeding import derive
 
@@ -128,12 +128,9 @@ def _repeats(split: Split) -> tuple[np.ndarray, np.ndarray]:
     everyone = np.ones(len(split), bool)
     columns: Iterable[np.ndarray]
     if isinstance(inputs, Texts):
-        words = [" ".join(text.casefold().split()).split(maxsplit=_WORDS) for text in inputs.texts]
-        keys = marks_of(" ".join(own).encode(errors="replace") for own in words)
-        columns = (np.array(column, object) for column in zip_longest(*words))
+        keys, columns = _words(inputs.texts)
     elif isinstance(inputs, Cells):
-        columns = [_codes(cells) for _, cells in inputs.table.items() if not _names_rows(cells)]
-        keys = marks_of(np.stack([np.zeros(len(split), np.int32), *columns], 1))
+        return _repeated_rows(inputs, split.labels.numpy())
     elif isinstance(inputs, Tensor) and inputs.dtype == torch.uint8:
         return marks_of(inputs.numpy()), everyone
     elif isinstance(inputs, Tensor):
@@ -144,6 +141,26 @@ def _repeats(split: Split) -> tuple[np.ndarray, np.ndarray]:
     else:
         return np.arange(len(split)), everyone
     return keys, distinctive(keys, columns, split.labels.reshape(len(split), -1)[:, 0].numpy())
+
+
+def _words(texts: Sequence[str]) -> tuple[np.ndarray, Iterable[np.ndarray]]:
+    """A key for each text, and its first words as columns."""
+    words = [" ".join(text.casefold().split()).split(maxsplit=_WORDS) for text in texts]
+    keys = marks_of(" ".join(own).encode(errors="replace") for own in words)
+    return keys, (np.array(column, object) for column in zip_longest(*words))
+
+
+def _repeated_rows(rows: Cells, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rows that share a distinctive text are copies, whatever their other cells hold."""
+    table, texts = rows.table, rows.text_columns
+    columns = [_codes(cells) for name, cells in table.items() if name in texts or not _names_rows(cells)]
+    keys = marks_of(np.stack([np.zeros(len(table), np.int32), *columns], 1))
+    is_distinctive = distinctive(keys, columns, labels)
+    if not texts:
+        return keys, is_distinctive
+    of_texts, words = _words(joined_texts(table[texts]))
+    by_text = distinctive(of_texts, words, labels) & (of_texts != marks_of([b""]))
+    return np.where(by_text, of_texts, keys), by_text | is_distinctive
 
 
 def _codes(cells: pd.Series) -> np.ndarray:

@@ -1,12 +1,17 @@
 """What networks and records need to know about prepared data. It needs no PyTorch, so that reports can quote it."""
 
 from collections.abc import Iterable
-from typing import Literal
+from datetime import date, timedelta
+from math import floor
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
 from trainables.parts.options import Strict
-from trainables.support.wording import listed
+from trainables.support.wording import counted, listed
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Official = Literal["macro F1", "worst-group accuracy", "10th-percentile accuracy"]
 """Metrics by which a data set's publishers rank models."""
@@ -19,6 +24,17 @@ class Binned(Strict):
     start: int
     stop: int
     widths: tuple[float, ...]
+
+
+class Clock(Strict):
+    """How a table's time column was read."""
+
+    has_dates: bool
+    """Otherwise it holds plain numbers, which only give an order."""
+    date_order: Literal["mdy", "dmy"] | None = None
+
+    def text(self, time: float) -> str:
+        return str(date(1970, 1, 1) + timedelta(floor(time))) if self.has_dates else f"{time:.15g}"
 
 
 class DataInfo(Strict):
@@ -36,6 +52,8 @@ class DataInfo(Strict):
     """Whether those columns are encoded, so that the network reads other features than the table has."""
     binned: tuple[Binned, ...] = Field((), exclude_if=lambda columns: not columns, repr=False)
     """Where the encoding has spread a number over several features, for learners that want it back."""
+    tokens: int = Field(0, exclude_if=lambda count: not count)
+    """If the table has texts: how many token ids follow the columns' features in each row. Trials then read a view."""
     dense: int = Field(0, exclude_if=lambda count: not count)
     """How many of the last features are a backbone's, of the table's texts."""
     folds: int = Field(0, exclude_if=lambda count: not count)
@@ -46,6 +64,11 @@ class DataInfo(Strict):
     """Whether an image is resized whole, rather than cropped, where its proportions differ from ``shape``."""
     official: Official | None = Field(None, exclude_if=lambda name: name is None)
     subgroups: tuple[str, ...] = Field((), exclude_if=lambda names: not names)
+    subgroup_columns: dict[str, tuple[float, ...]] = Field(default_factory=dict, exclude_if=lambda own: not own)
+    """The table's columns that those come from, each with the edges of its bands if it holds numbers."""
+    roles: dict[str, str] = Field(default_factory=dict, exclude_if=lambda own: not own)
+    """The title of the table's column for each role, such as the label or the time."""
+    clock: Clock | None = Field(None, exclude_if=lambda clock: clock is None)
     mean: tuple[float, ...] = ()
     std: tuple[float, ...] = ()
     vocabulary: int = 0
@@ -61,6 +84,21 @@ class DataInfo(Strict):
         return self.pixels.get(split, self.sizes[split])
 
     @property
+    def of_backbone(self) -> "DataInfo":
+        """What a backbone reads: of a table its texts, and otherwise the whole input."""
+        texts = {"kind": "texts", "shape": (self.tokens,), "tokens": 0, "from_table": False}
+        return self.model_copy(update=texts) if self.tokens else self
+
+    def for_backbone(self, rows: "Tensor") -> "Tensor":
+        """That part of these stored rows."""
+        return rows[:, -self.tokens :].int() if self.tokens else rows
+
+    @property
+    def column_features(self) -> int:
+        """How many features of a table's columns stand before the tokens of its texts."""
+        return self.shape[0] - self.tokens if self.tokens else 0
+
+    @property
     def can_augment(self) -> bool:
         return self.kind == "images" and not self.pixels
 
@@ -68,6 +106,8 @@ class DataInfo(Strict):
     def summary(self) -> str:
         """What one input is."""
         shape = " x ".join(map(str, self.shape))
+        if self.tokens:
+            return f"{counted(len(self.columns), 'column')} with texts of up to {self.tokens} tokens"
         if self.encoded or self.from_table:
             return f"{self.encoded or f'{len(self.columns)} columns, encoded'} as {shape} features,"
         inputs = {

@@ -52,7 +52,8 @@ class Preparation:
             raise UnreadableImages(self._faults)
         self._faults.clear()
         self._shape = tuple(first[1].shape[1:])
-        self._kind = "texts" if assembly.tokenizer else "images" if first[1].dtype == torch.uint8 else "features"
+        are_texts = assembly.tokenizer and not assembly.encoding
+        self._kind = "texts" if are_texts else "images" if first[1].dtype == torch.uint8 else "features"
         if self._kind == "images" and (len(self._shape) != 3 or self._shape[2] not in (1, 3)):
             raise InputError(f"uint8 inputs must be N x H x W x C images with 1 or 3 channels, not N x {self._shape}.")
         self._histogram = torch.zeros(self._shape[-1], 256, dtype=torch.float64)
@@ -63,7 +64,8 @@ class Preparation:
         generate = options.generated_shift and self._kind == "images"
         row_bytes = math.prod(self._shape) * DTYPES[self._kind].itemsize
         # Tokens are small, and a tokenizer is not safe on loader threads.
-        fits = self._kind == "texts" or row_bytes * sum(map(len, self._splits.values())) <= options.cache_gb * 1e9
+        size = row_bytes * sum(map(len, self._splits.values()))
+        fits = self._assembly.tokenizer is not None or size <= options.cache_gb * 1e9
         # Generated copies are left out of the fingerprint: their last bit can differ between processors.
         content = hashlib.sha256(repr((list(classes), generate, options.split_seed)).encode())
         for position, name in enumerate(list(self._splits)):
@@ -86,8 +88,9 @@ class Preparation:
             values = {key: getattr(split, column) for key, split in self._splits.items()}
             (self._folder / name).write_bytes(to_bytes({key: own for key, own in values.items() if own is not None}))
         (self._folder / MARKS).write_bytes(to_bytes(self._marks))
-        if reader := self._assembly.tokenizer or self._assembly.encoding:
-            reader.save(self._folder / TOKENIZER)
+        for reader in (self._assembly.tokenizer, self._assembly.encoding):
+            if reader:
+                reader.save(self._folder / TOKENIZER)
         (self._folder / INFO).write_text(info.model_dump_json())
         for path in self._folder.rglob("*.*"):  # so that a power cut cannot leave a cache that looks whole
             with path.open("rb") as file:
@@ -120,7 +123,8 @@ class Preparation:
         values = np.concatenate([self._assembly.values[name] for name in names])
         flags = distinctive_cells(values, torch.cat([self._splits[name].labels for name in names]))
         for name, own in zip(names, flags.split([len(self._splits[name]) for name in names]), strict=True):
-            self._splits[name] = replace(self._splits[name], is_distinctive=own)
+            by_text = self._splits[name].is_distinctive if self._assembly.texts else None
+            self._splits[name] = replace(self._splits[name], is_distinctive=own if by_text is None else own | by_text)
 
     def _chunks(self, split: Split, size: int) -> Iterator[tuple[Tensor, Tensor]]:
         """Goes on past unreadable images, so that one error can list them all."""
@@ -176,6 +180,10 @@ class Preparation:
                 "columns": encoding.names if encoding else list(corpus.columns),
                 "from_table": encoding is not None,
                 "binned": encoding.features.binned if encoding else (),
+                "tokens": tokenizer.length if tokenizer and encoding else 0,
+                "roles": dict(corpus.roles),
+                "subgroup_columns": dict(corpus.subgroup_columns),
+                "clock": corpus.clock,
                 "stretched": corpus.stretched,
                 "official": corpus.official,
                 "subgroups": list(corpus.subgroups),

@@ -16,7 +16,7 @@ Parts = dict[str, tuple[Split, Tensor]]
 """For each split, the published one that it comes from and its rows there."""
 
 FOLDS = 5
-_DEFAULT_TEST_SIZE = 0.2
+DEFAULT_TEST_SIZE = 0.2
 
 
 @dataclass(frozen=True)
@@ -58,9 +58,9 @@ def divide(corpus: Corpus, options: DataSource.Options) -> Parts:
     held_out: dict[str, int | float | None] = {"calib": options.calib_size, "val": options.val_size}
     sizes = {} if corpus.val else dict(held_out)
     if corpus.test is None:
-        sizes["test"] = options.test_size or _DEFAULT_TEST_SIZE
+        sizes["test"] = options.test_size or DEFAULT_TEST_SIZE
     sizes["train"] = options.train_size
-    pool = _long_tail(corpus, options)
+    pool = long_tail(corpus, options)
     carved = carve(corpus.train.subset(pool), sizes, generator(options.split_seed, "splits"), corpus.classes)
     parts = {name: (corpus.train, pool[rows]) for name, rows in carved.items()}
     if corpus.val:
@@ -77,10 +77,10 @@ def divide(corpus: Corpus, options: DataSource.Options) -> Parts:
 
 
 def can_cross_fit(corpus: Corpus, parts: Parts, options: DataSource.Options) -> bool:
-    """Not if the user has said what is held out, nor with too few groups."""
+    """Not if the user chose what is held out, nor with too few groups, nor if the future would train for the past."""
     sizes = ("train_size", "calib_size", "val_size")
     is_unsized = all(getattr(options, name) == DataSource.Options.model_fields[name].default for name in sizes)
-    if corpus.val or not is_unsized or corpus.train.labels.ndim > 1:
+    if corpus.val or corpus.clock or not is_unsized or corpus.train.labels.ndim > 1:
         return False
     rows = _besides_test(parts)
     groups = rows if corpus.train.groups is None else corpus.train.groups[rows]
@@ -129,7 +129,7 @@ def _besides_test(parts: Parts) -> Tensor:
     return torch.cat([parts[name][1] for name in ("train", "calib", "val")]).sort().values
 
 
-def _long_tail(corpus: Corpus, options: DataSource.Options) -> Tensor:
+def long_tail(corpus: Corpus, options: DataSource.Options) -> Tensor:
     """The training examples that the ``imbalance`` option keeps."""
     labels = corpus.train.labels
     if options.imbalance == 1:

@@ -82,14 +82,15 @@ class BundleFolder:
             return load(self.upgraded[name]) if name in self.upgraded else load_file(self.path / name)
 
     def preprocessing(self, info: DataInfo) -> Preprocessing:
+        encoding = None
         if info.from_table:
             with self._parsing(name := f"{TOKENIZER}/{COLUMNS}"):
-                return Preprocessing(info, encoding=TableEncoding.model_validate_json(self.read(name) or b""))
-        if info.kind != "texts":
-            return Preprocessing(info)
+                encoding = TableEncoding.model_validate_json(self.read(name) or b"")
+        if (texts := info.of_backbone).kind != "texts":
+            return Preprocessing(info, encoding=encoding)
         if vocabulary := self.read(f"{TOKENIZER}/{VOCABULARY}"):
-            return Preprocessing(info, Vocabulary(vocabulary.decode(), info.shape[0]))
-        return Preprocessing(info, load_pretrained(self.path / TOKENIZER, info.shape[0]))
+            return Preprocessing(info, Vocabulary(vocabulary.decode(), texts.shape[0]), encoding)
+        return Preprocessing(info, load_pretrained(self.path / TOKENIZER, texts.shape[0]), encoding)
 
     def descriptions(self) -> dict[str, bytes]:
         """A hidden file is what a killed write has left."""

@@ -50,8 +50,8 @@ class Preprocessing:
             reading = self.encoding.reading(items)
             for note in reading.notes("The input"):
                 warnings.warn(note, stacklevel=2)
-            if len(items):
-                yield from map(self.encoding.features, torch.from_numpy(reading.values).split(batch_size))
+            for indices in torch.arange(len(items)).split(batch_size) if len(items) else ():
+                yield self.encoding.rows(reading, indices, self.tokenizer)
             return
         faults: list[str] = []
         for start in range(0, len(items), batch_size):

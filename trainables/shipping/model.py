@@ -27,7 +27,7 @@ class Members(nn.Module):
         self._members = manifest.members
         self._combination = manifest.combination
         self.normalise = Normaliser(manifest.inputs, channels_last=False) if manifest.inputs else nn.Identity()
-        are_features = manifest.inputs is not None and manifest.inputs.kind == "features"
+        are_features = manifest.inputs is not None and manifest.inputs.of_backbone.kind == "features"
         self._feature_views = list(manifest.views) or [INPUTS] * are_features
         self.views = nn.ModuleDict()
         for name, stage in manifest.views.items():

@@ -78,10 +78,12 @@ class _Graph(nn.Module):
         self._columns = columns
         self._takes_logarithm = contents.manifest.scores.options.takes == "probabilities"
 
-    def forward(self, rows: Tensor, features: Tensor | None = None) -> Tensor:
-        if self._columns:
-            rows = self._columns(rows)
-        return self.model(rows.log() if self._takes_logarithm else rows, features).float()
+    def forward(self, rows: Tensor, beside: Tensor | None = None) -> Tensor:
+        """``beside`` are the tokens of a table's texts, or the features that go with another model's scores."""
+        if not self._columns:
+            return self.model(rows.log() if self._takes_logarithm else rows, beside).float()
+        features = self._columns(rows)
+        return self.model(features if beside is None else torch.cat([features, beside.float()], 1)).float()
 
 
 def onnx_graph(contents: Contents) -> bytes:
@@ -91,7 +93,9 @@ def onnx_graph(contents: Contents) -> bytes:
     encoding = contents.preprocess.encoding if contents.preprocess else None
     columns = _Columns(encoding) if encoding else None
     tokenizer = contents.preprocess.tokenizer if contents.preprocess else None
-    inputs = {"tokens": tokenizer(_TEXTS)} if tokenizer else _examples(contents, columns)
+    inputs = {"columns": columns.examples()} if columns else {}
+    inputs |= {"tokens": tokenizer(_TEXTS)} if tokenizer else {}
+    inputs = inputs or _examples(contents)
     graph = _Graph(contents, columns).eval()
     if (size := sum(tensor.nbytes for tensor in chain(graph.parameters(), graph.buffers()))) >= _LARGEST_BYTES:
         raise InputError(f"One ONNX file holds 2 GB, and this model has {size / 1e9:.1f}. Serve its MLflow model.")
@@ -107,7 +111,7 @@ def onnx_graph(contents: Contents) -> bytes:
     return bytes(content)
 
 
-def _examples(contents: Contents, columns: _Columns | None) -> dict[str, Tensor]:
+def _examples(contents: Contents) -> dict[str, Tensor]:
     manifest = contents.manifest
     random = torch.Generator().manual_seed(0)
     if manifest.inputs is None:
@@ -115,8 +119,6 @@ def _examples(contents: Contents, columns: _Columns | None) -> dict[str, Tensor]
         takes = manifest.scores.options.takes
         inputs: dict[str, Tensor] = {takes: scores if takes == "logits" else scores.softmax(1)}
         return inputs | ({"features": torch.randn(3, manifest.features, generator=random)} if manifest.features else {})
-    if columns:
-        return {"columns": columns.examples()}
     shape = (3, *manifest.inputs.shape)
     if manifest.inputs.kind == "images":
         return {"images": torch.randint(256, shape, generator=random, dtype=torch.uint8)}

@@ -19,6 +19,7 @@ PLAIN = {"processor": "plain", "pooling": "plain"}
 """It normalised and pooled for every backbone alike."""
 # The options that came later, each with the value under which a stored trial is the same trial.
 _OF_TRAINING = {"augmentation": "none", "ema": False, "layers": "all", "micro_batch": None, "mirror": False}
+_OF_FILES = {"text_with_columns": False, "combined_labels": True}
 _OF_PARTS: dict[str, Document] = {"maxent": {"symmetric": True}, "huggingface": {"processor": "plain"}}
 
 
@@ -31,6 +32,7 @@ def upgrade_folder(identity: Document, config: Document) -> None:
         settled["data"] = {"name": config["data"]["name"], **settled.get("data", {}), "keep_copies_together": False}
         settled["data"]["val_corruptions"] = "assorted"
         settled["data"]["cross_fit_below"] = config["data"].get("cross_fit_below", 0)
+        settled["data"] |= _OF_FILES if config["data"]["name"] == "files" else {}
     if config.get("training", {}).get("flip"):
         settled["training"] = settled.get("training", {}) | {"mirror": False}
     if backbone := config.get("backbone"):
@@ -55,6 +57,8 @@ def upgrade_config(settings: Document, is_format_1: bool) -> None:
         settings["screen"] = {key: value for key, value in screen.items() if key != "trunk"}
     if is_format_1 and isinstance(training, dict) and "keep" in training:  # a sweep wrote it, perhaps without layers
         settings["training"] = {"layers": "all", "mirror": False, **training}
+    if is_format_1 and isinstance(data := settings.get("data"), dict) and data.get("name") == "files":
+        settings["data"] = _OF_FILES | data
     rule = settings.pop("rule") if settings.get("rule") in (1, 2) else None
     if (rule == 1 or (rule is None and is_format_1)) and not settings.get("objective"):
         settings.pop("objective", None)

@@ -15,6 +15,9 @@ from trainables.support.cache import digest
 from trainables.support.hub import PROCESSOR_FILES, checksum, is_timm, local_copy, snapshot
 from trainables.views.pooling import Dense, Pooling, default_prompt
 
+WORD_COUNTS = "word counts"
+"""Stands for the backbone where a table's texts have none, so that their features are their topics alone."""
+
 
 class Backbone(Strict):
     name: str = Field(min_length=1)
@@ -38,6 +41,10 @@ class Backbone(Strict):
     def torchvision(self) -> str | None:
         """The architecture's name, if it is one of torchvision's."""
         return self.name.removeprefix(TORCHVISION) if self.name.startswith(TORCHVISION) else None
+
+    @property
+    def has_network(self) -> bool:
+        return self.name != WORD_COUNTS
 
     @property
     def is_local(self) -> bool:

@@ -84,6 +84,19 @@ class TextEncoder(nn.Module):
         return torch.full((1, self.length), self._padding_id)
 
 
+class NoEncoder(nn.Module):
+    """Gives no features."""
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return tokens[:, :0].float()
+
+    def tokens(self, texts: Tensor) -> Tensor:
+        return torch.ones(len(texts), dtype=torch.long)
+
+
+Encoder = ImageEncoder | TextEncoder | NoEncoder
+
+
 class _Pooled(nn.Module):
     """The network's pooled output. If it has a class token, the mean over the patches stands beside that."""
 
@@ -129,8 +142,11 @@ def text_lengths(tokens: Tensor, padding_id: int) -> Tensor:
     return ((tokens != padding_id) * torch.arange(1, tokens.shape[1] + 1, device=tokens.device)).amax(1)
 
 
-def load_encoder(backbone: Backbone, inputs: DataInfo, architecture: Path | None = None) -> ImageEncoder | TextEncoder:
+def load_encoder(backbone: Backbone, inputs: DataInfo, architecture: Path | None = None) -> Encoder:
     """With its pretrained weights, or from a bundle's ``architecture`` with none."""
+    if not backbone.has_network:
+        return NoEncoder()
+    inputs = inputs.of_backbone
     with loading(f"the backbone {backbone.name}"), torch.random.fork_rng(devices=[]):
         if backbone.torchvision:
             return _torchvision_encoder(backbone.torchvision, backbone, inputs, pretrained=architecture is None)
@@ -139,7 +155,8 @@ def load_encoder(backbone: Backbone, inputs: DataInfo, architecture: Path | None
 
 def architecture_files(backbone: Backbone) -> dict[str, bytes]:
     """What ``load_encoder`` needs besides the weights."""
-    paths = [] if backbone.torchvision else [backbone.folder() / name for name in _DESCRIPTIONS]
+    is_from_hub = backbone.has_network and not backbone.torchvision
+    paths = [backbone.folder() / name for name in _DESCRIPTIONS] if is_from_hub else []
     return {path.name: path.read_bytes() for path in paths if path.exists()}
 
 

@@ -24,6 +24,12 @@ from trainables.views.pieces import in_pieces
 _MOST_WORDS = 16_384
 _CHUNK_ROWS = 256
 _CROPPED_COPIES = 3
+_SHARED = {
+    *("classes", "class_counts", "sizes", "folds", "official", "subgroups", "subgroup_columns", "roles", "clock"),
+    *("columns", "from_table", "binned"),
+}
+_COLUMN_SCALE = 0.25
+"""Of a table's features beside a text's, so that one column weighs about as much as a leading direction of those."""
 _MOST_VARIATION = 1e-3
 """Of one input's features between two batches, relative to their length. Rounding gives about 1e-6."""
 
@@ -82,7 +88,7 @@ class Adapter(nn.Module):
 
     def fit(self, features: Tensor, rows: Tensor | None) -> None:
         """``rows`` are the texts' tokens."""
-        blocks = [features]
+        blocks = [features] if features.shape[1] else []
         if self.topics and rows is not None:
             self.topics.fit(rows, self._padding_id)
             blocks.append(torch.cat([self.topics(chunk) for chunk in rows.split(_CHUNK_ROWS)]))
@@ -91,8 +97,9 @@ class Adapter(nn.Module):
         self.scale.copy_(torch.cat([torch.where(length > 1e-6, 1 / length, 0) for length in lengths]))
 
     def forward(self, features: Tensor, rows: Tensor | None) -> Tensor:
-        joined = torch.cat([features, self.topics(rows)], 1) if self.topics else features
-        return (joined - self.centre) * self.scale
+        blocks = [features] if features.shape[1] else []
+        blocks += [self.topics(rows)] if self.topics else []
+        return (torch.cat(blocks, 1) - self.centre) * self.scale
 
 
 class FeatureStage(Strict):
@@ -115,20 +122,23 @@ class FeatureStage(Strict):
             name = max(lengths, key=lambda name: int(lengths[name].max()))
             rows = torch.cat([rows[:1], inputs.splits[name].read(lengths[name].argmax()[None])])
             notes = _with_cut_note(info, lengths, encoder.network.length)
-        topics = backbone.topics if info.kind == "texts" else 0
+        topics = backbone.topics if info.of_backbone.kind == "texts" else 0
+        width = _checked_width(encoder, info.for_backbone(rows), backbone.name) + topics
         features = DataInfo(
             fingerprint=digest([info.fingerprint, backbone.key(), topics, flip, crop_padding]),
             kind="features",
-            shape=(_checked_width(encoder, rows, backbone.name) + topics,),
+            shape=(info.column_features + width,),
+            dense=width if info.tokens else 0,
             encoded=f"{info.summary}, encoded by {backbone.name}",
             notes=notes,
-            **info.model_dump(include={"classes", "class_counts", "sizes", "folds", "official", "subgroups"}),
+            **info.model_dump(include=_SHARED),
         )
         return cls(backbone=backbone, features=features, copies=_CROPPED_COPIES if crop_padding else int(flip))
 
     def adapter(self, inputs: DataInfo) -> Adapter:
         """Not yet fitted."""
-        return Adapter(inputs, self.features.shape[0], self.backbone.topics if inputs.kind == "texts" else 0)
+        topics = self.backbone.topics if inputs.of_backbone.kind == "texts" else 0
+        return Adapter(inputs, self.features.shape[0] - inputs.column_features, topics)
 
     def stand_in(self, inputs: Data) -> Data:
         """Noise in the features' place, for checks and timings."""
@@ -149,16 +159,22 @@ class Features:
     @classmethod
     def of(cls, stage: FeatureStage, inputs: Data, raw: Mapping[str, Tensor], copies: list[Tensor]) -> Self:
         """From the backbone's features of each split, and of each augmented copy of ``train``."""
+        info = inputs.info
+        adapter = stage.adapter(info)
+        has_texts = info.of_backbone.kind == "texts"
 
-        def tokens(name: str, rows: Tensor) -> Tensor | None:
-            return inputs.splits[name].read(rows) if inputs.info.kind == "texts" else None
+        def viewed(name: str, rows: Tensor) -> Tensor:
+            if not has_texts:
+                return adapter(raw[name][rows], None)
+            stored = inputs.splits[name].read(rows)
+            return _with_columns(adapter(raw[name][rows], info.for_backbone(stored)), stored, info)
 
-        adapter = stage.adapter(inputs.info)
-        adapter.fit(raw["train"], tokens("train", torch.arange(len(raw["train"]))))
+        train = inputs.splits["train"]
+        adapter.fit(raw["train"], info.for_backbone(train.read(torch.arange(len(train)))) if has_texts else None)
         tensors = {f"adapter:{name}": value for name, value in adapter.state_dict().items()}
         for name, split in inputs.splits.items():
             chunks = torch.arange(len(split)).split(_CHUNK_ROWS)
-            tensors[f"features:{name}"] = torch.cat([adapter(raw[name][rows], tokens(name, rows)) for rows in chunks])
+            tensors[f"features:{name}"] = torch.cat([viewed(name, rows) for rows in chunks])
             assert split.groups is not None
             tensors |= {f"labels:{name}": split.labels, f"groups:{name}": split.groups}
         if copies:
@@ -182,6 +198,9 @@ class EndToEnd(nn.Module):
     ) -> None:
         """With a bundle's ``architecture``, no pretrained weights are loaded."""
         super().__init__()
+        self._inputs = inputs
+        self.reads_tokens = bool(inputs.tokens)
+        """Its rows are floats then, and yet RankMixup must not mix them."""
         self.rescale = Renormalise(inputs, (0.0,), (1.0,)) if inputs.kind == "images" else nn.Identity()
         self.encoder = load_encoder(stage.backbone, inputs, architecture)
         self.adapter: Adapter = stage.adapter(inputs)
@@ -189,11 +208,12 @@ class EndToEnd(nn.Module):
 
     def forward(self, rows: Tensor) -> Tensor:
         is_recorded = torch.is_grad_enabled() or torch.compiler.is_compiling() or torch.jit.is_tracing()
+        own = self._inputs.for_backbone(rows)
         if is_recorded or not rows.is_cpu or not len(rows):
-            features = self._features(rows)
+            features = self._features(own)
         else:
-            features = in_pieces(self._features, rows, self.encoder.tokens(rows))
-        return self.head(self.adapter(features, rows))
+            features = in_pieces(self._features, own, self.encoder.tokens(own))
+        return self.head(_with_columns(self.adapter(features, own), rows, self._inputs))
 
     def _features(self, rows: Tensor) -> Tensor:
         return self.encoder(self.rescale(rows)).float()
@@ -203,6 +223,11 @@ class EndToEnd(nn.Module):
         super().train(mode)
         self.encoder.eval()
         return self
+
+
+def _with_columns(features: Tensor, rows: Tensor, inputs: DataInfo) -> Tensor:
+    """A table's other columns come first, in the places that they have in its stored ``rows``."""
+    return torch.cat([_COLUMN_SCALE * rows[:, : inputs.column_features], features], 1) if inputs.tokens else features
 
 
 def _checked_width(encoder: Extractor, rows: Tensor, name: str) -> int:
@@ -225,7 +250,7 @@ def _checked_width(encoder: Extractor, rows: Tensor, name: str) -> int:
 
 def _lengths(split: Split, info: DataInfo) -> Tensor:
     chunks = torch.arange(len(split)).split(_CHUNK_ROWS)
-    return torch.cat([text_lengths(split.read(rows), info.padding_id) for rows in chunks])
+    return torch.cat([text_lengths(info.for_backbone(split.read(rows)), info.padding_id) for rows in chunks])
 
 
 def _with_cut_note(info: DataInfo, by_split: Mapping[str, Tensor], limit: int) -> tuple[str, ...]:
@@ -235,7 +260,8 @@ def _with_cut_note(info: DataInfo, by_split: Mapping[str, Tensor], limit: int) -
         return info.notes
     earlier = cut_note_in(info.notes)
     if earlier:
-        remedy = f"Raise backbone.max_tokens, and beyond {info.shape[0]:,} data.max_tokens too, if the network allows."
+        most = info.of_backbone.shape[0]
+        remedy = f"Raise backbone.max_tokens, and beyond {most:,} data.max_tokens too, if the network allows."
     else:
         remedy = f"Raise backbone.max_tokens (the longest has {int(lengths.max()):,})."
     return *(note for note in info.notes if note != earlier), cut_note(cut, len(lengths), limit, remedy)

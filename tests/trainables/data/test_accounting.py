@@ -82,8 +82,8 @@ def test_joined_exports_read_as_the_clean_file_does(tmp_path, ending):
 @pytest.mark.parametrize(
     "labels, note",
     [
-        (["billing", "login", "billing#login", "login#billing"], "several in one"),
-        (["billing", "login", "billing|login"], "several in one"),
+        (["billing", "login", "billing login", "login billing"], "several in one"),
+        (["billing", "login", "billing+login"], "several in one"),
         (["1", "1.000", "01"], "the same number"),
         (["yes", "no", "N/A"], "missing label"),
     ],

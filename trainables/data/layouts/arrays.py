@@ -10,6 +10,7 @@ import torch
 
 from trainables.data.containers import as_pixels
 from trainables.data.layouts.grid import Limit
+from trainables.data.layouts.labels import SEVERAL_TAGS, has_several_hot
 from trainables.data.layouts.listing import SPLIT_NAMES, LayoutOptions, Listing, ModelLayout
 from trainables.errors import InputError
 from trainables.support.wording import listed
@@ -128,6 +129,7 @@ def _labels(values: np.ndarray, classes: list[str], where: str) -> list[str]:
     if not is_numeric:
         raise InputError(
             f"{where} must hold one whole number or name for each example, not one-hot rows or several tags."
+            + f" {SEVERAL_TAGS}" * has_several_hot(values)
         )
     numbers = values.astype(np.int64).tolist()
     if classes and not set(numbers) <= set(range(len(classes))):

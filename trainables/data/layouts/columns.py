@@ -22,6 +22,7 @@ USUAL_NAMES: Mapping[str, Names] = {
     "split": [("split",)],
     "group": [("group", "patient", "group id", "patient id")],
     "domain": [("domain", "site")],
+    "time": [],
 }
 ROW_NUMBERS = ("", "id", "index", "unnamed: 0", "index level 0")
 """No feature, though they are numbers."""

@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 
+import numpy as np
+
 from trainables.data.tabular.names import MISSING, fold
 from trainables.errors import InputError, unknown
 from trainables.support.wording import listed
@@ -17,6 +19,7 @@ SEVERAL_TAGS = (
     "no as its labels."
 )
 _BETWEEN_TAGS = re.compile(r"""[\s'"]*[#|,;+&/][\s'"]*""")
+_IN_A_LIST = re.compile(r"""[\s'"]*[#|,;][\s'"]*""")
 _MANY_VALUES = 20
 
 
@@ -68,6 +71,40 @@ def refuse_non_classes(labels: Sequence[str], rare: Collection[str], where: str)
         )
     if rare and (example := has_tags(labels, among=rare)):
         raise InputError(f"In {where}, a row has several labels, as in '{example}'. {SEVERAL_TAGS}")
+
+
+def refuse_tags(labels: Iterable[str], where: str) -> None:
+    """However often each combination occurs."""
+    if example := listed_tags(labels):
+        raise InputError(
+            f"In {where}, a row has several labels, as in '{example}'. {SEVERAL_TAGS} If each combination is meant as "
+            "a class of its own, add --set data.combined_labels=true."
+        )
+
+
+def listed_tags(labels: Iterable[str]) -> str | None:
+    """A label that is beyond doubt a list, if there is one.
+
+    Each of its parts occurs in other labels, and one of them in another place. A name such as ``Portland, Maine`` is
+    none, since a town always comes first and a state last.
+    """
+    names = [name for name in sorted(set(labels)) if not _NUMBER.fullmatch(name)]
+    parts = {name: tuple(filter(None, _IN_A_LIST.split(fold(name).strip("[]{}()'\" ")))) for name in names}
+    places: dict[str, list[int]] = {}
+    for own in set(parts.values()):
+        for place, tag in enumerate(dict.fromkeys(own)):
+            places.setdefault(tag, []).append(place)
+    for name, own in parts.items():
+        uses = [places[tag] for tag in set(own)]
+        if len(uses) > 1 and min(map(len, uses)) > 1 and any(len(set(use)) > 1 for use in uses):
+            return name
+    return None
+
+
+def has_several_hot(labels: np.ndarray) -> bool:
+    """Whether it has a column of 0 and 1 for each tag, and a row with more than one."""
+    are_flags = labels.ndim == 2 and labels.dtype.kind in "biuf" and np.isin(labels, (0, 1)).all()
+    return bool(are_flags and (labels.sum(1) > 1).any())
 
 
 def has_tags(labels: Iterable[str], among: Collection[str] | None = None) -> str | None:

@@ -19,6 +19,8 @@ from trainables.data.layouts.labels import class_indices, class_names, label_not
 from trainables.data.tabular.encoding import Cells, TableEncoding
 from trainables.data.tabular.names import fold, locate
 from trainables.data.tabular.notation import DateOrder, DecimalMark, Kind, Notation
+from trainables.data.tabular.subgroups import Subgroups
+from trainables.data.tabular.times import Times
 from trainables.data.texts import Texts
 from trainables.errors import InputError, unknown
 from trainables.support.seeding import derive
@@ -30,8 +32,19 @@ SPLIT_NAMES = {
 }
 
 
+def _titles(value: Any) -> Any:
+    titles = value.split(",") if isinstance(value, str) else value
+    return [own for title in titles if (own := str(title).strip())] if isinstance(titles, list | tuple) else titles
+
+
 class LayoutOptions(RoleOptions):
     input_column: str | None = None
+    time_column: str | None = None
+    """The past trains, and the future calibrates and tests."""
+    subgroup_columns: Annotated[tuple[str, ...], BeforeValidator(_titles)] = ()
+    """Each gets a table of its own in the report."""
+    text_with_columns: bool = False
+    """Whether a table's texts and its other columns are read together. Otherwise it is one or the other."""
     train_domains: tuple[str, ...] = ()
     kinds: dict[Annotated[str, BeforeValidator(str)], Kind] = Field(default_factory=dict)
     decimal: DecimalMark | None = None
@@ -49,7 +62,12 @@ class LayoutOptions(RoleOptions):
         """So that new data is read as the model's own was."""
         reads_numbers = info.kind == "features"
         layout = self.for_table(encoding) if encoding else ModelLayout(**self._own(), features=info.columns)
-        return layout.model_copy(update={"raw_arrays": reads_numbers, "reads_numbers": reads_numbers})
+        settled = {"raw_arrays": reads_numbers, "reads_numbers": reads_numbers, "remembered": info.roles}
+        return layout.model_copy(update=settled)
+
+    def for_site(self) -> "LayoutOptions":
+        """Another site's data is not divided, and has the inputs that the training data has."""
+        return self.model_copy(update={"time_column": "", "subgroup_columns": (), "text_with_columns": False})
 
     def for_table(self, encoding: TableEncoding) -> "ModelLayout":
         own = self._own() | {"kinds": encoding.kinds}
@@ -65,6 +83,8 @@ class ModelLayout(LayoutOptions):
     reads_numbers: bool = False
     features: tuple[str, ...] = ()
     trained: Notation | None = None
+    remembered: dict[str, str] = Field(default_factory=dict)
+    """The title that each role had in training. It comes before the usual ones."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +106,12 @@ class Listing:
     """The names of the features."""
     notation: Notation = field(default_factory=Notation)
     """How a table writes its numbers and dates."""
+    text_columns: Sequence[str] = ()
+    """Those of its features that are read as texts."""
+    roles: Mapping[str, str] = field(default_factory=dict)
+    """The title of its column for each."""
+    times: Times | None = None
+    subgroups: Subgroups | None = None
 
     def corpus(self, train_domains: Sequence[str], shape: tuple[int, ...]) -> Corpus:
         rows = self._rows_by_role(train_domains)
@@ -107,7 +133,10 @@ class Listing:
                 f"The domains {', '.join(names[:10])} are pooled. To test on the others as shifts, add "
                 f"--set data.train_domains=[{names[0]}]."
             )
-        return Corpus(classes, splits["train"], splits.get("test"), splits.get("val"), shifts, notes, self.columns)
+        corpus = Corpus(classes, splits["train"], splits.get("test"), splits.get("val"), shifts, notes, self.columns)
+        if self.subgroups:
+            corpus = replace(corpus, subgroups=self.subgroups.names, subgroup_columns=self.subgroups.edges)
+        return replace(corpus, roles=self.roles, clock=self.times.clock if self.times else None)
 
     def labelled(self, classes: Sequence[str], shape: tuple[int, ...], rows: Sequence[int] | None = None) -> Split:
         """Classes are matched by name, so one that is missing here does not move the others' labels."""
@@ -121,7 +150,13 @@ class Listing:
         numbers = {name: derive(fold(name)) for name in set(self.groups)}  # the same in every file
         groups = [numbers[self.groups[row]] for row in rows if self.groups]
         labels = torch.tensor([indices[self.labels[row]] for row in rows])
-        return Split(self._inputs(rows, shape), labels, torch.tensor(groups) if groups else None)
+        return Split(
+            self._inputs(rows, shape),
+            labels,
+            groups=torch.tensor(groups) if groups else None,
+            subgroups=self.subgroups.members[list(rows)] if self.subgroups else None,
+            times=torch.from_numpy(self.times.values[list(rows)]) if self.times else None,
+        )
 
     def with_columns(self, columns: Sequence[str]) -> "Listing":
         """Named features are matched by name, like classes."""
@@ -133,7 +168,7 @@ class Listing:
         if isinstance(self.items, Tensor):
             return self.items[list(rows)]
         if isinstance(self.items, DataFrame):
-            return Cells(self.items.iloc[list(rows)], self.notation)
+            return Cells(self.items.iloc[list(rows)], self.notation, self.text_columns)
         if self.kind == "images" and len(shape) != 3:
             raise InputError(f"{self.origin} holds images, which the training data does not. Check --shift.")
         items = [self.items[row] for row in rows]

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from trainables.data.images import Survey, is_hidden, subfolders
 from trainables.data.layouts.arrays import read_arrays
+from trainables.data.layouts.labelled_table import read_table
 from trainables.data.layouts.listing import SPLIT_NAMES, LayoutOptions, Listing
-from trainables.data.layouts.table import TABLE_SUFFIXES, read_table
+from trainables.data.layouts.table import TABLE_SUFFIXES
 from trainables.errors import InputError
 from trainables.support.wording import listed
 
@@ -16,10 +17,15 @@ _TABLES = (*TABLE_SUFFIXES, ".txt", ".data", ".dat", ".tab", ".test")
 
 
 def read_listing(path: Path, options: LayoutOptions) -> Listing:
-    if path.is_dir():
-        return read_folders(path)
     if not path.exists():
         raise InputError(f"The data {path} does not exist. Give a path to {LAYOUTS}.")
+    if (options.time_column or options.subgroup_columns) and (path.is_dir() or path.suffix.lower() == ".npz"):
+        raise InputError(
+            f"data.time_column and data.subgroup_columns name a table's columns, and {path.name} is no table. List the "
+            "examples in one, with their labels and those columns."
+        )
+    if path.is_dir():
+        return read_folders(path)
     if path.suffix.lower() == ".npz":
         return read_arrays(path, options)
     if path.name.lower().endswith(_TABLES):

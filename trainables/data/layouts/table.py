@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,8 +18,8 @@ from trainables.data.layouts import columns
 from trainables.data.layouts.columns import Names, flat, matches
 from trainables.data.layouts.delimited import read_delimited
 from trainables.data.layouts.grid import IsHeader, Sheet
-from trainables.data.layouts.labels import SEVERAL_TAGS, has_tags, without_full_stops
-from trainables.data.layouts.listing import SPLIT_NAMES, LayoutOptions, Listing, ModelLayout
+from trainables.data.layouts.labels import SEVERAL_TAGS, has_tags
+from trainables.data.layouts.listing import SPLIT_NAMES, LayoutOptions, ModelLayout
 from trainables.data.layouts.parquet import read_parquet
 from trainables.data.layouts.workbook import read_workbook
 from trainables.data.tabular.cells import answer_in, as_number, is_gap, mapped, numbers_in, spelling, written
@@ -45,27 +46,10 @@ class Unlabelled:
     """Whatever the file says of each input, such as its identifier or its label."""
 
 
-def read_table(path: Path, options: LayoutOptions) -> Listing:
-    table = _Table(path, options, columns.USUAL_NAMES)
-    if not isinstance(options, ModelLayout):  # the settings may name columns that only the training table has
-        table.check_settings()
-    if "label" not in table.roles:
-        raise table.lacks("a 'label' column", "label")
-    labels, splits, groups, domains = (table.names(role) for role in ("label", "split", "group", "domain"))
-    labels, remarks = without_full_stops(labels)
-    if "input" in table.roles:
-        kind, items = table.inputs()
-        return Listing(path, kind, items, labels, splits, groups, domains, notes=[*table.notes(), *remarks])
-    features = table.features()
-    cells = table.frame(features)
-    notes = [*table.notes(features), *remarks]
-    return Listing(path, "table", cells.table, labels, splits, groups, domains, notes=notes, notation=cells.notation)
-
-
 def read_inputs(path: Path, options: ModelLayout, info: DataInfo) -> Unlabelled:
     """Only what the model reads. Other columns may be missing or empty."""
     if info.kind == "features":
-        table = _Table(path, options, {})
+        table = Table(path, options, {})
         if not info.columns and all(any(numbers_in(title)) or title == "0" for title in table.header):
             raise table.lacks("a header that names its columns", "input")
         features = table.features()
@@ -77,7 +61,7 @@ def read_inputs(path: Path, options: ModelLayout, info: DataInfo) -> Unlabelled:
             rows = list(table.numbers(cells))
         return Unlabelled([f"{path}[{row}]" for row in range(len(rows))], rows, table.notes(features), table.sheet)
     usual = columns.TEXT_NAMES if info.kind == "texts" else columns.PATH_NAMES
-    table = _Table(path, options, {"input": [usual]})
+    table = Table(path, options, {"input": [usual]})
     if "input" not in table.roles:
         raise table.lacks(f"a '{usual[0]}' column", "input")
     kind, items = table.inputs()
@@ -99,11 +83,15 @@ def read_sheet(path: Path, encoding: str | None, header_tests: Sequence[IsHeader
     return _without_totals(sheet)
 
 
-class _Table:
+class Table:
+    """A sheet, with the role of each of its columns."""
+
     def __init__(self, path: Path, options: LayoutOptions, usual: Mapping[str, Names]) -> None:
-        self._path = path
+        self.path = path
         self._options = options
         self._model = options if isinstance(options, ModelLayout) else ModelLayout()
+        known = {role: [[column_name(title)]] for role, title in self._model.remembered.items()}
+        usual = {role: [*known.get(role, ()), *ranks] for role, ranks in usual.items()}
         wanted = options.wanted(usual)
         tests = _header_tests(wanted, self._model.features)
         self.sheet = read_sheet(path, options.encoding, tests, flat(wanted.get("label", ())))
@@ -127,19 +115,19 @@ class _Table:
 
     def check_settings(self) -> None:
         titles = set(map(column_name, self.header))
-        for setting in ("ignore_columns", "kinds"):
+        for setting in ("ignore_columns", "kinds", "subgroup_columns"):
             for name in (name for name in getattr(self._options, setting) if column_name(name) not in titles):
-                raise columns.no_column(str(self._path), name, setting, self.header)
+                raise columns.no_column(str(self.path), name, setting, self.header)
 
     def lacks(self, what: str, role: str) -> InputError:
         beginning = ", ".join(self.header)[:200]
         if _has_no_header(self.sheet):
             return InputError(
-                f"{self._path} has no header: its first line, '{beginning}', is a row of data. Add a line above it "
+                f"{self.path} has no header: its first line, '{beginning}', is a row of data. Add a line above it "
                 f"that names the columns{', and call that of the classes label' if role == 'label' else ''}."
             )
         return InputError(
-            f"{self._path} needs {what}, but begins '{beginning}'. "
+            f"{self.path} needs {what}, but begins '{beginning}'. "
             f"Rename a column, or add --set data.{role}_column=NAME."
         )
 
@@ -147,7 +135,7 @@ class _Table:
         if names := self._model.features:
             if not matches(self.header, list(map(column_name, names))) and _has_no_header(self.sheet):
                 raise self.lacks("a header", "input")
-            return locate(names, self.header, str(self._path))
+            return locate(names, self.header, str(self.path))
         ignored = [*self._options.ignore_columns, *(n for n, kind in self._options.kinds.items() if kind == "ignore")]
         unwanted = set(map(column_name, ignored))
         if self.sheet.label is None:
@@ -158,20 +146,30 @@ class _Table:
         return [at for at, title in enumerate(self.header) if at not in taken and column_name(title) not in unwanted]
 
     def inputs(self) -> tuple[Literal["images", "texts"], list[str]]:
+        cells = self._filled("input")
+        return ("images", self._paths(cells)) if self.input_kind == "images" else ("texts", cells)
+
+    @cached_property
+    def input_kind(self) -> Literal["images", "texts"]:
         """Names of files are never taken for texts."""
         title = self.header[self.roles["input"]]
-        cells = self._filled("input")
-        paths = [str(self._path.parent / cell.replace("\\", "/")) for cell in cells]
-        sample = paths[:: max(1, len(paths) // _SAMPLE)]
+        cells = list(filter(None, mapped(written, self.column(self.roles["input"]), object)))
+        sample = self._paths(cells[:: max(1, len(cells) // _SAMPLE)])
         if 2 * sum(map(is_image_name, cells)) > len(cells) or 2 * sum(map(is_file, sample)) > len(sample):
-            return "images", paths
+            return "images"
         if _NAMES_FILES.search(column_name(title)) and 2 * sum(" " in cell for cell in cells) < len(cells):
             raise InputError(
-                f"In {self._path}, the column '{title}' holds names such as '{cells[0][:80]}', which are not image "
+                f"In {self.path}, the column '{title}' holds names such as '{cells[0][:80]}', which are not image "
                 "files. Give each image's path from the table's folder, with its ending. If they are texts, call the "
                 "column 'text'."
             )
-        return "texts", cells
+        return "texts"
+
+    @property
+    def notation(self) -> Notation:
+        """What its delimiter and the user's settings say."""
+        options = self._options
+        return Notation(delimiter=self.sheet.delimiter, decimal=options.decimal, date_order=options.date_order)
 
     def frame(self, positions: Sequence[int]) -> Typed:
         """The cells of these columns, under the model's names for them if there is a model. They may be empty."""
@@ -179,12 +177,13 @@ class _Table:
             raise self.lacks("a 'text' or 'path' column, or columns of features", "input")
         options = self._options
         titles = self._model.features or [self.header[position] for position in positions]
-        locate(titles, self.header, str(self._path))  # refuses a repeated title
-        table = DataFrame({title: self._column(at) for title, at in zip(titles, positions, strict=True)})
+        locate(titles, self.header, str(self.path))  # refuses a repeated title
+        table = DataFrame({title: self.column(at) for title, at in zip(titles, positions, strict=True)})
         stated = {column_name(name): kind for name, kind in options.kinds.items()}
         kinds: dict[str, Kind] = {title: stated[column_name(title)] for title in titles if column_name(title) in stated}
-        own = Notation(delimiter=self.sheet.delimiter, decimal=options.decimal, date_order=options.date_order)
-        return typed(table, str(self._path), own, kinds, self._model.trained).checked()
+        if (at := self.roles.get("input")) is not None:
+            kinds[self.header[at]] = "text"
+        return typed(table, str(self.path), self.notation, kinds, self._model.trained).checked()
 
     def refuse_units(self, cells: DataFrame) -> None:
         """A first row that has only words in the columns of numbers would be predicted too."""
@@ -219,12 +218,15 @@ class _Table:
         used = [
             f"'{self.header[self.roles[role]]}' as the {role}" for role in columns.USUAL_NAMES if role in self.roles
         ]
-        if features:
-            used.insert(0, f"{len(features):,} as features")
+        if others := set(features) - set(self.roles.values()):
+            used.insert(0, f"{len(others):,} as features")
         taken = {*self.roles.values(), *features}
         ignored = [f"'{title}'" for position, title in enumerate(self.header) if position not in taken]
-        account = f"{self._path.name} has {self.sheet.tally()}. Columns used: {', '.join(used)}."
+        account = f"{self.path.name} has {self.sheet.tally()}. Columns used: {', '.join(used)}."
         return [f"{account} Ignored: {listed(ignored, 50) or 'none'}.", *self.sheet.notes]
+
+    def _paths(self, cells: Sequence[str]) -> list[str]:
+        return [str(self.path.parent / cell.replace("\\", "/")) for cell in cells]
 
     def _numbers_among(self, names: Sequence[str]) -> list[int]:
         """The columns with such a name that hold numbers, as a `review` of 1 to 5 does."""
@@ -239,31 +241,31 @@ class _Table:
     def _features_of_x(self) -> set[str]:
         """All its columns, unless it has only one, which may then hold texts or paths."""
         titles = set(map(column_name, self.header))
-        others = 1 + sum(bool(self._options.named(role)) for role in ("split", "group"))
+        others = 1 + sum(bool(self._options.named(role)) for role in ("split", "group", "time"))
         return titles if len(self.header) > 1 + others else titles - set(flat(columns.USUAL_NAMES["input"]))
 
     def _filled(self, role: str) -> list[str]:
         if role == "label" and self.roles[role] in self.sheet.nested:
-            raise InputError(f"In {self._path}, each label is a list. {SEVERAL_TAGS}")
-        cells = mapped(written, self._column(self.roles[role]), object).tolist()
+            raise InputError(f"In {self.path}, each label is a list. {SEVERAL_TAGS}")
+        cells = mapped(written, self.column(self.roles[role]), object).tolist()
         if "" not in cells:
             return cells
         if role == "label" and (example := has_tags(cells)):
-            raise InputError(f"In {self._path}, a row has no label, or several as in '{example}'. {SEVERAL_TAGS}")
+            raise InputError(f"In {self.path}, a row has no label, or several as in '{example}'. {SEVERAL_TAGS}")
         raise InputError(f"{self._where(cells.index(''))}: the {role} is empty. Fill it in, or remove the row.")
 
-    def _column(self, position: int) -> Series:
+    def column(self, position: int) -> Series:
         if position in self.sheet.nested:
             raise InputError(
-                f"In {self._path}, the column '{self.header[position]}' holds bytes, lists or records, not one value "
+                f"In {self.path}, the column '{self.header[position]}' holds bytes, lists or records, not one value "
                 "in each row. If they are images, save them as files and give their paths."
             )
         if not self.sheet.lines:
-            raise InputError(f"{self._path} has a header but no rows.")
+            raise InputError(f"{self.path} has a header but no rows.")
         return self.sheet.columns[position]
 
     def _where(self, row: int) -> str:
-        return f"{self._path}, line {self.sheet.lines[row]}"
+        return f"{self.path}, line {self.sheet.lines[row]}"
 
 
 def as_names(cells: Sequence[str]) -> list[str]:

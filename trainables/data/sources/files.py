@@ -6,6 +6,7 @@ from pydantic import NonNegativeInt
 
 from trainables.data.base import Corpus, DataSource
 from trainables.data.images import ImageSize, Side, natural_size, rgb_shape
+from trainables.data.layouts.labels import refuse_tags
 from trainables.data.layouts.listing import LayoutOptions
 from trainables.data.layouts.paths import LAYOUTS, read_training_listing
 from trainables.data.texts import TextOptions
@@ -23,12 +24,16 @@ class Files(DataSource):
         """The shorter side is not scaled down below this. It is set from the backbone."""
         embed_numbers: bool = False
         """Gives each number of a table several features, from which a network learns a curve more easily."""
+        combined_labels: bool = False
+        """Whether a label that lists several tags is a class of its own. Otherwise it is refused."""
 
     options: Options
 
     def read(self) -> Corpus:
         options = self.options
         listing = read_training_listing(self.root(LAYOUTS), options)
+        if not (options.combined_labels or listing.origin.is_dir()):
+            refuse_tags(listing.labels, str(listing.origin))
         shape: tuple[int, ...] = ()
         if listing.kind == "images" and isinstance(listing.items, Sequence):
             size = options.image_size or natural_size(listing.items, options.max_image_size, options.min_image_size)

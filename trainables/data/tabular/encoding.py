@@ -29,6 +29,7 @@ from trainables.data.tabular.cells import (
 )
 from trainables.data.tabular.names import locate
 from trainables.data.tabular.notation import Kind, Notation, Typed, typed
+from trainables.data.texts import Tokenizer
 from trainables.parts.options import Strict
 from trainables.support.wording import counted
 
@@ -40,7 +41,7 @@ COLUMNS = "columns.json"
 
 class Column(Strict):
     name: str
-    kind: Literal["number", "date", "category"]
+    kind: Literal["number", "date", "category", "text"]
     categories: tuple[str, ...] = ()
     """Each has an indicator, and a last one stands for all others, unseen ones included."""
     rare: tuple[int, ...] = ()
@@ -59,11 +60,13 @@ class Column(Strict):
     """Values that each have an indicator too."""
 
     def values(self, cells: pd.Series) -> np.ndarray:
-        """One number for each cell, or NaN. A category's is its position."""
+        """One number for each cell, or NaN. A category's is its position, and a text's only tells it from others."""
+        if self.kind == "text":
+            return mapped(lambda cell: math.nan if is_gap(cell) else mark(spelling(cell)), cells, np.float64)
         if self.kind == "category":
             return mapped(finder(self.categories), cells, np.float64)
         if self.kind == "date":
-            return mapped(_days, cells, np.float64)
+            return mapped(days_among_dates, cells, np.float64)
         if cells.dtype.kind not in "biuf":
             return mapped(self._number, cells, np.float64)
         numbers = cells.to_numpy(np.float64, na_value=np.nan)
@@ -93,7 +96,7 @@ class Column(Strict):
                 else f"cells in '{self.name}' that are no {self.kind}, {example}. They count as missing."
             )
         if are_gaps.any() and not had_gaps:
-            fate = "as a rare category" if is_category else "as the median"
+            fate = {"category": "as a rare category", "text": "as an empty text"}.get(self.kind, "as the median")
             found.append(
                 f"{counted(int(are_gaps.sum()), 'missing value')} in '{self.name}', where training had none. "
                 f"Each counts {fate}."
@@ -110,7 +113,7 @@ class Column(Strict):
         return round(number / 100, 14) if self.percentages == "fractions" and "%" in str(cell) else number
 
 
-def _days(cell: Any) -> float:
+def days_among_dates(cell: Any) -> float:
     """Among dates, a number is one as a spreadsheet counts them, or as in 20240131."""
     if math.isnan(number := as_number(cell)):
         return as_days(cell)
@@ -132,6 +135,9 @@ class Embedding:
         for at, column in enumerate(columns):
             if column.kind == "category":
                 wanted += [("equal", at, position, 0) for position in range(len(column.categories) + 1)]
+                continue
+            if column.kind == "text":  # its words reach the model as tokens
+                wanted.append(("gap", at, 0, 0))
                 continue
             start = len(wanted)
             bins = zip(column.edges, column.edges[1:], strict=False)
@@ -170,6 +176,8 @@ class Reading:
     surprises: list[str]
     """By column: unreadable cells, unseen categories, and gaps where training had none."""
     conflicts: Sequence[str]
+    texts: Sequence[str]
+    """Each row's, if the table has columns of text."""
 
     def notes(self, subject: str) -> list[str]:
         return [*self.conflicts, *(f"{subject} has {surprise}" for surprise in self.surprises)]
@@ -192,6 +200,17 @@ class TableEncoding(Strict):
     def features(self) -> Embedding:
         return Embedding(self.columns)
 
+    @property
+    def text_columns(self) -> list[str]:
+        return [column.name for column in self.columns if column.kind == "text"]
+
+    def rows(self, reading: Reading, indices: Tensor, tokenizer: Tokenizer | None) -> Tensor:
+        """As they are stored: the columns' features, and then the tokens of any texts."""
+        features = self.features(torch.from_numpy(reading.values)[indices])
+        if tokenizer is None:
+            return features
+        return torch.cat([features, tokenizer([reading.texts[index] for index in indices.tolist()]).float()], 1)
+
     def from_csv(self, table: pd.DataFrame) -> pd.DataFrame:
         """For the cells of a file that has been split at its commas, so that they are read as that file would be."""
         return self._typed(table, Notation(delimiter=",")).checked().table
@@ -203,7 +222,8 @@ class TableEncoding(Strict):
         for at, (column, (_, cells)) in enumerate(zip(self.columns, found.table.items(), strict=True)):
             values[:, at] = column.values(cells)
             surprises += column.surprises(cells, values[:, at])
-        return Reading(np.ascontiguousarray(values), surprises, found.conflicts)
+        texts = joined_texts(found.table[self.text_columns])
+        return Reading(np.ascontiguousarray(values), surprises, found.conflicts, texts)
 
     def _typed(self, table: pd.DataFrame, own: Notation) -> Typed:
         """The columns are found by name."""
@@ -213,21 +233,29 @@ class TableEncoding(Strict):
         )
 
     def save(self, folder: Path) -> None:
-        folder.mkdir()
+        folder.mkdir(exist_ok=True)
         (folder / COLUMNS).write_text(self.model_dump_json(exclude_defaults=True), "utf-8")
 
 
-class Cells:
-    """Reading a row gives its features, once ``encoding`` has been fitted on the training split."""
+def joined_texts(table: pd.DataFrame) -> list[str]:
+    """The cells of each row as one text, with a line for each that is not empty."""
+    columns = [mapped(lambda cell: "" if is_gap(cell) else written(cell), cells, object) for _, cells in table.items()]
+    return ["\n".join(filter(None, row)) for row in zip(*columns, strict=True)]
 
-    def __init__(self, table: pd.DataFrame, notation: Notation) -> None:
+
+class Cells:
+    """Its rows can be read once ``encoding``, and for texts ``tokenizer``, have been fitted on the training split."""
+
+    def __init__(self, table: pd.DataFrame, notation: Notation, text_columns: Sequence[str]) -> None:
         self.table = table
         self.notation = notation
+        self.text_columns = list(text_columns)
         self.encoding: TableEncoding | None = None
+        self.tokenizer: Tokenizer | None = None
 
     def __getitem__(self, indices: Tensor) -> Tensor:
         assert self.encoding is not None
-        return self.encoding.features(torch.from_numpy(self.reading.values)[indices])
+        return self.encoding.rows(self.reading, indices, self.tokenizer)
 
     @cached_property
     def reading(self) -> Reading:

@@ -4,12 +4,13 @@ import re
 import warnings
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from trainables.data.tabular.cells import (
+    LONGEST_VALUE,
     Percentage,
     as_days,
     as_number,
@@ -40,6 +41,10 @@ _UNREAD_FORMS = {
     "numbers with words or units": re.compile(r"[^\W\d]{0,3} ?-?[\d.,]+ ?[^\d\s.,-]\D*|\D+ -?\d+[.,]\d+"),
     "times, or dates in a form that is not read": re.compile(r".*\d:\d\d.*|\d\d?\W+\w+\W+\d{4}|\d{4}\W\w?\d\d?"),
 }
+_FEWEST_WORDS = 4
+_WORD_END = re.compile(r"\s+|[\u0e00-\u0eff\u3040-\u30ff\u4e00-\u9fff]{2}")
+"""Thai, Lao, Japanese and Chinese have no spaces."""
+_TEXT_SAMPLE = 500
 _LEAK_ROWS = 5000
 _LEAK_ERROR = 0.02
 """Of the error of always naming the commonest class."""
@@ -48,6 +53,7 @@ _USES = {
     "measurement": "as numbers, with a bound such as <0.01 or 3+ read as its number",
     "date": "as dates",
     "category": "as categories",
+    "text": "as text",
 }
 
 
@@ -60,19 +66,13 @@ def fit_encoding(
     uses = defaultdict(list)
     leaks = []
     for name, cells in table.rename(columns=str).items():
-        given = cells.dropna() if cells.dtype.kind in "biuf" else cells[~mapped(is_gap, cells, bool)]
-        kind = stated.get(column_name(name)) or _kind(name, given)
-        column = _fitted(name, kind, cells, embed_numbers)
-        values = column.values(cells)
-        if column_name(name) in stated and np.isnan(values).all():
-            raise InputError(f"No training cell in '{name}' is a {kind}, as data.kinds says. Change that, or them.")
-        is_stated = column_name(name) in stated or isinstance(cells.dtype, pd.CategoricalDtype)
-        if reason := _constant(column, values) or (not is_stated and _reason_to_leave_out(column, given)):
+        kind, column, values, reason = _judged(name, cells, stated.get(column_name(name)), embed_numbers)
+        if reason:
             uses[f"left out as {reason}"].append(f"'{name}'")
             continue
         columns.append(column)
         uses[_USES[kind]].append(f"'{name}'")
-        if _gives_away(values, labels):
+        if kind != "text" and _gives_away(values, labels):
             leaks.append(
                 f"The column '{name}' alone gives the label away. If it is not known when you predict, add it to "
                 "data.ignore_columns."
@@ -84,8 +84,57 @@ def fit_encoding(
             f"No column can be a feature: {account}. To classify a column's texts or images, add "
             f"--set data.input_column=NAME. {advice}"
         )
-    advice += " To classify a column's texts, set data.input_column." if "left out as free text" in uses else ""
+    if "left out as free text" in uses:
+        advice += " To read a text beside the others, make its kind text; to read it alone, set data.input_column."
+    # A long text that comes first would push the others beyond what a backbone reads.
+    columns.sort(key=lambda own: table[own.name].astype(str).str.len().mean() if own.kind == "text" else -1)
     return TableEncoding(columns=tuple(columns), notation=notation), [f"Features: {account}. {advice}", *leaks]
+
+
+def is_free_text(name: str, cells: pd.Series) -> bool:
+    """Whether it holds sentences that seldom repeat."""
+    if cells.dtype.kind not in "OU" or isinstance(cells.dtype, pd.CategoricalDtype):
+        return False
+    distinct = _given(cells.drop_duplicates().head(_TEXT_SAMPLE))
+    texts = mapped(spelling, distinct, object)
+    if len(texts) <= _FEW_VALUES or not _are_sentences(texts):
+        return False
+    if _unread_form(texts) and np.median(list(map(len, texts))) <= LONGEST_VALUE:
+        return False
+    return _kind(name, distinct) == "category" and len(texts) > min(len(_given(cells)) / 2, _MOST_CATEGORIES)
+
+
+def use_beside_text(name: str, cells: pd.Series, labels: np.ndarray) -> Literal["feature", "leak", "none"]:
+    """A table of texts often has its label a second time, by name or as the rating that it was made from."""
+    kind, _, values, reason = _judged(name, cells, None, False)
+    if reason:
+        return "none"
+    if kind == "category":  # the rare ones too
+        values = pd.factorize(mapped(spelling, cells, object))[0].astype(np.float64)
+    return "leak" if _gives_away(values, labels) else "feature"
+
+
+def _judged(
+    name: str, cells: pd.Series, stated: Kind | None, embed_numbers: bool
+) -> tuple[Kind, Column, np.ndarray, str | None]:
+    """Last comes the reason to leave it out, if there is one."""
+    given = _given(cells)
+    kind = stated or _kind(name, given)
+    column = _fitted(name, kind, cells, embed_numbers)
+    values = column.values(cells)
+    if stated and stated != "text" and np.isnan(values).all():
+        raise InputError(f"No training cell in '{name}' is a {kind}, as data.kinds says. Change that, or them.")
+    is_stated = stated or isinstance(cells.dtype, pd.CategoricalDtype)
+    return (
+        kind,
+        column,
+        values,
+        _constant(column, values) or (None if is_stated else _reason_to_leave_out(column, given)),
+    )
+
+
+def _given(cells: pd.Series) -> pd.Series:
+    return cells.dropna() if cells.dtype.kind in "biuf" else cells[~mapped(is_gap, cells, bool)]
 
 
 def _kind(name: str, given: pd.Series) -> Kind:
@@ -129,15 +178,27 @@ def _reason_to_leave_out(column: Column, given: pd.Series) -> str | None:
         counts_rows = distinct == len(given) and np.ptp(values) < 2.5 * len(values)  # the other splits took the rest
         return "identifiers" if (values == values.round()).all() and (counts_rows or is_named) else None
     texts = mapped(spelling, given, object)
-    for reason, form in _UNREAD_FORMS.items():
-        if not is_named and 2 * sum(bool(form.fullmatch(text[:100])) for text in texts) > len(texts):
-            return reason
+    if not is_named and (reason := _unread_form(texts)):
+        return reason
     if _POSTAL_CODE.fullmatch(column_name(column.name)):
         return "codes that seldom repeat"
-    return "free text" if np.median([text.count(" ") for text in texts]) >= 3 else "identifiers"
+    return "free text" if _are_sentences(texts) else "identifiers"
+
+
+def _unread_form(texts: np.ndarray) -> str | None:
+    for reason, form in _UNREAD_FORMS.items():
+        if 2 * sum(bool(form.fullmatch(text[:100])) for text in texts) > len(texts):
+            return reason
+    return None
+
+
+def _are_sentences(texts: np.ndarray) -> bool:
+    return bool(np.median([1 + len(_WORD_END.findall(text[:200])) for text in texts]) >= _FEWEST_WORDS)
 
 
 def _fitted(name: str, kind: Kind, cells: pd.Series, embed_numbers: bool) -> Column:
+    if kind == "text":
+        return Column(name=name, kind=kind, has_gaps=bool(mapped(is_gap, cells, bool).any()))
     if kind == "category":
         names = named(cells)
         categories: Any = _frequent(names, _LEAST_CATEGORY_ROWS)

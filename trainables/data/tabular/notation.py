@@ -20,7 +20,7 @@ from trainables.data.tabular.cells import GAPS, LONGEST_VALUE, dates_in, mapped,
 from trainables.errors import InputError
 from trainables.parts.options import Strict
 
-Kind = Literal["number", "measurement", "date", "category", "ignore"]
+Kind = Literal["number", "measurement", "date", "category", "text", "ignore"]
 DecimalMark = Literal["point", "comma"]
 DateOrder = Literal["mdy", "dmy"]
 
@@ -125,7 +125,7 @@ def typed(
     samples = {
         name: plain[name].samples if name in plain else _distinct(cells)
         for name, cells in texts.items()
-        if kinds.get(name) not in ("category", "ignore")
+        if kinds.get(name) not in ("category", "text", "ignore")
     }
     answers = {}
     conflicts: list[str] = []
