@@ -16,7 +16,7 @@ Model = TypeVar("Model")
 _SPREAD = 0.2
 """Of a member's weight about the mean weight, before any row is seen. It keeps few rows from deciding much."""
 _LEAST_SHARE = 0.04
-"""Of all the weight. A member with less is not worth serving."""
+"""Of all the members' say. A member with less is not worth serving."""
 _MOST_VALUES = 1 << 20
 """Of one member's logits on one split. A dozen weights need no more."""
 
@@ -69,12 +69,14 @@ def blend_weights(
     members, truth, counts = _joined(logits, labels, shares)
     temperatures = torch.tensor([solve_temperature(own, truth) for own in members])
     margins = (members - members[:, torch.arange(len(truth)), truth, None]) / temperatures[:, None, None]
+    spreads = margins.std(2).mean(1).numpy()  # a member that knows nothing says nothing, whatever its weight
     kept = list(range(len(members)))
     while True:
         weights = _pooling_weights(margins[kept], counts)
-        if len(kept) == 1 or (len(kept) <= most and weights.min() > _LEAST_SHARE * weights.sum()):
+        says = weights * spreads[kept]
+        if len(kept) == 1 or (len(kept) <= most and says.min() > _LEAST_SHARE * says.sum()):
             break
-        del kept[weights.argmin()]
+        del kept[says.argmin()]
     scaled = {number: weight / float(temperatures[number]) for number, weight in zip(kept, weights, strict=True)}
     return [float(f"{scaled.get(number, 0):.3g}") for number in range(len(members))]
 

@@ -23,8 +23,7 @@ from trainables.learners.network import FineTuning, NetworkLearner
 from trainables.learners.training.averaging import WeightAverage
 from trainables.learners.training.batches import epoch_steps, upload
 from trainables.learners.training.cross_fitting import Fits
-from trainables.learners.training.trainer import Trainer, check_finite, logits_diverged, optimizer_for
-from trainables.metrics.evaluation import score_logits
+from trainables.learners.training.trainer import Trainer, check_finite, logits_diverged, optimizer_for, val_scores
 from trainables.metrics.names import History
 from trainables.networks.base import Network, build_network
 from trainables.networks.classifier import Normaliser
@@ -112,7 +111,7 @@ class Pack:
                 if not history or "val/nll" in history[-1]:
                     history.append(shared | reports[seed][number])
                     if math.isfinite(history[-1]["loss/total"]) and logits.isfinite().all():
-                        history[-1] |= {f"val/{name}": value for name, value in score_logits(logits, labels).items()}
+                        history[-1] |= val_scores(logits, labels, is_last=self.epochs + 1 == self.learners[0].epochs)
         self.epochs += 1
         return shared["seconds"]
 

@@ -18,7 +18,8 @@ from trainables.learners.base import Fitting
 from trainables.learners.network import NetworkLearner, Training
 from trainables.learners.training.averaging import WeightAverage
 from trainables.learners.training.batches import Step, epoch_steps, upload
-from trainables.metrics.evaluation import score_logits
+from trainables.metrics.evaluation import Scorer, score_logits
+from trainables.metrics.names import COMPARED
 from trainables.networks.base import Network, build_network
 from trainables.networks.classifier import Classifier, Normaliser, examine, unused_parameters
 from trainables.networks.output_layer import evaluating
@@ -130,7 +131,7 @@ class Trainer(Fitting):
         check_finite(report["loss/total"], epoch + 1)
         seconds = time.perf_counter() - started
         val = self._predict_unmirrored("val")
-        scores = {f"val/{name}": value for name, value in score_logits(val.logits, val.labels).items()}
+        scores = val_scores(val.logits, val.labels, is_last=epoch + 1 == self.training.epochs)
         self.history.append({"epoch": epoch + 1, "lr": lr, "seconds": seconds, **report, **scores})
         if self.training.keep == "best_accuracy":
             self._keep_best()
@@ -220,6 +221,14 @@ class Trainer(Fitting):
             self._best = {name: value.to("cpu", copy=True) for name, value in self.model.state_dict().items()}
         if self.finished:
             self.model.load_state_dict(self._best)
+
+
+def val_scores(logits: Tensor, labels: Tensor, is_last: bool) -> dict[str, float]:
+    """For a row of the history. Only the last has every metric, which would take as long as a small network's epoch."""
+    if is_last:
+        return {f"val/{name}": value for name, value in score_logits(logits, labels).items()}
+    scorer = Scorer.of(logits, labels, COMPARED)
+    return {f"val/{name}": float(scorer.score(name)) for name in COMPARED}
 
 
 def check_finite(loss: float, epoch: int) -> None:
