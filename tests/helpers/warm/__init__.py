@@ -18,7 +18,7 @@ from filelock import FileLock
 
 HERE = Path(__file__).parent
 _SERVERS = []
-"""Each ends by itself with the process WARM_OWNER."""
+"""Each ends with the process WARM_OWNER, however that dies, and so do the programs that it has forked."""
 
 
 def variables(name="shared", wrapper=()):
@@ -29,6 +29,7 @@ def variables(name="shared", wrapper=()):
             server = [*wrapper, sys.executable, "-P", HERE / "server.py", os.environ["WARM_OWNER"]]
             listener = socket.create_server(str(address), family=socket.AF_UNIX)
             with listener, address.with_suffix(".log").open("w") as log:
-                _SERVERS.append(subprocess.Popen(server, stdin=listener, stdout=log, stderr=log, cwd=address.parent))
+                streams = {"stdin": listener, "stdout": log, "stderr": log}
+                _SERVERS.append(subprocess.Popen(server, **streams, cwd=address.parent, start_new_session=True))
     path = os.pathsep.join(filter(None, [str(HERE), os.environ.get("PYTHONPATH")]))
     return {"WARM_SOCKET": str(address), "PYTHONPATH": path}

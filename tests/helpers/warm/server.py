@@ -8,6 +8,7 @@ import signal
 import socket
 import sys
 import threading
+import time
 from contextlib import suppress
 from importlib import import_module
 
@@ -44,8 +45,8 @@ def next_connection(owner):
     os._exit(0)
 
 
-def keep(program, connection):
-    """Passes on the stand-in's signals, and kills the program if the stand-in has died."""
+def keep(program, connection, owner):
+    """Passes on the stand-in's signals, and kills the program if the stand-in or the owner has died."""
 
     def relay():
         with suppress(OSError):
@@ -53,7 +54,13 @@ def keep(program, connection):
                 os.kill(program, number[0])
         os.kill(program, signal.SIGKILL)
 
-    threading.Thread(target=relay, daemon=True).start()
+    def outlast_owner():
+        while psutil.pid_exists(owner):
+            time.sleep(1)
+        os.killpg(program, signal.SIGKILL)
+
+    for watch in (relay, outlast_owner):
+        threading.Thread(target=watch, daemon=True).start()
     status = os.waitstatus_to_exitcode(os.waitpid(program, 0)[1])
     with suppress(OSError):
         connection.sendall(str(status).encode())
@@ -87,12 +94,12 @@ if __name__ == "__main__":
     gc.freeze()
     gc.enable()
 
-    connection = next_connection(int(sys.argv[1]))
+    connection = next_connection(owner := int(sys.argv[1]))
     streams = socket.recv_fds(connection, 1, 3)[1]
     request = json.loads(connection.makefile("rb").readline())
     if program := os.fork():
         for stream in streams:
             os.close(stream)
-        keep(program, connection)
+        keep(program, connection, owner)
     connection.close()
     run(**request, streams=streams)

@@ -6,7 +6,7 @@ import signal
 import socket
 import sys
 
-MODULES = ("orchestrator", "orchestrator.api.driver_process", "orchestrator.cli.head_node", "mlflow", "uvicorn")
+MODULES = ("orchestrator", "orchestrator.api.driver_process", "orchestrator.cli.head_node", "uvicorn")
 OF_RAY = ("workers/setup_worker.py", "workers/default_worker.py", "_private/monitor.py", "_private/log_monitor.py")
 SCRIPTS = ("helpers/hasty.py", "helpers/tiny.py", ".warm.py", *OF_RAY)
 
