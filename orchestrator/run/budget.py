@@ -37,7 +37,7 @@ def fit_encoding(
     seconds = Encoding(views.stage, views.inputs, plan.settings.training).seconds(executor)
     if (share := _ENCODING_SHARE * max(plan.seconds_left, 1) / max(seconds, 1e-9)) >= 1:
         return plan, views
-    if views.inputs.info.kind == "texts":
+    if views.inputs.info.of_backbone.kind == "texts":
         key, own = "max_tokens", backbone.max_tokens
         smaller = max(_FEWEST_TOKENS, int(own * share))
     else:

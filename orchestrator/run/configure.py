@@ -46,7 +46,8 @@ def configure(request: Request) -> Configuration:
     if request.overrides.get("model"):
         return _with_preset(request, folder, guess.plain)
     recorded = _recorded_preset(folder)
-    if recorded == guess.plain:
+    offline = guess.offline or guess.plain
+    if recorded in (guess.plain, offline):
         notes = tuple(note for note in folder.identity().data.notes if NO_BACKBONE in note)
         return replace(_with_preset(request, folder, recorded), notes=notes)
     try:
@@ -56,7 +57,7 @@ def configure(request: Request) -> Configuration:
         if is_asked_for or isinstance(error, Incomplete):
             raise
         note = f"{error} {NO_BACKBONE} With a network, run the command with another --out."
-        return replace(_with_preset(request, folder, guess.plain), notes=(note,))
+        return replace(_with_preset(request, folder, offline), notes=(note,))
 
 
 def _with_full_backbone_name(request: Request) -> Request:

@@ -82,7 +82,7 @@ def fit_references(
 def _references(views: Views, source: Part) -> Iterator[tuple[Reference, View, int]]:
     """Each with its view, and the work that one row is."""
     inputs, data = views.inputs.info, views.data
-    if inputs.kind == "texts" or inputs.from_table:
+    if inputs.kind == "texts" or (inputs.from_table and not inputs.tokens):
         assembly = load_assembly(source)
         if encoding := assembly.encoding:
             trees = Boosting(is_category=[column.kind == "category" for column in encoding.columns])

@@ -1,5 +1,5 @@
-# Your own table of numeric and categorical columns.
-data: {name: files, embed_numbers: true, cross_fit_below: 50000}
+# Your own table of numbers, categories, dates and texts.
+data: {name: files, embed_numbers: true, text_with_columns: true, cross_fit_below: 50000}
 model: {name: head, widths: [64], dropout: 0.1}
 training: {epochs: 15, optimizer: adam, lr: 0.01, weight_decay: 1.0e-4}
 tune:
