@@ -12,6 +12,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import traceback
 import warnings
 from collections.abc import Mapping
@@ -30,19 +31,22 @@ from search_spaces.request import Request
 from trainables.errors import InputError
 from trainables.parts.registry import Method, is_built_in
 
+_GRACE_SECONDS = 60
+
 
 def run_elsewhere(request: Request, variables: Mapping[str, str]) -> str:
     """The sweep's address, or a dry run's estimate. It raises what the driver raised."""
     with tempfile.TemporaryDirectory(prefix="peacock-") as scratch:
         exchange = Path(scratch, "exchange")
         exchange.with_suffix(".request").write_bytes(pickle.dumps(request))
+        signal.siginterrupt(signal.SIGINT, True)  # importing polars undoes this, and Ctrl-C would wait for the output
         driver, lifeline, output = _start(exchange, variables)
         with output:
             try:
                 _follow(driver, output)
             finally:
                 os.close(lifeline)
-                status = _follow(driver, output)
+                status = _see_out(driver, output)
         if not exchange.exists():
             raise SweepStopped(f"The sweep's process ended with status {status}. Run it again to resume.")
         answer = pickle.loads(exchange.read_bytes())
@@ -120,6 +124,17 @@ def _follow(driver: psutil.Process, output: TextIO) -> int:
     for line in output:
         print(line, end="", file=sys.stderr, flush=True)
     return driver.wait()
+
+
+def _see_out(driver: psutil.Process, output: TextIO) -> int:
+    """A driver that does not end when it is told to is killed, which loses no finished trial."""
+    impatience = threading.Timer(_GRACE_SECONDS, driver.kill)
+    impatience.start()
+    try:
+        return _follow(driver, output)
+    finally:
+        impatience.cancel()
+        impatience.join()
 
 
 def _drive(exchange: Path) -> None:

@@ -13,7 +13,14 @@ from tests.helpers.commands import PLUGINS, epochs_run, wait_for
 pytestmark = pytest.mark.slow
 
 
-def test_an_interrupt_reaches_the_caller_once_the_driver_has_ended(tmp_path, capsys, monkeypatch):
+@pytest.mark.parametrize("is_deaf", [False, True])
+def test_an_interrupt_reaches_the_caller_once_the_driver_has_ended(tmp_path, capsys, monkeypatch, is_deaf):
+    signal.siginterrupt(signal.SIGINT, False)  # as importing polars does
+    plugins = [PLUGINS]
+    if is_deaf:
+        plugins.append(tmp_path / "deaf.py")
+        plugins[-1].write_text("import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n")
+        monkeypatch.setattr("orchestrator.api.driver_process._GRACE_SECONDS", 0.1)
     for name, value in warm.variables().items():
         monkeypatch.setenv(name, value)
     (tmp_path / "hold-1").touch()
@@ -23,13 +30,14 @@ def test_an_interrupt_reaches_the_caller_once_the_driver_has_ended(tmp_path, cap
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
     threading.Thread(target=interrupt, daemon=True).start()
-    settings = {"plugins": PLUGINS, "options.gate.folder": str(tmp_path), "run.executor": "process"}
+    settings = {"plugins": plugins, "options.gate.folder": str(tmp_path), "run.executor": "process"}
     settings |= {"model.widths": [4], "data.generated_shift": False, "components": "dual"}
     with pytest.raises(KeyboardInterrupt):
         peacock.sweep("baselines", methods="gate", epochs=1, out=tmp_path / "out", set=settings)
-    assert not psutil.pid_exists(epochs_run(tmp_path)[0][0])
+    driver = epochs_run(tmp_path)[0][0]
+    wait_for(lambda: not psutil.pid_exists(driver), seconds=5 * is_deaf)  # a warm one is killed after its stand-in
     assert "baselines on digits" in capsys.readouterr().err
-    assert set(peacock.load_sweep(tmp_path / "out").table["method"]) == {"ce"}
+    assert is_deaf or set(peacock.load_sweep(tmp_path / "out").table["method"]) == {"ce"}
 
 
 PLAIN_SCRIPT = """
