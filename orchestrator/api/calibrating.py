@@ -27,13 +27,13 @@ from trainables.data.layouts.labels import positive_index
 from trainables.data.layouts.paths import read_listing
 from trainables.data.layouts.table import TABLE_SUFFIXES
 from trainables.errors import InputError
-from trainables.shipping.adapting import MADE_BY, Priors, for_priors, for_scores, for_site
 from trainables.shipping.bundle import Bundle
 from trainables.shipping.contents import Contents
 from trainables.shipping.format import bundle_files, read_bundle, read_manifest
 from trainables.shipping.labelled_scores import LabelledScores, from_arrays, from_file, from_table
 from trainables.shipping.manifest import MANIFEST
 from trainables.shipping.new_site import NewSite, read_site
+from trainables.shipping.recalibrating import MADE_BY, Priors, for_priors, for_scores, for_site
 from trainables.shipping.scores.columns import ScoreOptions
 from trainables.shipping.scores.table import read_score_table
 
