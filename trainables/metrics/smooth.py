@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 GRID = 1024
 """Residuals are summed in this many equal cells of [0, 1], far finer than any bandwidth that matters."""
+_NARROWEST = 1e-6
+_WIDEST = 2.0
 
 Floats = NDArray[np.float64]
 
@@ -18,13 +20,15 @@ def smooth_ece(residuals: Floats, whole: Floats) -> Floats:
     The last axis holds each cell's sum of ``confidence - correct``, divided by the number of samples. The error falls
     as the bandwidth grows.
     """
+    from scipy.optimize import brentq
+
     spectrum = _spectrum(whole)
-    low = 0.0
-    high = 1.0
-    for _ in range(20):
-        middle = (low + high) / 2
-        low, high = (middle, high) if _error(spectrum, middle) > middle else (low, middle)
-    return _error(_spectrum(residuals), high)
+
+    def excess(bandwidth: float) -> float:
+        return float(_error(spectrum, bandwidth)) - bandwidth
+
+    bandwidth = brentq(excess, _NARROWEST, _WIDEST, xtol=_NARROWEST) if excess(_NARROWEST) > 0 else _NARROWEST
+    return _error(_spectrum(residuals), bandwidth)
 
 
 def _spectrum(residuals: Floats) -> NDArray[np.complex128]:

@@ -72,6 +72,11 @@ class OnRay(Executor):
         return self._awaited(task.remote(function, *arguments))
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """On one machine the driver does it while Ray starts, since a worker would take longer to import."""
+        if self._members is None:
+            self._start_local_ray()
+            yield from super().map(function, items)
+            return
         self.connect()
         task: Any = ray.remote(num_cpus=1)(_applied)
         started = (task.remote(function, item) for item in items)

@@ -4,19 +4,20 @@ A search cuts each trial as it reaches a rung, since it invents its trials as it
 its own, so it waits for them at each rung, and its leaders do not depend on the order in which trials end.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 import optuna
 
 from orchestrator.executors.base import Watch
 from orchestrator.executors.worker import WATCHED
-from orchestrator.run.training.queue import TrialQueue
+from orchestrator.run.training.queue import Steps, TrialQueue
 from orchestrator.run.training.session import Session
 from orchestrator.store.records import Record, StagePlan
 from search_spaces.settings import Settings
 from trainables.contest.objective import BASELINE, Objective
 from trainables.learners.base import Learner
+from trainables.learners.network import NetworkLearner
 from trainables.metrics.names import History
 
 
@@ -47,7 +48,7 @@ class Pruner:
         return rejected
 
 
-def screen(session: Session, run: Callable[[TrialQueue], object]) -> dict[str, Learner]:
+def screen(session: Session) -> Steps[dict[str, NetworkLearner]]:
     """The plan's learners, less the subsets that fall at a rung. One that has finished costs nothing, and stays."""
     plan = session.plan
     subsets = {name: learner for name, learner in plan.networks.items() if name != BASELINE}
@@ -62,7 +63,7 @@ def screen(session: Session, run: Callable[[TrialQueue], object]) -> dict[str, L
         if len(open_ones) <= kept:
             continue
         queue = _RungQueue(session, {name: subsets[name] for name in open_ones}, epoch)
-        run(queue)
+        yield queue
         scored = [name for name in open_ones if all(map(_has_scores, records(name)))]
         ranked = sorted(scored, key=lambda name: _standing(session, records(name), queue.watch))
         for name in (name for name in open_ones if name not in ranked[:kept]):

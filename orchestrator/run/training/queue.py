@@ -3,7 +3,8 @@
 import math
 import time
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from typing import TypeVar
 
 from orchestrator.errors import disk_full
 from orchestrator.executors.base import Job, Watch
@@ -182,3 +183,39 @@ class TrialQueue:
         self._leaders = [candidate.method for candidate in (best, ranking.baseline) if candidate]
         note = f"best {objective.metrics[0]} {objective.values(best.scores)[0]:.4f} {best.method}" if best else ""
         self.session.progress.stage(self.roster.stage, len(self.roster) - len(self.due), self.size, note)
+
+
+Result = TypeVar("Result")
+Steps = Generator[TrialQueue, None, Result]
+"""Yields a queue, and goes on once that has been drained."""
+
+
+class Queues:
+    """One after another, as one queue. So Ray keeps its actors from stage to stage, and each imports only once."""
+
+    def __init__(self, queues: Iterator[TrialQueue]) -> None:
+        self._later = (queue for queue in queues if queue.has_work)
+        self._current = next(self._later, None)
+        self._running = 0
+
+    @property
+    def has_work(self) -> bool:
+        return self._current is not None
+
+    def take(self) -> Job | None:
+        while self._current:
+            if (job := self._current.take()) or self._running:
+                self._running += bool(job)
+                return job
+            self._current.trim_weights()
+            self._current = next(self._later, None)
+        return None
+
+    def advanced(self, job: Job, epoch: int) -> None:
+        assert self._current is not None
+        self._current.advanced(job, epoch)
+
+    def ended(self, job: Job, failure: Failure | None) -> None:
+        assert self._current is not None
+        self._running -= 1
+        self._current.ended(job, failure)

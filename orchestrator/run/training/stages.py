@@ -1,12 +1,12 @@
 """The stages of training: screen, sweep, rivals, extras and final. Whatever a finalist gets, the baseline gets too."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from orchestrator.executors.base import Context, Executor
 from orchestrator.results.ranking import rankings_of
 from orchestrator.run.training.ensembles import add_blends, add_ensembles
 from orchestrator.run.training.pruning import screen
-from orchestrator.run.training.queue import TrialQueue
+from orchestrator.run.training.queue import Queues, Steps, TrialQueue
 from orchestrator.run.training.search import SearchQueue
 from orchestrator.run.training.session import Roster, Session
 from search_spaces.methods import distinct
@@ -14,37 +14,40 @@ from trainables.contest.objective import BASELINE
 from trainables.criterion.recipe import NO_LOSSES
 from trainables.learners.network import FINETUNE, NetworkLearner
 
-Run = Callable[[TrialQueue], Roster]
 Networks = Mapping[str, NetworkLearner]
 
 
 def train(session: Session, executor: Executor, context: Context) -> None:
+    if (queues := Queues(_stages(session))).has_work:
+        executor.drain(queues, context)
+
+
+def _stages(session: Session) -> Steps[None]:
     plan = session.plan
-
-    def run(queue: TrialQueue) -> Roster:
-        if queue.has_work:
-            executor.drain(queue, context)
-            queue.trim_weights()
-        return queue.roster
-
-    networks = screen(session, run) if plan.rungs else plan.networks
-    last = run(SearchQueue(session, networks) if plan.study.samples else TrialQueue(session, "sweep", networks))
-    rivals = run(TrialQueue(session, "rivals", plan.rivals)) if plan.rivals else None
+    networks = (yield from screen(session)) if plan.rungs else plan.networks
+    sweep = SearchQueue(session, networks) if plan.study.samples else TrialQueue(session, "sweep", networks)
+    last = yield from _trained(sweep)
+    rivals = (yield from _trained(TrialQueue(session, "rivals", plan.rivals))) if plan.rivals else None
     if plan.settings.finalists and last.ranking().best:
-        last = _final_stage(session, _with_twins(last.finalists(plan.settings.finalists)), run)
+        last = yield from _final_stage(session, _with_twins(last.finalists(plan.settings.finalists)))
     if rivals and plan.study.seeks_best and plan.settings.max_members != 1:
         add_blends(session, last, rivals)
 
 
-def _final_stage(session: Session, finalists: Networks, run: Run) -> Roster:
+def _trained(queue: TrialQueue) -> Steps[Roster]:
+    yield queue
+    return queue.roster
+
+
+def _final_stage(session: Session, finalists: Networks) -> Steps[Roster]:
     settings = session.plan.settings
-    extra = _best_extra(session, finalists, run)
+    extra = yield from _best_extra(session, finalists)
     learners = plain = {name: learner.in_full() for name, learner in finalists.items()}
     if extra:
         learners = distinct(
             entry for name, learner in plain.items() for entry in {name: learner, **_with(extra, name, learner)}.items()
         )
-    final = run(TrialQueue(session, "final", learners))
+    final = yield from _trained(TrialQueue(session, "final", learners))
     if settings.finetune.enabled:
         trained = {candidate.method for candidate in final.ranking().candidates}
         tuned = {
@@ -52,7 +55,7 @@ def _final_stage(session: Session, finalists: Networks, run: Run) -> Roster:
             for name, learner in plain.items()
             if name in trained
         }
-        final = run(TrialQueue(session, "final", final.learners | tuned))
+        final = yield from _trained(TrialQueue(session, "final", final.learners | tuned))
     if session.plan.study.seeks_best and settings.members > 1:
         add_ensembles(session, final)
     return final
@@ -65,7 +68,7 @@ def _with_twins(finalists: Networks) -> Networks:
     return distinct([*((names.get(twin, name), twin) for name, twin in twins.items()), *finalists.items()])
 
 
-def _best_extra(session: Session, plain: Networks, run: Run) -> str | None:
+def _best_extra(session: Session, plain: Networks) -> Steps[str | None]:
     """Each is tried on the sweep stage's seeds. ``None`` unless one beats all that has been trained without."""
     tried = {
         name: (learner, extra)
@@ -75,7 +78,7 @@ def _best_extra(session: Session, plain: Networks, run: Run) -> str | None:
     }
     if not tried:
         return None
-    run(TrialQueue(session, "extras", distinct((name, learner) for name, (learner, _) in tried.items())))
+    yield TrialQueue(session, "extras", distinct((name, learner) for name, (learner, _) in tried.items()))
     best = rankings_of(session.plan_record, session.records)["extras"].best
     return tried[best.method][1] if best and best.method in tried else None
 
