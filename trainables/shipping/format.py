@@ -168,6 +168,7 @@ def bundle_files(contents: Contents) -> dict[str, bytes]:
     models = manifest.members if manifest.inputs else ()
     # It holds no more code than it needs, since loading any takes the user's trust.
     homes = {Method.named(part.name).__module__ for part in (manifest.calibrator, *(own.model for own in models))}
+    homes |= {type(inner).__module__ for inner in contents.calibrator.modules()}  # one calibrator can follow another
     plugins = [plugin for plugin in contents.plugins if plugin.module in homes]
     contents = contents.stating(
         members=tuple(map(_without_paths, models)) or manifest.members,

@@ -47,13 +47,16 @@ class Members(nn.Module):
         return {INPUTS: rows} | {name: view(self.normalise(rows)) for name, view in self.views.items()}
 
     def combined(self, views: Mapping[str, Tensor], with_features: bool = False) -> tuple[Tensor, Tensor | None]:
-        """The features are those at a lone member's head. Failing that, they are what the members read."""
-        features = None
+        """The features are those at a lone member's head. Failing that, they are what the members read, or if that
+        is pixels or tokens, those at the first member's head."""
         if len(self._members) == 1 and self._combination == "mean":
             logits, features = self.classifiers[0](views[self._members[0].view], with_features)
         else:
             each = zip(self._members, self.classifiers, strict=True)
-            logits = self._combine([classifier(views[member.view], False)[0].float() for member, classifier in each])
+            from_heads = with_features and not self._feature_views
+            outputs = [classifier(views[member.view], from_heads) for member, classifier in each]
+            logits = self._combine([own.float() for own, _ in outputs])
+            features = next((own for _, own in outputs if own is not None), None)
         if with_features and features is None and self._feature_views:
             features = torch.cat([views[name].flatten(1) for name in self._feature_views], 1)
         return logits, features

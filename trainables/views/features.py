@@ -207,13 +207,19 @@ class EndToEnd(nn.Module):
         self.head = head
 
     def forward(self, rows: Tensor) -> Tensor:
+        return self.after_backbone(self.backbone_features(rows), rows)
+
+    def backbone_features(self, rows: Tensor) -> Tensor:
+        """What the feature cache holds."""
         is_recorded = torch.is_grad_enabled() or torch.compiler.is_compiling() or torch.jit.is_tracing()
         own = self._inputs.for_backbone(rows)
         if is_recorded or not rows.is_cpu or not len(rows):
-            features = self._features(own)
-        else:
-            features = in_pieces(self._features, own, self.encoder.tokens(own))
-        return self.head(_with_columns(self.adapter(features, own), rows, self._inputs))
+            return self._features(own)
+        return in_pieces(self._features, own, self.encoder.tokens(own))
+
+    def after_backbone(self, features: Tensor, rows: Tensor) -> Tensor:
+        adapted = self.adapter(features, self._inputs.for_backbone(rows))
+        return self.head(_with_columns(adapted, rows, self._inputs))
 
     def _features(self, rows: Tensor) -> Tensor:
         return self.encoder(self.rescale(rows)).float()
