@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from trainables.criterion import mixing
@@ -15,6 +16,7 @@ from trainables.criterion.recipe import PEACOCK, Recipe
 from trainables.errors import InputError
 from trainables.losses.base import BaseLoss, CrossEntropy, Loss, Term
 from trainables.losses.rankmixup import RankMixup
+from trainables.networks.calling import Inputs, can_mix, changed_rows, logits_in, run, without_labels
 from trainables.networks.output_layer import head_of, intercept
 from trainables.parts.registry import Method
 from trainables.support import distributed
@@ -22,6 +24,8 @@ from trainables.support.seeding import derive, seeded
 from trainables.weighters.base import Weighter
 from trainables.weighters.equal import Equal
 from trainables.weighters.gradients import HeadGradients
+
+_FROM_LOGITS = tuple(name for name in PEACOCK if name != RankMixup.name)
 
 
 class PeacockLoss(nn.Module):
@@ -68,58 +72,43 @@ class PeacockLoss(nn.Module):
         self._steps = 0
 
     def forward(
-        self, model: nn.Module, inputs: Tensor, labels: Tensor, *, shard_sizes: Sequence[int] | None = None
+        self, model: nn.Module, inputs: Inputs, labels: Tensor, *, shard_sizes: Sequence[int] | None = None
     ) -> Tensor:
         """The loss of one batch. In ``eval`` mode nothing is mixed and no state changes.
 
-        Inputs that are not floating point, such as token ids, are mixed as features instead. Under DDP
-        every worker gets the loss of the global batch; pass ``shard_sizes`` if their shares differ.
+        ``inputs`` are a tensor, or a dict of the model's keywords. Those that are not floating point, such as token
+        ids, are mixed as features instead. The model returns logits, or something that has them as ``logits``.
+        Under DDP every worker gets the loss of the global batch; pass ``shard_sizes`` if their shares differ.
         For segmentation, ``labels`` are N x H x W masks in which negative values are ignored.
         """
-        if self._sums.device != labels.device:
-            self.to(labels.device)
-        sizes = shard_sizes or [len(labels)] * (distributed.world_size() if self.training else 1)
-        mixup = next((term for term in self._terms.values() if isinstance(term, RankMixup)), None)
-        shards = [Shard(size, size) for size in sizes]
-        if mixup and self.training:
-            shards = mixing.plan(mixup, sizes, self._rng, labels.device)
-        logits, features, head = self._run(
-            model, inputs, shards[distributed.rank() if len(shards) > 1 else 0], labels.shape[1:]
-        )
-        if labels.ndim > 1:
-            check_pixelwise(self._terms)
-            logits = logits.movedim(1, -1)[labels >= 0]
-            labels = labels[labels >= 0]
-            sizes = distributed.collect(len(labels)) if len(shards) > 1 else [len(labels)]
-            shards = [Shard(size, size) for size in sizes]
-            if not any(sizes):
-                return logits.sum()
+        shards = self._shards(labels, shard_sizes)
+        return self._total(*self._run(model, without_labels(inputs), _own(shards)), labels, shards)
 
-        with torch.autocast(logits.device.type, enabled=False):
-            logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
-            rows = distributed.gather(logits, [shard.rows for shard in shards])
-            batch = mixing.assemble(shards, rows, distributed.gather(labels, sizes))
-            supervised, shares = mixing.base_rows(batch, mixup)
-            total = base = mixing.mean_of(self._base(supervised), shares)
-            terms = [term(batch) * term.options.scale for term in self._auxiliary()]
-            values = torch.stack(terms) if terms else logits.new_zeros(0)
-            if terms:
-                if self.training:
-                    self._weights = self._weighter(values, HeadGradients(terms, logits, features, head))
-                total = base + self._weights.to(values.dtype) @ values
-        if self.training:
-            self._sums += torch.cat([total[None], base[None], values, self._weights]).detach()
-            self._steps += 1
-        return total
+    def from_logits(self, logits: Any, labels: Tensor, *, shard_sizes: Sequence[int] | None = None) -> Tensor:
+        """The same where your loop has run the model. RankMixup, GradNorm and MGDA must run it themselves."""
+        if self._mixup:
+            raise InputError(
+                "rankmixup runs the model on mixed inputs, so it cannot start from logits. Call criterion(model, "
+                f"inputs, labels), or leave it out, as in PeacockLoss(counts, {list(_FROM_LOGITS)})."
+            )
+        if self._weighter.needs_gradients:
+            raise InputError(
+                f"The weighter {self._weighter.name} reads the model's last layer, so it cannot start from logits. "
+                "Call criterion(model, inputs, labels), or choose another weighter."
+            )
+        return self._total(logits_in(logits), [], None, labels, self._shards(labels, shard_sizes))
 
-    def end_epoch(self, logits: Tensor | None = None, labels: Tensor | None = None) -> dict[str, float]:
+    def end_epoch(
+        self, logits: Tensor | ArrayLike | None = None, labels: Tensor | ArrayLike | None = None
+    ) -> dict[str, float]:
         """Adapt to the model's predictions on held-out data (AdaFocal needs them), and report the epoch.
 
         Returns the epoch's means, ``loss/<name>`` and ``weight/<name>``, and the new ``gamma/<bin>``.
         """
+        held_out = [None if values is None else torch.as_tensor(values).detach() for values in (logits, labels)]
         report = dict(zip(self._logged, (self._sums / max(1, self._steps)).tolist(), strict=True))
         for loss in (self._base, *self._auxiliary()):
-            report |= loss.end_epoch(None if logits is None else logits.detach(), labels)
+            report |= loss.end_epoch(*held_out)
         self._weighter.end_epoch()
         self._sums.zero_()
         self._steps = 0
@@ -135,35 +124,82 @@ class PeacockLoss(nn.Module):
     def _auxiliary(self) -> list[Term]:
         return [term for term in self._terms.values() if isinstance(term, Term)]
 
-    def _run(
-        self, model: nn.Module, inputs: Tensor, shard: Shard, area: torch.Size
-    ) -> tuple[Tensor, list[Tensor], nn.Module | None]:
+    @property
+    def _mixup(self) -> RankMixup | None:
+        return next((term for term in self._terms.values() if isinstance(term, RankMixup)), None)
+
+    def _shards(self, labels: Tensor, shard_sizes: Sequence[int] | None) -> list[Shard]:
+        sizes = shard_sizes or [len(labels)] * (distributed.world_size() if self.training else 1)
+        if self.training and (mixup := self._mixup):
+            return mixing.plan(mixup, sizes, self._rng, labels.device)
+        return [Shard(size, size) for size in sizes]
+
+    def _run(self, model: nn.Module, inputs: Inputs, shard: Shard) -> tuple[Tensor, list[Tensor], nn.Module | None]:
         """The logits of this worker's rows, and their features and the head if the weighter needs them."""
         features: list[Tensor] = []
         with ExitStack() as hooks:
-            mixes_features = bool(shard.partners) and not inputs.is_floating_point()
+            mixes_features = bool(shard.partners) and not can_mix(model, inputs, shard.size)
             head = None
             if mixes_features or self._weighter.needs_gradients:
+                if isinstance(model, nn.DataParallel) and len(model.device_ids) > 1:
+                    raise InputError(
+                        "DataParallel hides the model's features from RankMixup, GradNorm and MGDA. Use one GPU, or "
+                        "start the program with torchrun."
+                    )
                 if not torch.compiler.is_compiling():
                     hooks.enter_context(torch.compiler.set_stance("force_eager"))  # compiled code misses new hooks
-                head = head_of(model, inputs)
+                head = head_of(model, changed_rows(inputs, shard.size, lambda rows: rows[:2]))
+            passes = [inputs]
             if head is not None and mixes_features:
                 hooks.enter_context(intercept(head, shard.mix))
-                passes: Sequence[Tensor] = [inputs]
             elif shard.rows > shard.size:
-                passes = shard.mix(inputs).tensor_split([shard.size])
-            else:
-                passes = [shard.mix(inputs)]
+                passes.append(changed_rows(inputs, shard.size, lambda rows: shard.mix(rows)[shard.size :]))
+            elif shard.partners:
+                passes = [changed_rows(inputs, shard.size, shard.mix)]
             if head is not None and self._weighter.needs_gradients:
                 hooks.enter_context(intercept(head, features.append))
-            outputs = [model(rows) for rows in passes]
-        logits = outputs[0] if len(outputs) == 1 else torch.cat(outputs)
-        if logits.shape != (shard.rows, self._classes, *area):
+            outputs = [run(model, rows) for rows in passes]
+        return outputs[0] if len(outputs) == 1 else torch.cat(outputs), features, head
+
+    def _total(
+        self, logits: Tensor, features: list[Tensor], head: nn.Module | None, labels: Tensor, shards: list[Shard]
+    ) -> Tensor:
+        if logits.shape != (_own(shards).rows, self._classes, *labels.shape[1:]):
             raise InputError(
-                f"The model returned shape {tuple(logits.shape)} for {shard.rows} rows of {self._classes} "
+                f"The model returned shape {tuple(logits.shape)} for {_own(shards).rows} rows of {self._classes} "
                 "classes. It must return one raw logit for each class."
             )
-        return logits, features, head
+        if self._sums.device != labels.device:
+            self.to(labels.device)
+        if labels.ndim > 1:
+            check_pixelwise(self._terms)
+            logits = logits.movedim(1, -1)[labels >= 0]
+            labels = labels[labels >= 0]
+            sizes = distributed.collect(len(labels)) if len(shards) > 1 else [len(labels)]
+            shards = [Shard(size, size) for size in sizes]
+            if not any(sizes):
+                return logits.sum()
+
+        with torch.autocast(logits.device.type, enabled=False):
+            logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
+            rows = distributed.gather(logits, [shard.rows for shard in shards])
+            batch = mixing.assemble(shards, rows, distributed.gather(labels, [shard.size for shard in shards]))
+            supervised, shares = mixing.base_rows(batch, self._mixup)
+            total = base = mixing.mean_of(self._base(supervised), shares)
+            terms = [term(batch) * term.options.scale for term in self._auxiliary()]
+            values = torch.stack(terms) if terms else logits.new_zeros(0)
+            if terms:
+                if self.training:
+                    self._weights = self._weighter(values, HeadGradients(terms, logits, features, head))
+                total = base + self._weights.to(values.dtype) @ values
+        if self.training:
+            self._sums += torch.cat([total[None], base[None], values, self._weights]).detach()
+            self._steps += 1
+        return total
+
+
+def _own(shards: Sequence[Shard]) -> Shard:
+    return shards[distributed.rank() if len(shards) > 1 else 0]
 
 
 def build_modules(recipe: Recipe, prior: Tensor, seed: int) -> tuple[BaseLoss, dict[str, Term], Weighter]:

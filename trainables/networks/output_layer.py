@@ -12,24 +12,25 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from trainables.errors import InputError
+from trainables.networks.calling import Inputs, run
 
 _NO_HEAD = "AdaTS, GradNorm, MGDA and feature-level RankMixup need a model whose output comes from an nn.Linear."
 _KNOWN_HEADS: WeakKeyDictionary[nn.Module, str | None] = WeakKeyDictionary()
 _WITHHELD: dict[int, dict[Callable[..., Any], Tensor]] = {}
 
 
-def head_of(model: nn.Module, inputs: Tensor) -> nn.Module:
-    """The first call for a model runs it on two of ``inputs``, and changes none of its state."""
+def head_of(model: nn.Module, inputs: Inputs) -> nn.Module:
+    """The first call for a model runs it on ``inputs``, and changes none of its state."""
     # DDP would wait for a backward pass after that run.
     model = next((layer.module for layer in model.modules() if isinstance(layer, DistributedDataParallel)), model)
     if model not in _KNOWN_HEADS:
-        _KNOWN_HEADS[model] = find_head(model, inputs[:2])
+        _KNOWN_HEADS[model] = find_head(model, inputs)
     if (name := _KNOWN_HEADS[model]) is None:
         raise InputError(_NO_HEAD)
     return model.get_submodule(name)
 
 
-def find_head(model: nn.Module, inputs: Tensor) -> str | None:
+def find_head(model: nn.Module, inputs: Inputs) -> str | None:
     """The name of the last ``nn.Linear`` to run of those that reach the output through no other.
 
     Each layer's result is cut off from what came before it, so only those layers get a gradient from the output.
@@ -45,7 +46,7 @@ def find_head(model: nn.Module, inputs: Tensor) -> str | None:
         for name, layer in model.named_modules():
             if isinstance(layer, nn.Linear):
                 hooks.enter_context(layer.register_forward_hook(partial(cut_off, name)))
-        output = model(inputs)
+        output = run(model, inputs)
         if not results or not output.requires_grad:
             return None
         gradients = torch.autograd.grad(output.sum(), [result for _, result in results], allow_unused=True)
