@@ -26,12 +26,19 @@ from trainables.contest.bootstrap import Interval
 from trainables.contest.choosing import choose
 from trainables.contest.comparing import Comparisons
 from trainables.contest.entrants import INCUMBENT, Entrant, HeldOut
+from trainables.contest.objective import BASELINE
 from trainables.errors import InputError
+from trainables.learners.trial import BLEND, ENSEMBLE
 from trainables.metrics.evaluation import Outcomes
 from trainables.metrics.names import shift_groups
 from trainables.support.tensor_files import from_bytes
 
 _CACHED_BYTES = 1 << 30
+_FAVOURITES = (BLEND, f"{BASELINE}+{ENSEMBLE}", BASELINE)
+"""The first that can win. A blend was fitted to beat its members on other rows, and an ensemble beats their mean."""
+_MEMBER_BYTES = 1e6
+"""What running one more model is worth, however small it is."""
+_BACKBONE_BYTES = 1e8
 
 
 class SavedPredictions:
@@ -101,10 +108,18 @@ class SavedPredictions:
         """``candidate`` minus ``reference``, for each metric in ``COMPARED``."""
         return self.comparisons(split).between(self._entrant(candidate), self._entrant(reference))
 
-    def contest(self, ranking: Ranking) -> tuple[Name, tuple[Name, ...]]:
-        """The winner, and the candidates that are tied with the best."""
+    def contest(self, ranking: Ranking, is_encoded: bool = False) -> tuple[Name, tuple[Name, ...]]:
+        """The winner, and the candidates that are tied with the best. ``is_encoded`` tells of a frozen backbone."""
+        eligible = {own.method for own in ranking.candidates if ranking.is_eligible(own)}
+        favourite = next((method for method in _FAVOURITES if method in eligible), None)
         entrants = (
-            replace(self._entrant(own), is_eligible=ranking.is_eligible(own), is_baseline=own is ranking.baseline)
+            replace(
+                self._entrant(own),
+                size=_served_bytes(own, is_encoded),
+                is_eligible=ranking.is_eligible(own),
+                is_baseline=own is ranking.baseline,
+                is_favourite=own.method == favourite,
+            )
             for own in ranking.candidates
         )
         winner, tied = choose(entrants, self.sources, ranking.objective)
@@ -126,11 +141,10 @@ class SavedPredictions:
             candidate.method,
             calibrator,
             tuple(seeds),
-            members=tuple(map(self._entrant, candidate.members)),
+            members=tuple(map(self._entrant, candidate.seed_members)),
             cost=candidate.cost,
             complexity=INCUMBENT if calibrator == BASELINE_CALIBRATOR else kind.complexity,
             keeps_predictions=kind.keeps_predictions,
-            is_plain=candidate.is_cross_entropy,
         )
 
     def _read_file(self, name: str) -> dict[str, Tensor]:
@@ -144,7 +158,7 @@ def settled(saved: SavedPredictions, outcome: Outcome) -> Outcome:
     """With a winner in its plan, unless that has one, and with how sure its differences from the baseline are."""
     plan = outcome.plan
     if outcome.deciding.candidates and not (plan.winner or plan.tied):
-        name, tied = saved.contest(outcome.deciding)
+        name, tied = saved.contest(outcome.deciding, bool(outcome.data.encoded))
         outcome = replace(outcome, plan=plan.model_copy(update={"winner": name, "tied": tied}))
     winner, baseline = outcome.winner, outcome.baseline
     if winner is None:
@@ -165,6 +179,12 @@ def settled(saved: SavedPredictions, outcome: Outcome) -> Outcome:
 
 def calibrator_state(folder: SweepFolder, record: Record, calibrator: str) -> dict[str, Tensor]:
     return _state(from_bytes(folder.store.read(trial_file(record.key, calibrator_file(calibrator)))))
+
+
+def _served_bytes(candidate: Candidate, is_encoded: bool) -> float:
+    trials = candidate.spec.trials
+    has_backbone = is_encoded and any(trial.learner.view == "features" for trial in trials)
+    return candidate.size + len(trials) * _MEMBER_BYTES + has_backbone * _BACKBONE_BYTES
 
 
 def _size(tensors: dict[str, Tensor]) -> int:

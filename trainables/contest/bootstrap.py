@@ -36,7 +36,7 @@ class Resampling:
 class Interval:
     estimate: float
     margin: float
-    """The spread that chance showed in this sample. It is enough for a choice, and decides ties."""
+    """The spread that chance showed in this sample. It decides ties."""
     limit: float = math.inf
     """The largest difference that the metric allows."""
     allowance: float = 0

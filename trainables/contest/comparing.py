@@ -6,6 +6,7 @@ from dataclasses import replace
 from statistics import fmean
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -40,8 +41,14 @@ class Comparisons:
         self._resampled: dict[Hashable, _Resampled] = {}
         self._row_values: dict[Hashable, list[Tensor]] = {}
 
+    def errors(self, entrant: Entrant, reference: Entrant) -> dict[str, float]:
+        """The standard error of the difference between these very models, so only the examples count as chance."""
+        own, other = (torch.stack([seed.scores for seed in self._of_seeds(e)]).mean(0) for e in (entrant, reference))
+        draws = (own - other)[:, 1:].numpy()
+        return dict(zip(self._metrics, np.nanstd(draws, 1).tolist(), strict=True))
+
     def margins(self, entrant: Entrant, reference: Entrant) -> dict[str, Interval]:
-        """``entrant`` minus ``reference``, which share their seeds, with only the margin that a choice needs."""
+        """``entrant`` minus ``reference``, which share their seeds, with only the margin that decides a tie."""
         return {
             metric: paired_interval(by_seed, by_draw, self.resampling.lots)
             for metric, (by_seed, by_draw) in self._differences(entrant, reference).items()

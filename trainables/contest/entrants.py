@@ -42,15 +42,17 @@ class Entrant:
     members: tuple["Entrant", ...] = ()
     """Of an ensemble: for each seed, the entrant whose model of that seed it holds."""
     cost: tuple[int, ...] = ()
-    """Of training and serving it. Tuples are compared in order, and the lowest is the simplest."""
+    """Decides between equals. Tuples are compared in order, and the lowest is the simplest."""
+    size: float = 1
+    """Of what must be served, in any unit."""
     complexity: int = 0
     """Of its calibrator."""
     keeps_predictions: bool = False
     """Whether its calibrator never changes the likeliest class."""
     is_eligible: bool = True
     is_baseline: bool = False
-    is_plain: bool = False
-    """Whether it is a form of the baseline's method, and so gets a hearing wherever it ranks."""
+    is_favourite: bool = False
+    """Whether its method is the one to expect most of before any row is seen. Without one, the simplest is."""
 
     @property
     def name(self) -> tuple[str, str]:

@@ -1,5 +1,6 @@
 """What a sweep optimises, and on which split."""
 
+import math
 from collections.abc import Sequence
 from typing import Literal
 
@@ -8,6 +9,10 @@ from trainables.parts.options import Strict
 
 BASELINE = "ce"
 """The method that every other is held against."""
+PRICE = 0.0015
+"""The share of the score that each doubling of what must be served has to gain."""
+_ERRATIC_RATIO = 1.5
+_ERRATIC_NATS = 0.05
 
 
 class Objective(Strict):
@@ -19,7 +24,7 @@ class Objective(Strict):
     share: float = 1
     """Of ``split`` in a score. The rest is that of ``val``."""
     clean_margin: float | None = None
-    """By what share a winner's NLL on ``val`` may exceed the baseline's."""
+    """By what share a winner's NLL may exceed the baseline's, on ``val`` and on ``val_shift``."""
 
     @property
     def weights(self) -> dict[str, float]:
@@ -63,6 +68,18 @@ class Objective(Strict):
             return f"NLL on clean data over {1 + self.clean_margin:g} times the baseline's"
         return None
 
+    def veto(self, scores: Scores, by_seed: Sequence[Scores], baseline: Scores) -> str | None:
+        """Why a candidate must not ship as it is, though it may go on to a stage where an extra could mend it."""
+        if self.clean_margin is not None and self.weights.get("val_shift"):
+            limit = 1 + self.clean_margin
+            if scores["val_shift"]["nll"] > limit * baseline["val_shift"]["nll"]:
+                return f"NLL on shifted data over {limit:g} times the baseline's"
+        if len(by_seed) > 1:
+            best, *_, worst = sorted(self.value(own, "nll") for own in by_seed)
+            if worst > _ERRATIC_RATIO * best + _ERRATIC_NATS:
+                return f"seeds whose NLL ranges from {best:.3f} to {worst:.3f}"
+        return None
+
     def __str__(self) -> str:
         return f"{self.metrics[0]} on {self.where}"
 
@@ -74,3 +91,8 @@ def lower_front(points: Sequence[tuple[float, ...]]) -> list[int]:
         if not any(all(a <= b for a, b in zip(points[rival], points[index], strict=True)) for rival in front):
             front.append(index)
     return front
+
+
+def usual_margins(rows: int) -> tuple[float, float]:
+    """Of accuracy and of NLL: a small real loss, and what chance adds between equals on so many validation rows."""
+    return round(0.005 + 0.5 / math.sqrt(rows), 3), round(0.01 + 1.5 / math.sqrt(rows), 2)

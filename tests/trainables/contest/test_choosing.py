@@ -6,11 +6,12 @@ import pytest
 import torch
 
 from trainables.calibrators.base import Predictions
-from trainables.contest.bootstrap import Interval
-from trainables.contest.choosing import choose, tied_with_best
+from trainables.contest.choosing import choose, is_clearly_worse
 from trainables.contest.combining import greedy_members
 from trainables.contest.entrants import Entrant, HeldOut
 from trainables.contest.objective import Objective, lower_front
+from trainables.metrics.evaluation import Outcomes
+from trainables.metrics.names import mean_scores
 
 ROWS = 2000
 RANDOM = torch.Generator().manual_seed(0)
@@ -37,23 +38,68 @@ def winner(*entrants, objective=NLL):
     return choose(entrants, dict.fromkeys(objective.weights, torch.arange(ROWS)), objective)[0].name
 
 
-@pytest.mark.parametrize("metric", ["nll", "brier"])
-@pytest.mark.parametrize("noise, method", [(0.05, "ce"), (1, "two")])
-def test_a_dearer_method_wins_only_if_it_is_clearly_better(metric, noise, method):
+@pytest.mark.parametrize(
+    "metric, noise, method", [("nll", 0.08, "ce"), ("nll", 0.2, "two"), ("brier", 0.05, "ce"), ("brier", 0.2, "two")]
+)
+def test_a_lead_counts_beyond_its_standard_error(metric, noise, method):
     objective = NLL.model_copy(update={"metrics": (metric,)})
-    assert winner(entrant("two"), entrant("ce", noise=noise), objective=objective)[0] == method
+    plain, other = entrant("ce", noise=noise), entrant("two")
+    assert objective.costs(other.scores) < objective.costs(plain.scores)
+    assert winner(other, plain, objective=objective)[0] == method
 
 
-def test_of_the_tied_the_cheapest_wins_and_then_the_better_score():
-    entrants = [entrant("ce", noise=1), entrant("one", noise=0.12), entrant("other", noise=0.08), entrant("two")]
-    chosen, tied = choose(entrants, {"val": torch.arange(ROWS)}, NLL)
-    assert chosen.method == "other" and [own.method for own in tied] == ["two", "other", "one"]
+def of_losses(method, *by_seed, **fields):
+    """From each seed's NLL on every row."""
+    seeds = (
+        HeldOut((method, seed), {"val": {"nll": float(nll.mean())}}, {"val": Outcomes(nll, nll, nll)}.get)
+        for seed, nll in enumerate(by_seed)
+    )
+    return Entrant(method, "temperature", tuple(seeds), **fields)
 
 
-def test_a_gain_that_is_enough_for_a_calibrator_is_not_enough_for_a_method():
-    plain = entrant("ce", "none", sharpness=1.17)
-    assert winner(plain, entrant("ce")) == ("ce", "temperature")
-    assert winner(plain, entrant("one")) == ("ce", "none")
+FLAT = torch.ones(ROWS, dtype=torch.float64)
+SIGNS = torch.tensor([1.0, -1.0], dtype=torch.float64).repeat(ROWS // 2)
+"""Its mean is 0, with a standard error of 0.022."""
+
+
+@pytest.mark.parametrize("lead, method", [(0.01, "blend"), (0.03, "trees")])
+def test_the_favourite_need_not_be_the_simplest(lead, method):
+    blend = of_losses("blend", FLAT, is_favourite=True, cost=(1,))
+    assert winner(of_losses("ce", 1.3 * FLAT), of_losses("trees", FLAT - lead + SIGNS), blend)[0] == method
+
+
+@pytest.mark.parametrize("gain, method", [(0.004, "small"), (0.005, "large")])
+@pytest.mark.parametrize("favourite", ["small", "large"])
+def test_each_doubling_in_size_has_its_price(gain, method, favourite):
+    small, large = of_losses("small", FLAT), of_losses("large", FLAT - gain, size=8)
+    assert winner(*(replace(own, is_favourite=own.method == favourite) for own in (small, large)))[0] == method
+
+
+def test_erratic_seeds_do_not_let_a_far_worse_favourite_tie_and_win():
+    erratic = of_losses("ce", 0.09 * FLAT, 0.88 * FLAT, is_favourite=True)
+    assert winner(erratic, of_losses("one", 0.095 * FLAT, 0.095 * FLAT, size=100))[0] == "one"
+
+
+def test_one_huge_loss_does_not_hide_the_others():
+    nll = FLAT.clone()
+    nll[0] = 1e6
+    assert is_clearly_worse(nll, FLAT / 2, torch.arange(ROWS))
+    assert winner(of_losses("ce", nll, is_favourite=True), of_losses("one", FLAT / 2))[0] == "one"
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_winner_is_never_far_behind_the_best(seed):
+    random = torch.Generator().manual_seed(seed)
+    losses = (3 * torch.randn(6, 2, ROWS, generator=random, dtype=torch.float64)).exp()
+    entrants = [of_losses(number, *own, is_favourite=not number) for number, own in enumerate(losses)]
+    means = losses.mean((1, 2))
+    assert means[winner(*entrants)[0]] <= 1.1 * means.min()
+    assert winner(*entrants) == winner(*reversed(entrants))
+
+
+def test_a_favourite_far_down_the_ranking_is_still_heard():
+    others = (of_losses(number, FLAT - 0.01 + SIGNS) for number in range(40))
+    assert winner(*others, of_losses("ce", FLAT, is_favourite=True))[0] == "ce"
 
 
 @pytest.mark.parametrize(
@@ -83,32 +129,39 @@ def test_an_entrant_that_is_ruled_out_wins_only_if_all_are():
     assert winner(good, replace(bad, is_eligible=False)) == good.name
 
 
-def tied(scores, margin):
-    """Of methods with these scores, best first. `margin` is a function of a pair's names."""
-    ranked = [Entrant(name, "", (), is_baseline=name == "ce", is_plain=name == "ce") for name in scores]
-
-    def difference(own, other):
-        return Interval(scores[own.method] - scores[other.method], margin(own.method, other.method))
-
-    return [own.method for own in tied_with_best(ranked, difference, negligible=0.005)]
+def tied(*entrants):
+    return [own.method for own in choose(entrants, {"val": torch.arange(ROWS)}, NLL)[1]]
 
 
-@pytest.mark.parametrize("noisy, expected", [("c", ["c", "ce", "a"]), ("b", ["c"])])
-def test_noise_does_not_lift_an_entrant_over_the_baseline(noisy, expected):
-    assert tied({"c": 1, "ce": 2, "a": 2.2, "b": 3}, lambda *pair: 10 if noisy in pair else 0.5) == expected
+def test_a_tie_is_a_negligible_difference_or_one_within_its_margin():
+    behind = {"negligible": 0.004, "sure": 0.01, "noisy": 0.04 + SIGNS, "far": 0.06 + SIGNS}
+    others = (of_losses(name, FLAT + excess) for name, excess in behind.items())
+    assert tied(*others, of_losses("best", FLAT)) == ["best", "negligible", "noisy"]
 
 
-def test_a_noisy_best_does_not_hide_a_clear_gain():
-    assert tied({"c": 1, "a": 1.1, "ce": 2}, lambda *pair: 10 if "c" in pair else 0.5) == ["c", "a"]
+def test_the_baseline_is_tested_for_a_tie_wherever_it_ranks():
+    others = (of_losses(number, FLAT) for number in range(40))
+    assert tied(*others, of_losses("ce", FLAT, is_baseline=True)) == [*range(30), "ce"]
 
 
-@pytest.mark.parametrize("nll, expected", [(1.004, ["a", "ce"]), (1.01, ["a"])])
-def test_a_sure_but_negligible_gain_is_a_tie(nll, expected):
-    assert tied({"a": 1, "ce": nll}, lambda *_: 1e-4) == expected
+def mixed(clean, shifted):
+    return {"val": {"nll": clean}, "val_shift": {"nll": shifted}}
 
 
-def test_the_baseline_is_heard_wherever_it_ranks():
-    assert tied(dict.fromkeys([*range(40), "ce"], 1), lambda *_: 1) == [*range(30), "ce"]
+@pytest.mark.parametrize(
+    "by_seed, changes, reason",
+    [
+        ([mixed(0.5, 1.09)], {}, None),
+        ([mixed(0.5, 1.11)], {}, "NLL on shifted data over 1.1 times the baseline's"),
+        ([mixed(0.5, 1.11)], {"clean_margin": None}, None),
+        ([mixed(0.5, 1.11)], {"share": 0}, None),
+        ([mixed(0.01, 0.01), mixed(0.05, 0.05)], {}, None),
+        ([mixed(0.1, 0.1), mixed(0.1, 0.9), mixed(0.1, 0.1)], {}, "seeds whose NLL ranges from 0.100 to 0.500"),
+    ],
+)
+def test_harm_under_shift_and_erratic_seeds_are_vetoed(by_seed, changes, reason):
+    objective = Objective(metrics=("nll",), split="val_shift", share=0.5, accuracy_margin=0, clean_margin=0.1)
+    assert objective.model_copy(update=changes).veto(mean_scores(by_seed), by_seed, mixed(1, 1)) == reason
 
 
 def test_the_front():
