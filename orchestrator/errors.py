@@ -5,6 +5,8 @@ import errno
 DONE = 0
 FAILED = 1
 BAD_INPUT = 2
+ATTENTION = 3
+"""``evaluate`` has found drift, a broken guarantee or the like."""
 INTERRUPTED = 130
 
 

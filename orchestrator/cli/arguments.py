@@ -21,7 +21,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         ("check", "running", "try the devices, storage, data and MLflow on every node", _check),
         ("status", "reading", "show a sweep's progress and its ranking so far", _status),
         ("report", "reading", "write report.html and tables for a sweep, finished or not, or for several", _report),
-        ("predict", "bundles", "write classes and calibrated probabilities with a bundle", _predict),
+        ("predict", "predicting", "write classes and calibrated probabilities with a bundle", _predict),
+        ("evaluate", "evaluating", "check a bundle on new data: drift and, with labels, its scores", _evaluate),
         ("calibrate", "bundles", "compare calibrators on your model's scores, or recalibrate a bundle", _calibrate),
         ("export", "bundles", "write a bundle as one ONNX graph", _export),
         ("ui", "ui", "compare a sweep's runs in the MLflow UI", _ui),
@@ -109,12 +110,35 @@ def _predict(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", metavar="FILE", type=Path, help="a .csv or .npz file (default: CSV on standard output)"
     )
+    parser.add_argument("--keep", metavar="A,B", default="", help="columns of the input to copy, such as an identifier")
+    parser.add_argument("--costs", metavar="CLASS=COST", help="name the class of least cost; missing others costs 1")
+    parser.add_argument("--threshold", metavar="P", type=float, help="name the positive class from this probability")
+    parser.add_argument("--min-recall", metavar="R", type=float, help="name it so that this share of it is found")
+    parser.add_argument("--positive", metavar="CLASS", help="the class to detect (default: the bundle's)")
     parser.add_argument("--coverage", metavar="C", type=float, help="add `set`: holds the true class this often")
     parser.add_argument("--by-class", action="store_true", help="with --coverage: hold it for each class")
     parser.add_argument("--max-error", metavar="E", type=float, help="add `accepted`: wrong at most this often")
     parser.add_argument("--unfamiliar", action="store_true", help="add `unfamiliar`: far from the training data")
     parser.add_argument("--batch-size", metavar="N", type=int, default=64, help="default: 64")
     _bundle_options(parser, "data.input_column=body")
+
+
+def _evaluate(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        "Exit status: 0 nothing is clearly wrong, 2 bad input, 3 the inputs have drifted, the class frequencies\n"
+        "have changed, a guarantee is broken, or the probabilities are clearly miscalibrated."
+    )
+    parser.add_argument("bundle", metavar="BUNDLE", type=Path, help="a sweep's best/ folder")
+    parser.add_argument("data", metavar="DATA", type=Path, help="a table, a folder or arrays, with or without labels")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("--out", metavar="DIR", type=Path, help="write a page with plots there")
+    parser.add_argument("--coverage", metavar="C", type=float, default=0.9, help="the sets to check (default: 0.9)")
+    parser.add_argument("--by-class", action="store_true", help="check the sets that hold it for each class")
+    parser.add_argument("--max-error", metavar="E", type=float, default=0.05, help="the error to check (default: 0.05)")
+    parser.add_argument("--min-recall", metavar="R", type=float, help="the recall to check (default: 0.9)")
+    parser.add_argument("--positive", metavar="CLASS", help="the class to detect (default: the bundle's)")
+    parser.add_argument("--batch-size", metavar="N", type=int, default=64, help="default: 64")
+    _bundle_options(parser, "data.label_column=outcome")
 
 
 def _calibrate(parser: argparse.ArgumentParser) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from jinja2 import Environment, StrictUndefined
 
 from orchestrator.report.drawing import Section
-from orchestrator.report.sections import calibration, choice, components, diagnostics, shipped
+from orchestrator.report.sections import calibration, choice, components, diagnostics, shipped, subgroups
 from orchestrator.report.table import latex_document
 from orchestrator.report.verdict import DEFINITIONS, advice, evidence
 from orchestrator.results.outcome import Outcome
@@ -34,6 +34,7 @@ def write_report(outcome: Outcome, appendix: Sections, metric: str = "ece", spli
         *choice.sections(outcome, saved),
         *calibration.sections(outcome, saved),
         *shipped.sections(outcome, saved),
+        *subgroups.sections(outcome, saved),
         *components.sections(outcome, metric, split),
         *diagnostics.sections(outcome),
         *appendix(outcome, saved),
@@ -66,7 +67,7 @@ def _caveats(outcome: Outcome, saved: SavedPredictions) -> list[str]:
             )
     if note := outcome.screening_note:
         lines.append(f"{note} The leaders are no fair sample of the subsets, so they give no component effects.")
-    if winner and len(winner.members or winner.records) == 1:
+    if winner and winner.is_network and len(winner.members or winner.records) == 1:
         models = "networks" if all(candidate.is_network for candidate in outcome.contenders) else "models"
         lines.append(
             "With one seed, how much a result changes from one training to the next cannot be known. Intervals hold "

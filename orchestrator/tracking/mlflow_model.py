@@ -50,9 +50,14 @@ _PARAMS = (
     ("coverage", "double", None),
     ("by_class", "boolean", False),
     ("unfamiliar", "boolean", False),
+    ("costs", "string", None),
+    ("threshold", "double", None),
+    ("min_recall", "double", None),
+    ("positive", "string", None),
+    ("keep", "string", None),
 )
 """The keywords of ``Bundle.decide``."""
-_CELLS = {"category": "example", "date": "2000-01-01"}
+_CELLS = {"category": "example", "date": "2000-01-01", "text": "A text to classify."}
 
 
 def log_bundle(client: MlflowClient, run_id: str, store: Store) -> str | None:
@@ -93,14 +98,15 @@ def save_model(store: Store, path: Path) -> None:
 
 def _requirements(manifest: Manifest, bundle: Path) -> list[str]:
     families = [member.model.name for member in manifest.members]
-    families += ["torchvision" if view.backbone.torchvision else "huggingface" for view in manifest.views.values()]
+    backbones = [view.backbone for view in manifest.views.values() if view.backbone.has_network]
+    families += ["torchvision" if backbone.torchvision else "huggingface" for backbone in backbones]
     configs = [json.loads(path.read_bytes()) for path in (bundle / ARCHITECTURE).rglob("config.json")]
     if any("pretrained_cfg" in config or config.get("model_type") == "timm_wrapper" for config in configs):
         families.append("timm")
     if (bundle / TOKENIZER / "tokenizer_config.json").exists():
         families.append("huggingface")
     names = [*_ALWAYS, *(library for family in families for library in _BY_FAMILY.get(family, ()))]
-    if manifest.inputs and manifest.inputs.kind == "texts":
+    if manifest.inputs and manifest.inputs.of_backbone.kind == "texts":
         names.append("tokenizers")
     code = "\n".join(path.read_text("utf-8") for path in bundle.rglob("*.py"))  # plug-ins, or a function's network
     imported = set(re.findall(r"^\s*(?:from|import) (\w+)", code, re.MULTILINE)) - {"trainables", "peacock"}

@@ -17,6 +17,7 @@ import pandas as pd
 from mlflow.exceptions import MlflowException
 from mlflow.protos.databricks_pb2 import BAD_REQUEST
 from mlflow.pyfunc import PyFuncModel, scoring_server
+from mlflow.types import DataType
 
 from trainables.errors import InputError
 from trainables.shipping.pyfunc import FROM_CSV, Model
@@ -31,18 +32,31 @@ def _answer(usual: Callable[..., Any], data: str | bytes, content_type: str, mod
         return usual(data, content_type, model, schema)
     try:
         inputs, params = _request(data.encode() if isinstance(data, str) else data, content_type or "")
-        known = [param.name for param in model.metadata.get_params_schema().params]
+        known = {param.name: param.dtype for param in model.metadata.get_params_schema().params}
         if strays := sorted(params.keys() - known):  # MLflow would ignore them
             raise InputError(f"Unknown params: {', '.join(strays)}. Choose from: {', '.join(known)}.")
-        answer = model.predict(inputs, params)
+        texts = {name: _as_flag(value) for name, value in params.items() if known[name] == DataType.string}
+        answer = model.predict(inputs, params | texts)
     except (InputError, MlflowException) as error:
         raise MlflowException(str(error), BAD_REQUEST) from None
     except Exception:
         logging.getLogger(__name__).exception("A request failed.")
         raise MlflowException("The model cannot answer this. The server's log has the cause.", BAD_REQUEST) from None
-    notes = {"notes": answer.attrs["notes"]} if isinstance(answer, pd.DataFrame) else None
+    notes = None
+    if isinstance(answer, pd.DataFrame):
+        notes = {"notes": answer.attrs["notes"]}
+        answer = answer.astype(object).where(answer.notna(), None)  # a kept cell may be empty, and JSON has no NaN
     scoring_server.predictions_to_json(answer, text := io.StringIO(), notes)
     return scoring_server.InvocationsResponse(text.getvalue(), 200, scoring_server.CONTENT_TYPE_JSON)
+
+
+def _as_flag(value: Any) -> str | None:
+    """An MLflow param has one type, so JSON's objects and lists become the text that the command line takes."""
+    if isinstance(value, dict):
+        value = [f"{name}={number}" for name, number in value.items()]
+    if isinstance(value, list):
+        return ",".join(map(str, value))
+    return None if value is None else str(value)
 
 
 def _request(body: bytes, content_type: str) -> tuple[Any, dict[str, Any]]:

@@ -3,7 +3,7 @@
 import os
 import tempfile
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +16,13 @@ from trainables.errors import InputError
 from trainables.shipping.contents import Contents
 from trainables.shipping.decisions import Asked, check, decide, threshold_for
 from trainables.shipping.drift import Change
+from trainables.shipping.evaluating import Names, evaluate, to_check
+from trainables.shipping.evaluation import Evaluation
 from trainables.shipping.format import bundle_files, read_bundle
+from trainables.shipping.keeping import split_off
+from trainables.shipping.observing import observe
 from trainables.shipping.predicting import Predicted, from_inputs, from_scores
+from trainables.shipping.rules import ByClass
 from trainables.shipping.scores.columns import in_class_order, named_columns
 
 
@@ -81,27 +86,61 @@ class Bundle:
         coverage: float | None = None,
         by_class: bool = False,
         unfamiliar: bool = False,
+        costs: ByClass | None = None,
+        threshold: float | None = None,
+        min_recall: float | None = None,
+        positive: Any = None,
+        keep: str | Sequence[str] = (),
         features: Tensor | ArrayLike | None = None,
         batch_size: int = 64,
     ) -> pd.DataFrame:
         """The columns of ``peacock predict``, for what ``predict`` takes. The keywords are that command's flags.
 
+        ``class`` is the likeliest, unless one of three keywords chooses it: ``costs`` of missing each class, such as
+        ``{"fraud": 20}``; a ``threshold`` for the ``positive`` class's probability; or its certified ``min_recall``.
+
         A guarantee that does not hold for this batch is widened or withheld. Each message is a warning, and is also
         in the frame's ``attrs["notes"]``. ``features`` go with another model's scores, as in ``calibrate``.
         """
         contents = self._contents
-        asked = Asked(max_error, coverage, by_class, unfamiliar)
+        asked = Asked(max_error, coverage, by_class, unfamiliar, costs, threshold, min_recall, positive)
         if contents.manifest.inputs and contents.manifest.inputs.pixels:
             raise InputError("This model predicts every pixel, which no table can hold. Use predict.")
         check(contents, asked)
-        predicted = from_inputs(contents, inputs, batch_size, features)
+        read, kept = split_off(contents.manifest, inputs, keep)
+        predicted = from_inputs(contents, read, batch_size, features)
         decisions = decide(contents, asked, predicted)
         _warn(decisions.messages)
-        frame = decisions.frame(_names(inputs, len(predicted.probabilities)))
+        frame = decisions.frame(_names(inputs, len(predicted.probabilities)), kept)
         if isinstance(inputs, pd.DataFrame | pd.Series) and len(inputs) == len(frame):
             frame.index = inputs.index
         frame.attrs["notes"] = decisions.messages
         return frame
+
+    def evaluate(
+        self,
+        data: Any,
+        labels: Any = None,
+        *,
+        coverage: float = 0.9,
+        by_class: bool = False,
+        max_error: float = 0.05,
+        min_recall: float | None = None,
+        positive: Any = None,
+        set: Mapping[str, Any] | None = None,
+        features: Tensor | ArrayLike | None = None,
+        batch_size: int = 64,
+    ) -> Evaluation:
+        """Whether new data has drifted and, if it has labels, its scores and whether the guarantees held.
+
+        ``data`` is a path, what ``predict`` takes, an ``(X, y)`` pair or a ``Dataset``. A table may have columns for
+        the label, the site and the date. The keywords are the flags of ``peacock evaluate``, as in
+        ``set={"data.label_column": "outcome"}``.
+        """
+        asked = to_check(self._contents, coverage, by_class, max_error, min_recall, positive)
+        settings = {key.removeprefix("data."): value for key, value in (set or {}).items()}
+        observed = observe(self._contents, data, labels, settings.pop("data", {}) | settings, batch_size, features)
+        return evaluate(self._contents, observed, asked, Names())
 
     def sets(self, probabilities: ArrayLike, coverage: float = 0.9, *, by_class: bool = False) -> np.ndarray:
         """N x K booleans, from this bundle's probabilities. On data like its own, the true class is in that share of

@@ -1,16 +1,17 @@
 """A bundle's model card: its data, scores, guarantees and limits."""
 
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 from trainables.metrics.names import FLOOR
 from trainables.shipping.contents import Contents
 from trainables.shipping.guarantees import CONFIDENCE, Guarantees
-from trainables.shipping.manifest import Manifest
+from trainables.shipping.manifest import Manifest, Member
+from trainables.shipping.rules import positive_of
 from trainables.support.wording import counted, escaped, listed
 
 ERRORS = (0.01, 0.05, 0.1)
+RECALLS = (0.8, 0.9, 0.95)
 COVERAGES = (0.9, 0.95, 0.99)
 _LIMITS = (
     "Scores and guarantees hold for data like the held-out examples. peacock predict and Bundle.decide withhold the "
@@ -42,10 +43,7 @@ def _model(manifest: Manifest) -> Iterator[str]:
         yield f"Warning: {origin['warning']}"
     yield f"Classes: {listed(manifest.classes)}."
     if manifest.inputs:
-        counts = Counter(member.model.name for member in manifest.members)
-        members = listed([f"{count} x {name}" for name, count in counts.items()])
-        backbones = listed(sorted({stage.backbone.name for stage in manifest.views.values()}))
-        yield f"Members: {members}{f', on {backbones}' if backbones else ''}, trained with {origin.get('method')}."
+        yield from _members(manifest)
         examples = counted(manifest.inputs.sizes["train"], "example")
         yield f"Training data: {examples}; {manifest.inputs.summary.rstrip(',')}."
     else:
@@ -56,6 +54,32 @@ def _model(manifest: Manifest) -> Iterator[str]:
     if manifest.adjustment.bias:
         shares = [f"{name} {share:.1%}" for name, share in zip(manifest.classes, manifest.priors, strict=True)]
         yield f"It is adjusted to these class frequencies: {listed(shares)}."
+    assumed: Any = origin.get("assumed", ())
+    yield from assumed
+
+
+def _members(manifest: Manifest) -> Iterator[str]:
+    """Those of one kind are counted together."""
+    members = manifest.members
+    method = f"Method: {manifest.origin.get('method')}."
+    if manifest.combination == "sum":
+        yield f"{method} It adds up the log-probabilities of {counted(len(members), 'member')}, each with a weight."
+    else:
+        yield f"{method} It averages the probabilities of {len(members)} members." if members[1:] else method
+    total = 1 if manifest.combination == "sum" else sum(member.weight for member in members)
+    kinds: dict[str, list[float]] = {}
+    for member in members:
+        kinds.setdefault(_described(member, manifest), []).append(member.weight / total)
+    for kind, weights in kinds.items():
+        weight = f", with a weight of {sum(weights):.3g}" + " in all" * (len(weights) > 1)
+        yield f"Members: {len(weights)} x {kind}{weight * (len(members) > 1)}."
+
+
+def _described(member: Member, manifest: Manifest) -> str:
+    if member.view not in manifest.views:
+        return member.model.name + ", on each image and its mirror image" * member.mirrored
+    state = "frozen" if member.view in manifest.frozen_views else "fine-tuned"
+    return f"{member.model.name}, on the features of a {state} {manifest.views[member.view].backbone.name}"
 
 
 def _scores(scores: Any) -> Iterator[str]:
@@ -95,6 +119,19 @@ def _guarantees(guarantees: Guarantees | None, manifest: Manifest) -> Iterator[s
             f"{CONFIDENCE:.0%}, at most {error:.0%} of those are wrong."
         )
         yield " ".join(filter(None, [rule, guarantees.wrongly_accepted(threshold, classes)]))
+    if len(classes) == 2:
+        yield from _recalls(guarantees, positive_of(manifest), classes[positive_of(manifest)])
+
+
+def _recalls(guarantees: Guarantees, positive: int, name: str) -> Iterator[str]:
+    for recall in RECALLS:
+        if not (least := guarantees.recall_threshold(positive, recall)):
+            yield guarantees.recall_shortfall(positive, recall, name)
+            return
+        yield (
+            f"With probability {CONFIDENCE:.0%}, calling a row '{name}' from a probability of {least:.8g} finds at "
+            f"least {recall:.0%} of them."
+        )
 
 
 def _revealed(contents: Contents) -> Iterator[str]:
@@ -105,12 +142,12 @@ def _revealed(contents: Contents) -> Iterator[str]:
         return
     yield "The weights, from which something of the training data can be learnt, as from any model's."
     if contents.familiarity:
-        yield "The features of up to 1,000 training examples. Behind a linear model, those are the rows themselves."
+        yield "The features of up to 1,000 training examples. Without a hidden layer, those are the rows themselves."
     if not inputs.pixels:
         yield "A short hash of each row and group that it has seen. Whoever has a row can tell whether it was used."
     if inputs.kind == "features":
         yield "Each column's name, its least and greatest values, and some between."
     if inputs.from_table:
         yield "Each category or number that several training rows share, and a checksum of each rarer category."
-    if inputs.kind == "texts":
+    if inputs.of_backbone.kind == "texts":
         yield "Which words, or a pretrained model's tokens, occur in the training texts."

@@ -112,9 +112,7 @@ class Profile:
         count = len(next(iter(measures.values()), ()))
         if not (names and count):
             return Change()
-        if count > _MOST_ROWS:
-            chosen = np.random.default_rng(0).choice(count, _MOST_ROWS, replace=False)
-            measures = {name: values[chosen] for name, values in measures.items()}
+        measures = _sampled(measures)
         worth = self.worth(measures)
         seen = np.concatenate([self.blocks[name].shares_in(measures[name]) for name in names])
         shares = np.concatenate([self.blocks[name].shares for name in names], 1).astype(np.float64)
@@ -146,6 +144,16 @@ class Profile:
         where = dict.fromkeys(places[event] for event in np.argsort(-shown, kind="stable") if shown[event])
         return Change("drift", size, tuple(where))
 
+    def differences(self, measures: Measures) -> dict[tuple[str, int], float]:
+        """By block and column, the size of the largest change in a share, whether or not it could be chance."""
+        found: dict[tuple[str, int], float] = {}
+        measures = _sampled(measures)
+        for name, block in ((name, block) for name, block in self.blocks.items() if name in measures):
+            sizes = _sizes(block.shares_in(measures[name]), self.expected @ block.shares)
+            for column, size in zip(block.columns.tolist(), sizes.tolist(), strict=True):
+                found[name, column] = max(size, found.get((name, column), 0))
+        return found
+
     def worth(self, measures: Measures) -> float:
         """A batch's, in independent rows. Copies count once, but a batch that is all one input has surely changed."""
         count = len(next(iter(measures.values())))
@@ -176,6 +184,13 @@ def of_probabilities(probabilities: np.ndarray) -> Measures:
 def joined(parts: Iterable[Measures]) -> Measures:
     parts = list(parts)
     return {name: np.concatenate([part[name] for part in parts]) for name in (parts[0] if parts else ())}
+
+
+def _sampled(measures: Measures) -> Measures:
+    if (count := len(next(iter(measures.values())))) <= _MOST_ROWS:
+        return measures
+    chosen = np.random.default_rng(0).choice(count, _MOST_ROWS, replace=False)
+    return {name: values[chosen] for name, values in measures.items()}
 
 
 def _fingerprints(measures: Measures) -> np.ndarray:

@@ -1,8 +1,8 @@
-"""Prediction sets (Sadinle et al., 2019) and a certified threshold (Learn then Test; Angelopoulos et al., 2021).
+"""Prediction sets (Sadinle et al., 2019), and thresholds for an error or a recall (Angelopoulos et al., 2021).
 
-Both are promises about predictions, whatever the sizes of the groups that they come in. For the sets, a group is one
-draw of conformal risk control (Angelopoulos et al., 2022). For the threshold, the binomial test counts only as many
-rows as the groups are worth.
+All are promises about predictions, whatever the sizes of the groups that they come in. For the sets, a group is one
+draw of conformal risk control (Angelopoulos et al., 2022). For the thresholds, the binomial test of Learn then Test
+counts only as many rows as the groups are worth.
 
 https://arxiv.org/abs/1609.00451
 https://arxiv.org/abs/2110.01052
@@ -19,6 +19,7 @@ import pandas as pd
 from scipy.special import betainc
 
 from trainables.errors import InputError
+from trainables.metrics.groups import crowding_of, effective_groups
 from trainables.support.wording import counted, listed
 
 CONFIDENCE = 0.9
@@ -27,6 +28,7 @@ _SHARES = np.arange(1, 101) / 100
 _STARTS = (0.1, 0.3, 0.6)
 _SLACK = 1e-6
 """So that a probability which is computed again, in another batch, or printed, falls on the same side."""
+_FEWEST_LABELS = 10
 _MOST_LABELS = 10**8
 _FEWEST_OF_A_CLASS = 5
 
@@ -63,13 +65,16 @@ class Guarantees:
             return np.array([self._cutoff(self.labels == label, coverage) for label in range(classes)])
         return np.full(classes, self._cutoff(np.ones(len(self.labels), bool), coverage))
 
-    def threshold(self, max_error: float, confidence: float = CONFIDENCE, each_of: int = 0) -> float | None:
+    def threshold(
+        self, max_error: float, confidence: float = CONFIDENCE, each_of: int = 0, above: float = 0
+    ) -> float | None:
         """From each of a few starts, the threshold is lowered until a binomial test fails. They share the risk.
 
         With ``each_of``, the examples of each of that many classes must pass, so it holds at any class frequencies.
+        Only thresholds ``above`` that confidence are tried.
         """
         risk = self._risk(max_error, confidence)
-        thresholds = self._thresholds()
+        thresholds = np.maximum(self._thresholds(), above + _SLACK)
         could_pass = passes = np.ones(len(thresholds), bool)
         for rows in [self.labels == label for label in range(each_of)] or [np.ones(len(self.labels), bool)]:
             at_best, worth, error = self._evidence(rows, thresholds, max_error)
@@ -83,16 +88,49 @@ class Guarantees:
 
     def shortfall(self, max_error: float, confidence: float = CONFIDENCE) -> str:
         """Why no threshold is certified, and what would change that."""
-        risk = self._risk(max_error, confidence)
-        starts = self._thresholds()[np.isin(_SHARES, _STARTS)]
-        _, worth, error = self._evidence(np.ones(len(self.labels), bool), starts, max_error)
-        error = np.minimum(error + 0.5 / worth, 1)  # a run without a mistake is partly luck
         opening = f"{self.basis} cannot certify an error of {100 * max_error:g}%"
-        for factor in np.geomspace(1.25, _MOST_LABELS / len(self.labels), 200):
-            if (_chance(worth * factor, error, max_error) <= risk).any():
-                return f"{opening}. About {float(f'{factor * len(self.labels):.2g}'):,.0f} would."
-        best = error.min()
+        if (needed := self.examples_needed(max_error, confidence)) is not None:
+            return f"{opening}. About {float(f'{max(needed, 1.25 * len(self.labels)):.2g}'):,.0f} would."
+        best = self._at_the_starts(max_error)[1].min()
         return f"{opening}, and more may not: even its surest predictions are wrong about {best:.1%} of the time."
+
+    def examples_needed(self, max_error: float, confidence: float = CONFIDENCE) -> float | None:
+        """About how many like these would certify that error. ``None`` if even the surest are wrong too often."""
+        risk = self._risk(max_error, confidence)
+        worth, error = self._at_the_starts(max_error)
+        for count in np.geomspace(_FEWEST_LABELS, _MOST_LABELS, 300):
+            if (_chance(worth * count / len(self.labels), error, max_error) <= risk).any():
+                return float(count)
+        return None
+
+    def recall_threshold(self, label: int, recall: float, confidence: float = CONFIDENCE) -> float:
+        """With that ``confidence``, at least ``recall`` of the class's examples give it this probability or more.
+
+        It rises past one held-out example after another until a binomial test fails. With too few of them it is 0.
+        """
+        _check_share(recall, "recall")
+        rows = np.flatnonzero(self.labels == label)
+        rows = rows[np.argsort(self.of_label[rows], kind="stable")]
+        count, allowed = len(rows), 1 - recall
+        groups = self.groups[rows]
+        sizes = np.bincount(groups)
+        # Each further miss adds 1 to its group's excess of misses over those allowed.
+        excess = pd.Series(groups).groupby(groups).cumcount().to_numpy() - allowed * sizes[groups]
+        squares = allowed**2 * (sizes @ sizes) + np.append(0, (2 * excess + 1).cumsum())[:-1]
+        worth = count**2 / np.maximum(sizes @ sizes, squares / (allowed * recall))
+        passes = np.logical_and.accumulate(_chance(worth, np.arange(count) / count, allowed) <= 1 - confidence)
+        return float(self.of_label[rows[passes][-1]]) * (1 - 10 * _SLACK) if passes.any() else 0.0
+
+    def recall_shortfall(self, label: int, recall: float, name: str) -> str:
+        """Why ``recall_threshold`` is 0."""
+        rows = self.groups[self.labels == label]
+        needed = positives_needed(recall)
+        found = f"{counted(len(rows), 'held-out example')} of '{name}'"
+        if len(np.unique(rows)) < len(rows):
+            found += f", whose groups are worth {effective_groups(rows):,} independent ones,"
+        if len(rows) / crowding_of(rows) >= needed:
+            return f"For a recall of {100 * recall:g}%, the {found} allow no threshold above 0."
+        return f"{found} cannot certify a recall of {100 * recall:g}%. It takes at least {needed:,}."
 
     def left_out_of_sets(self, coverage: float, classes: Sequence[str]) -> str | None:
         """A word on the classes that pay for the average: their examples are missed three times as often, or mostly."""
@@ -109,7 +147,7 @@ class Guarantees:
         if neglected := self._neglected(self.is_wrong & (self.confidence >= threshold), 0.33, classes):
             return (
                 f"The certified error is an average, and it accepts as another class {neglected}. To catch a rare "
-                "class, use --coverage 0.9 --by-class (in Python, by_class=True)."
+                "class, use --min-recall 0.9, or --coverage 0.9 --by-class (in Python, min_recall and by_class)."
             )
         return None
 
@@ -128,6 +166,12 @@ class Guarantees:
     def _thresholds(self) -> np.ndarray:
         falling = np.sort(self.confidence)[::-1]
         return falling[np.ceil(_SHARES * len(falling) - 1e-9).astype(int) - 1] - _SLACK
+
+    def _at_the_starts(self, max_error: float) -> tuple[np.ndarray, np.ndarray]:
+        """What the accepted rows are worth, and their error. A run without a mistake is partly luck."""
+        starts = self._thresholds()[np.isin(_SHARES, _STARTS)]
+        _, worth, error = self._evidence(np.ones(len(self.labels), bool), starts, max_error)
+        return worth, np.minimum(error + 0.5 / worth, 1)
 
     def _evidence(self, rows: np.ndarray, thresholds: np.ndarray, max_error: float) -> tuple[np.ndarray, ...]:
         """For each threshold: how many independent rows those accepted are worth at best, and in fact; and their error.
@@ -155,6 +199,17 @@ class Guarantees:
         _check_share(max_error, "largest error")
         _check_share(confidence, "confidence")
         return (1 - confidence) / len(_STARTS)
+
+
+def accepted_needed(max_error: float, confidence: float = CONFIDENCE) -> int:
+    """The fewest independent examples that can certify an error, if all are accepted and none is wrong."""
+    return math.ceil(math.log(Guarantees._risk(max_error, confidence)) / math.log(1 - max_error))
+
+
+def positives_needed(recall: float, confidence: float = CONFIDENCE) -> int:
+    """The fewest independent examples of a class that can certify its recall. More certify a higher threshold."""
+    _check_share(recall, "recall")
+    return math.ceil(math.log(1 - confidence) / math.log(recall) - 1e-9)
 
 
 def _chance(rows: np.ndarray, error: np.ndarray, max_error: float) -> np.ndarray:

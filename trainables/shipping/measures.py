@@ -18,6 +18,7 @@ from trainables.data.tabular.encoding import Column, TableEncoding
 from trainables.shipping.drift import DIRECTIONS, DISTANCE, Measures
 
 _OF_IMAGES = ("brightness", "contrast", "sharpness", "colour")
+_OF_TEXTS = "texts' length"
 _MOST_FEATURES = 4096
 _NEIGHBOUR = 10
 _CHUNK_ROWS = 4096
@@ -42,6 +43,12 @@ class Traits:
             return _of_images(rows.numpy())
         if self.info.kind == "texts":
             return (rows != self.info.padding_id).sum(1, keepdim=True).float().numpy()
+        if self.info.tokens:
+            lengths = Traits(self.info.of_backbone, None)(self.info.for_backbone(rows))
+            return np.concatenate([self._of_features(rows[:, : self.info.column_features]), lengths], 1)
+        return self._of_features(rows)
+
+    def _of_features(self, rows: Tensor) -> np.ndarray:
         if not any(column.kind == "date" for column, _ in self._gaps):
             return rows.flatten(1)[:, : None if self.encoding else _MOST_FEATURES].numpy()
         # Time moves on in any use, so all that counts of a date is whether it is there.
@@ -49,12 +56,21 @@ class Traits:
         kept = [(own == gap).all(1, True).float() if one.kind == "date" else own for (one, gap), own in blocks]
         return torch.cat(kept, 1).numpy()
 
-    def name(self, position: int) -> str:
+    def title(self, position: int) -> str:
         if self.info.kind == "images":
-            return f"their {_OF_IMAGES[position]}"
+            return _OF_IMAGES[position]
         if self.info.kind == "texts":
-            return "their length"
-        return f"the column '{self._columns[position]}'" if self._columns else f"feature {position}"
+            return "length"
+        if self.info.tokens and position == len(self._columns):
+            return _OF_TEXTS
+        return self._columns[position] if self._columns else f"feature {position}"
+
+    def name(self, position: int) -> str:
+        """As it reads in a sentence."""
+        title = self.title(position)
+        if self.info.kind != "features" or title == _OF_TEXTS:
+            return f"their {title}"
+        return f"the column '{title}'" if self._columns else title
 
     @cached_property
     def _gaps(self) -> list[tuple[Column, Tensor]]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 
 from trainables.data.copies import marks_of
@@ -15,6 +16,7 @@ from trainables.data.images import Survey, is_image_name
 from trainables.data.info import DataInfo
 from trainables.data.layouts.arrays import load_arrays
 from trainables.data.layouts.delimited import read_text
+from trainables.data.layouts.grid import Sheet
 from trainables.data.layouts.listing import ModelLayout
 from trainables.data.layouts.table import TABLE_SUFFIXES, Unlabelled, read_inputs
 from trainables.errors import InputError
@@ -22,6 +24,7 @@ from trainables.learners.scores import Kind
 from trainables.shipping.contents import Contents
 from trainables.shipping.drift import Measures, joined, of_probabilities
 from trainables.shipping.inputs import examples_in
+from trainables.shipping.keeping import reads_by_position
 from trainables.shipping.scores.arrays import as_logits, as_numbers, given_logits
 from trainables.shipping.scores.columns import ScoreOptions
 from trainables.shipping.scores.table import read_score_table
@@ -91,17 +94,27 @@ def predict_files(
     contents: Contents, inputs: Sequence[str], options: Mapping[str, Any], batch_size: int, note: Callable[[str], None]
 ) -> tuple[list[str], Predicted]:
     """For the files, or texts, that a user names to ``peacock predict``. Each row gets a name."""
-    if contents.preprocess is None:
-        paths = list(map(Path, inputs))
-        parts = [_from_score_file(contents, path, options, note).probabilities for path in paths]
-        names = [name for path, part in zip(paths, parts, strict=True) for name in _row_names(path, len(part))]
-        return names, Predicted(np.concatenate(parts))
-    layout = contents.preprocess.layout(options)
-    batches = [_read_inputs(argument, contents.preprocess.info, layout) for argument in inputs]
-    for text in (text for batch in batches for text in batch.notes):
+    files = [read_file(contents, argument, options) for argument in inputs]
+    for text in (text for file in files for text in file.notes):
         note(text)
-    predicted = from_inputs(contents, [item for batch in batches for item in batch.items], batch_size)
-    return [name for batch in batches for name in batch.names], predicted
+    return [name for file in files for name in file.names], from_files(contents, files, batch_size)
+
+
+def read_file(contents: Contents, argument: str, options: Mapping[str, Any], others: Sequence[str] = ()) -> Unlabelled:
+    """``others`` are columns that hold no input. Another model's scores are calibrated as they are read."""
+    if contents.preprocess is None:
+        return _read_scores(contents, Path(argument), options)
+    layout = contents.preprocess.layout(options)
+    if reads_by_position(contents.manifest):
+        layout = layout.model_copy(update={"ignore_columns": (*layout.ignore_columns, *others)})
+    return _read_inputs(argument, contents.preprocess.info, layout)
+
+
+def from_files(contents: Contents, files: Sequence[Unlabelled], batch_size: int) -> Predicted:
+    items = [item for file in files for item in file.items]
+    if contents.preprocess is None:
+        return Predicted(np.reshape(items, (-1, len(contents.manifest.classes))))
+    return from_inputs(contents, items, batch_size)
 
 
 def _read_inputs(argument: str, info: DataInfo, options: ModelLayout) -> Unlabelled:
@@ -118,7 +131,7 @@ def _read_inputs(argument: str, info: DataInfo, options: ModelLayout) -> Unlabel
         arrays = load_arrays(path)
         key, notes = _choose(arrays, ("x", "images", "features", "x_test"), path)
         examples = examples_in(arrays[key], info)
-        return Unlabelled(_row_names(path, len(examples)), list(examples), notes)
+        return Unlabelled(_row_names(path, len(examples)), list(examples), notes, _beside(arrays, key))
     items: list[str] = []
     notes = []
     if info.kind == "images":
@@ -136,26 +149,39 @@ def _read_inputs(argument: str, info: DataInfo, options: ModelLayout) -> Unlabel
     return Unlabelled(items, items, notes)
 
 
-def _from_score_file(
-    contents: Contents, path: Path, options: Mapping[str, Any], note: Callable[[str], None]
-) -> Predicted:
+def _read_scores(contents: Contents, path: Path, options: Mapping[str, Any]) -> Unlabelled:
     fitted, classes = contents.manifest.scores.options, contents.manifest.classes
     layout = ScoreOptions.parse(options, "data")
     if path.is_file() and path.name.lower().endswith(TABLE_SUFFIXES):
         table = read_score_table(path, layout, fitted.reading, classes)
         scores, kind, features, notes = table.in_order_of(classes), table.kind, None, table.notes
+        sheet = table.sheet
     elif path.is_file() and path.suffix.lower() in _ARRAYS:
         arrays, kind = load_arrays(path), fitted.takes
         key, notes = _choose(arrays, (kind, f"test_{kind}"), path)
         scores, features = arrays[key], arrays.get(key.replace(kind, "features")) if kind in key else None
+        sheet = _beside(arrays, key)
         if kind == "logits":
             as_logits(scores, str(path), "Save their logarithm.")
     else:
         fault = "holds no arrays" if path.exists() else "does not exist"
         raise InputError(f"{path} {fault}. This bundle reads {fitted.takes} from a table, or an .npy or .npz file.")
-    for text in notes:
-        note(text)
-    return from_scores(contents, scores, kind, features)
+    probabilities = from_scores(contents, scores, kind, features).probabilities
+    return Unlabelled(_row_names(path, len(probabilities)), list(probabilities), notes, sheet)
+
+
+def _beside(arrays: Mapping[str, np.ndarray], key: str) -> Sheet:
+    """The arrays with one value for each row of that one, as columns. That of its labels is called ``label``."""
+    rows = arrays[key].shape[:1]
+    columns = {name: own.ravel() for name, own in arrays.items() if name != key and own.shape in (rows, (*rows, 1))}
+    columns = {name: own.astype(str) if own.dtype.kind == "S" else own for name, own in columns.items()}
+    columns.pop("classes", None)
+    names = (re.sub("x|images|features|logits|probabilities", word, key) for word in ("y", "labels"))
+    if found := next((name for name in names if name in columns), None):
+        labels = pd.Series(columns[found])
+        classes = dict(enumerate(arrays.get("classes", np.empty(0)).astype(str).ravel()))
+        columns["label"] = labels.map(lambda label: classes.get(label, label)).to_numpy()
+    return Sheet.of(pd.DataFrame(columns, range(len(arrays[key]))))
 
 
 def _row_names(path: Path, count: int) -> list[str]:

@@ -18,6 +18,7 @@ from trainables.errors import InputError
 from trainables.shipping.bundle import Bundle
 from trainables.shipping.format import read_bundle
 from trainables.shipping.inputs import examples_in
+from trainables.shipping.keeping import beside, split_off
 
 FROM_CSV = "peacock.from_csv"
 """Among a DataFrame's ``attrs`` if its cells are the text of a CSV request, which is read as that file would be."""
@@ -32,6 +33,7 @@ class Model:
     def __init__(self, path: str) -> None:
         contents = read_bundle(Path(path), trust_plugins=True)  # an MLflow model is code already
         self._bundle = Bundle(contents)
+        self._manifest = contents.manifest
         self._info = contents.manifest.inputs
         self._encoding = contents.preprocess.encoding if contents.preprocess else None
         self._lock = threading.Lock()  # a server calls from many threads, and drift is watched through one hook
@@ -39,9 +41,16 @@ class Model:
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> np.ndarray | pd.DataFrame:
         """``Bundle.predict``, or ``Bundle.decide`` if any of its keywords is among ``params``."""
         asked = {name: value for name, value in (params or {}).items() if value is not None and value is not False}
-        inputs = self._sent([model_input] if isinstance(model_input, str) else model_input)
+        inputs = [model_input] if isinstance(model_input, str) else model_input
+        inputs, kept = split_off(self._manifest, inputs, asked.get("keep", ()))
+        inputs = self._sent(inputs)
         with self._lock:
-            return self._bundle.decide(inputs, **asked) if asked else self._bundle.predict(inputs)
+            if not asked:
+                return self._bundle.predict(inputs)
+            decisions = self._bundle.decide(inputs, **asked | {"keep": ()})
+        for at, (title, cells) in enumerate(beside(kept, decisions.columns).items()):
+            decisions.insert(at, title, cells.set_axis(decisions.index))
+        return decisions
 
     def _sent(self, inputs: Any) -> Any:
         """The examples, with no string left that could be taken for a path."""

@@ -17,11 +17,11 @@ def listed(items: Sequence[str], limit: int = 12, separator: str = ", ") -> str:
 
 def to_csv(rows: Iterable[Sequence[object]]) -> str:
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([_inert(cell) for cell in row] for row in rows)
+    csv.writer(text, lineterminator="\n").writerows([inert(cell) for cell in row] for row in rows)
     return text.getvalue()
 
 
-def _inert(cell: object) -> object:
+def inert(cell: object) -> object:
     """An apostrophe keeps a cell from being run as a formula. A plain number, such as the class -1, needs none."""
     risky = isinstance(cell, str) and re.match(r"\s*[=+@-]|[\t\r]", cell) and not re.fullmatch(r"[+-]?[\d.]+", cell)
     return f"'{cell}" if risky else cell

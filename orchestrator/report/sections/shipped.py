@@ -19,6 +19,7 @@ from trainables.metrics.binary import THRESHOLDS, Binary, Measure
 from trainables.metrics.bounds import FEWEST_GROUPS
 from trainables.shipping.certifying import guarantees_from
 from trainables.shipping.guarantees import CONFIDENCE, Guarantees
+from trainables.shipping.rules import usual_positive
 from trainables.support.tensor_files import from_bytes
 
 _COVERAGE = 0.9
@@ -114,7 +115,8 @@ def _guarantee_cells(outcomes: np.ndarray) -> list[Cell]:
 
 def two_classes_section(splits: Mapping[str, Predictions], classes: Sequence[str], asked: str | None) -> Section:
     """``asked`` is the positive class, if the user named one."""
-    positive = positive_index(asked, classes)
+    counts = next(iter(splits.values())).labels.bincount(minlength=2).tolist()
+    positive = usual_positive(classes, counts) if asked is None else positive_index(asked, classes)
     name = classes[positive]
     section = Section(f"Detecting {short(name, 40)}")
     section.paragraphs = [

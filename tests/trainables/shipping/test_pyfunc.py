@@ -115,6 +115,8 @@ def test_a_text_is_a_text_whatever_it_looks_like(logged):
     texts = ["NA", "007", "data.csv", "red and tall"]
     assert_answers(model, requests([{"text": text} for text in texts]), bundle.predict(texts))
     assert_answers(model, [{"inputs": "data.csv"}], bundle.predict(["data.csv"]))
+    answer = post(model, {"inputs": [{"text": "red", "id": "007"}], "params": {"keep": "id"}})
+    assert answer["predictions"][0].items() >= {"id": "007", "input": "red"}.items()
 
 
 def test_a_row_has_its_own_answer_in_each_form_and_no_value_is_logged(run, logged):
@@ -128,6 +130,15 @@ def test_a_row_has_its_own_answer_in_each_form_and_no_value_is_logged(run, logge
     assert_answers(model, requests(rows)[:-1], alone)
     assert_answers(model, requests([rows[0], usual | {"dose": 2.5}, rows[2]])[-1:], alone)
     assert_answers(model, [{"instances": [*rows[:2], usual | {"ward": None}]}], alone)
+
+    sent = [rows[0] | {"id": "007"}, rows[2] | {"id": 2**60 + 1}, rows[0]]
+    for costs in ({"yes": 1e9}, "yes=1e9"):
+        answer = post(model, {"inputs": sent, "params": {"costs": costs, "keep": ["id"], "max_error": 0.2}})
+        assert [(row["id"], row["class"]) for row in answer["predictions"]] == [(row.get("id"), "yes") for row in sent]
+        assert "accepted" in answer["predictions"][0]
+    for params in ({"threshold": 0.3, "positive": "no"}, {"min_recall": 0.5}, {"costs": ""}):
+        assert model.predict(sent, params).equals(bundle.decide(sent, **params))
+    assert "Unknown class" in post(model, {"inputs": sent, "params": {"costs": {"maybe": 2}}})["message"]
 
     folder = Path("logged")
     holders = [path.name for path in folder.rglob("*") if path.is_file() and b"@example.org" in path.read_bytes()]

@@ -8,7 +8,7 @@ import pandas as pd
 from torch.utils.data import Dataset
 
 from trainables.data.containers import as_array, as_frame, as_pandas, dataset_items
-from trainables.data.layouts.labels import SEVERAL_TAGS
+from trainables.data.layouts.labels import SEVERAL_TAGS, has_several_hot
 from trainables.errors import InputError
 
 _FORMS = "a path, an (X, y) pair, a DataFrame, or a Dataset of (input, label) pairs"
@@ -38,6 +38,8 @@ def as_pair(data: Any) -> tuple[Any, np.ndarray]:
     if missing := int(pd.isna(labels).sum()):
         raise InputError(f"{missing:,} of the labels are missing. Fill them in, or drop those examples.")
     labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
+    if has_several_hot(labels):
+        raise InputError(f"y must hold one class for each example, but marks several in a row. {SEVERAL_TAGS}")
     if labels.ndim != 1:
         raise InputError(f"y must hold one class for each example, but has the shape {labels.shape}.")
     return inputs, labels.astype(str) if labels.dtype == object else labels

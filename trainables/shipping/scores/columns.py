@@ -73,6 +73,11 @@ def label_names(options: ScoreOptions) -> list[str]:
     return flat(options.wanted(_OTHERS)["label"])
 
 
+def label_ranks(header: Sequence[str]) -> Names:
+    """For scores that may have no labels. Beside a confidence, ``class`` is the answer of ``peacock predict``."""
+    return _OTHERS["label"][: 1 if matches(header, ["confidence"]) else None]
+
+
 def names_scores(header: Sequence[str], options: ScoreOptions, fitted: ScoreReading | None) -> bool:
     names = [name for ranks in options.wanted(_SINGLE).values() for name in flat(ranks)]
     names += [column_name(fitted.column)] if fitted and fitted.column else []

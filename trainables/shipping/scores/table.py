@@ -41,7 +41,7 @@ class ScoreTable:
     values: np.ndarray
     classes: list[str]
     """Of the columns of ``values``; empty if there is one column, for the positive class."""
-    lines: Sequence[int]
+    sheet: Sheet
     columns: dict[str, list[str]] = field(default_factory=dict)
     """The cells of the other roles."""
     notes: Sequence[str] = ()
@@ -51,7 +51,8 @@ class ScoreTable:
         if role not in self.columns:
             raise InputError(f"{self.origin} has no {role} column. Name it with --set data.{role}_column=NAME.")
         if "" in (cells := self.columns[role]):
-            raise InputError(f"{self.origin}, line {self.lines[cells.index('')]}: no {role}. Add it, or drop the row.")
+            line = self.sheet.lines[cells.index("")]
+            raise InputError(f"{self.origin}, line {line}: no {role}. Add it, or drop the row.")
         return cells
 
     def in_order_of(self, classes: Sequence[str]) -> np.ndarray:
@@ -86,7 +87,7 @@ def read_score_table(
     if "label" in columns:
         columns["label"], remarks = without_full_stops(columns["label"])
         notes += remarks
-    table = ScoreTable(origin, found.kind, values, found.classes, sheet.lines, columns, notes)
+    table = ScoreTable(origin, found.kind, values, found.classes, sheet, columns, notes)
     if not found.classes:
         at = found.positions[0]
         role: Any = next(role for role, position in found.roles.items() if position == at)

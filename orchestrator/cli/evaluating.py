@@ -1,0 +1,52 @@
+"""The command ``evaluate``."""
+
+import argparse
+import json
+from dataclasses import asdict
+from pathlib import Path
+from shlex import quote
+
+from orchestrator.errors import ATTENTION, DONE
+from orchestrator.report.evaluation import format_evaluation
+from orchestrator.store.folder import REPORT
+from orchestrator.store.outputs import check_writable, replace_file
+from search_spaces.documents import assignments, merged
+from trainables.errors import InputError
+from trainables.shipping import evaluating
+from trainables.shipping.annotations import ONLY_FOR_PARTS
+from trainables.shipping.format import read_bundle
+from trainables.shipping.observing import observe
+
+
+def evaluate(args: argparse.Namespace) -> int:
+    page = args.out / REPORT if args.out else None
+    if page:
+        _check_page(page)
+    contents = read_bundle(args.bundle, args.device, args.trust_plugins)
+    asked = evaluating.to_check(contents, args.coverage, args.by_class, args.max_error, args.min_recall, args.positive)
+    values = merged(assignments(args.set))
+    observed = observe(contents, args.data, None, values.pop("data", {}) | values, args.batch_size)
+    flags = " --trust-plugins" * args.trust_plugins
+    flags += "".join(f" --set {quote(own)}" for own in args.set if not any(key in own for key in ONLY_FOR_PARTS))
+    names = evaluating.Names(quote(str(args.bundle)), quote(str(args.data)), flags)
+    evaluation = evaluating.evaluate(contents, observed, asked, names)
+    if page:
+        from orchestrator.report.evaluation_page import evaluation_page  # slow to import
+
+        replace_file(page, evaluation_page(contents, observed, evaluation, str(args.bundle), str(args.data)))
+    if args.json:
+        print(json.dumps(asdict(evaluation) | {"page": page and str(page)}, allow_nan=False))
+    else:
+        print(format_evaluation(evaluation, evaluating.held_out_scores(contents.manifest)), end="\n\n")
+        if page:
+            print(f"Page: {page}")
+        print(f"Next: {evaluation.next_step}")
+    return ATTENTION if evaluation.problems else DONE
+
+
+def _check_page(page: Path) -> None:
+    from orchestrator.report.evaluation_page import TITLE  # slow to import
+
+    check_writable(page)
+    if page.is_dir() or (page.exists() and f"<title>Peacock: {TITLE} ".encode() not in page.read_bytes()):
+        raise InputError(f"{page} is no earlier evaluation, and would be lost. Choose another --out.")
