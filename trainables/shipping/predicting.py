@@ -56,7 +56,9 @@ class Predicted:
 
 @torch.no_grad()
 def from_inputs(contents: Contents, inputs: Any, batch_size: int, features: Any = None) -> Predicted:
-    """``features`` go with inputs that are another model's scores."""
+    """``features`` go with inputs that are another model's scores. What is predicted already passes unchanged."""
+    if isinstance(inputs, Predicted):
+        return inputs
     if contents.preprocess is None:
         return from_scores(contents, inputs, None, features)
     if batch_size < 1:
