@@ -179,7 +179,7 @@ class Schema(Strict):
     ] = None
     shift_weight: float = Field(0.5, ge=0, le=1)
     accuracy_margin: float | None = Field(None, ge=0, le=1)
-    clean_margin: NonNegativeFloat | None = 0.01
+    clean_margin: NonNegativeFloat | Literal["auto"] | None = "auto"
     search: Search = Search()
     screen: Screen = Screen()
     run: Run = Run()

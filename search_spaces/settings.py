@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from search_spaces.schema import FIRST_FINAL_SEED, Finetune, Schema
 from trainables.augmentations.base import Augmentation
 from trainables.calibrators.base import Calibrator
-from trainables.contest.objective import Objective
+from trainables.contest.objective import Objective, usual_margins
 from trainables.criterion.recipe import POST_HOC_COMPONENT
 from trainables.data.base import DataSource
 from trainables.data.info import DataInfo
@@ -25,7 +25,6 @@ from trainables.support.hub import tokenizer_checksum
 from trainables.views.backbone import Backbone
 from trainables.weighters.base import Weighter
 
-_ACCURACY_MARGIN = 0.005
 _TRADED_ACCURACY_MARGIN = 0.02
 
 
@@ -133,13 +132,15 @@ class Settings(Schema):
         metrics = self.objective or ("nll",)
         is_mixed = split == "val_shift" and self.select_on is None
         asks_for_trade = self.select_on == "val_shift" or metrics not in (("nll",), ("brier",))
-        usual_margin = _TRADED_ACCURACY_MARGIN if asks_for_trade else _ACCURACY_MARGIN
+        of_accuracy, of_nll = usual_margins(data.sizes["val"])
+        usual_margin = max(of_accuracy, _TRADED_ACCURACY_MARGIN) if asks_for_trade else of_accuracy
+        clean_margin = of_nll if self.clean_margin == "auto" else self.clean_margin
         return Objective(
             metrics=metrics,
             split=split,
             share=self.shift_weight if is_mixed else 1,
             accuracy_margin=usual_margin if self.accuracy_margin is None else self.accuracy_margin,
-            clean_margin=None if asks_for_trade else self.clean_margin,
+            clean_margin=None if asks_for_trade else clean_margin,
         )
 
 

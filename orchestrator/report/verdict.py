@@ -33,7 +33,7 @@ def advice(outcome: Outcome) -> str:
         return "No method has finished all its seeds yet, so there is no verdict."
     calibrator = calibrator_name(winner.calibrator)
     if winner is outcome.baseline:
-        text = f"keep cross-entropy with {calibrator}: nothing is clearly better on validation data."
+        text = f"keep cross-entropy with {calibrator}: on validation data, nothing else can be expected to do better."
     else:
         text = f"ship {_model(winner)}, with {calibrator}."
     return text[0].upper() + text[1:] if outcome.plan.complete else f"So far, {text}"
@@ -197,7 +197,11 @@ def _choice(outcome: Outcome, winner: Candidate) -> Iterator[str]:
     ranking = outcome.deciding
     objective = outcome.plan.objective
     if (best := ranking.best) and best is not winner:
-        yield f"It is the simplest not clearly behind the best on {objective.where}: {' with '.join(best.name)}."
+        ahead = f"On {objective.where}, {' with '.join(best.name)} scores better"
+        if objection := ranking.objection(best):
+            yield f"{ahead}, but cannot win: {objection}."
+        else:
+            yield f"{ahead}, but by no more than chance or a larger size would explain."
     lowest = min(ranking.candidates, key=lambda candidate: objective.costs(candidate.scores))
     harm = ranking.baseline and objective.objection(lowest.scores, ranking.baseline.scores)
     if harm and objective.clean_margin is not None and objective.share < 1:

@@ -154,8 +154,7 @@ class Ranking:
 
     def objection(self, candidate: Candidate) -> str | None:
         """The reason that it cannot win, if there is one."""
-        reference = self._reference or candidate
-        return candidate.doubt or self.objective.objection(candidate.scores, reference.scores)
+        return self._harm(candidate) or (self._veto(candidate) if self._has_unvetoed else None)
 
     @property
     def best(self) -> Candidate | None:
@@ -179,12 +178,25 @@ class Ranking:
 
     def finalists(self, count: int) -> list[str]:
         """The best methods besides the baseline, those on the Pareto front first."""
-        contenders = (c for c in [*self.front(), *self.candidates] if self.is_eligible(c))
+        contenders = (c for c in [*self.front(), *self.candidates] if not self._harm(c))
         baseline = self.baseline.method if self.baseline else None
         return list(dict.fromkeys(c.method for c in contenders if c.method != baseline))[:count]
 
+    def _harm(self, candidate: Candidate) -> str | None:
+        """The part of the objection that also keeps it from the next stage."""
+        return candidate.doubt or self.objective.objection(candidate.scores, (self._reference or candidate).scores)
+
+    def _veto(self, candidate: Candidate) -> str | None:
+        by_seed = [member.by_seed[seed] for seed, member in enumerate(candidate.seed_members)] or candidate.by_seed
+        return self.objective.veto(candidate.scores, by_seed, (self._reference or candidate).scores)
+
+    @cached_property
+    def _has_unvetoed(self) -> bool:
+        """Something must ship, even where the baseline's own seeds are erratic and nothing else will do."""
+        return not all(self._harm(candidate) or self._veto(candidate) for candidate in self.candidates)
+
     def _order(self, candidate: Candidate) -> tuple[bool, tuple[float, ...], tuple[int, ...]]:
-        return not self.is_eligible(candidate), self.objective.costs(candidate.scores), candidate.cost
+        return bool(self._harm(candidate)), self.objective.costs(candidate.scores), candidate.cost
 
 
 def rankings_of(plan: PlanRecord, records: Mapping[str, Record]) -> dict[str, Ranking]:

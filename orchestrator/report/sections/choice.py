@@ -13,6 +13,7 @@ from orchestrator.results.predictions import SavedPredictions
 from orchestrator.results.ranking import Candidate
 from orchestrator.results.warnings import weakness
 from trainables.contest.bootstrap import Interval
+from trainables.contest.objective import PRICE
 from trainables.learners.trial import Blend
 from trainables.metrics.bounds import FEWEST_GROUPS
 from trainables.metrics.names import COMPARED, FLOOR
@@ -32,12 +33,13 @@ def _finalists(outcome: Outcome, saved: SavedPredictions, winner: Candidate) -> 
     if objective.guards_accuracy:
         guard = f", among those whose accuracy is within {objective.accuracy_margin:g} of the baseline's"
     if objective.clean_margin is not None:
-        guard += f" and whose NLL on clean data is at most {1 + objective.clean_margin:g} times its own"
+        guard += f" and whose NLL on each split is at most {1 + objective.clean_margin:g} times its own"
     section = Section("How sure is that?")
     section.paragraphs = [
         f"The best candidate has the best {objective} over {seeds}{guard}. Another is tied "
-        "with it if their paired difference is negligible, or within the spread that chance shows. The simplest of the "
-        "tied wins. The test and shift splits play no part in that.",
+        "with it if their paired difference is negligible, or within the spread that chance shows. The winner has the "
+        "best expected score: a lead counts only beyond its standard error, and each doubling in size costs "
+        f"{PRICE:.2%} of the score. The test and shift splits play no part in that.",
         "Smooth ECE is an ECE that needs no bins. An ensemble is one measurement, so it has no deviation; its "
         "intervals take the spread between seeds from its members.",
     ]

@@ -24,6 +24,10 @@ from trainables.shipping.labelled_scores import from_arrays
 COMPONENTS = {"ce": [], "a": ["cpc"], "b": ["acls"], "c": ["cpc", "acls"]}
 
 
+def shifted(rows):
+    return SimpleNamespace(sizes={"val": rows, "val_shift": rows})
+
+
 @cache
 def trial(name):
     return Trial(data="", learner=tiny.trainer(COMPONENTS[name]).learner, seed=0)
@@ -120,22 +124,52 @@ def test_clean_accuracy_is_guarded_when_choosing_on_shifted_data():
     "accuracy, nll, changes, is_barred",
     [
         (0.9, 1.0, {}, False),
-        (0.89, 1.0, {}, True),
-        (0.9, 1.02, {}, True),
+        (0.885, 1.0, {}, True),
+        (0.9, 1.04, {}, True),
         (0.89, 1.5, {"select_on": "val_shift"}, False),
         (0.89, 1.5, {"objective": "ece"}, False),
         (0.89, 1.5, {"accuracy_margin": 0.05, "clean_margin": 0.6}, False),
     ],
 )
 def test_harm_on_clean_data_wins_only_if_asked_for(accuracy, nll, changes, is_barred):
-    objective = settings(**changes).objective_on(SimpleNamespace(sizes=["val", "val_shift"]))
+    objective = settings(**changes).objective_on(shifted(10_000))
     baseline = {"val": {"accuracy": 0.9, "nll": 1.0}, "val_shift": {"accuracy": 0.5, "nll": 3.0}}
     rival = {"val": {"accuracy": accuracy, "nll": nll}, "val_shift": {"accuracy": 0.6, "nll": 1.0}}
     assert bool(objective.objection(rival, baseline)) == is_barred
 
 
+@pytest.mark.parametrize(
+    "rows, changes, is_barred",
+    [
+        (130, {}, False),
+        (10_000, {}, True),
+        (130, {"accuracy_margin": 0.005}, True),
+        (130, {"clean_margin": 0.01}, True),
+    ],
+)
+def test_chance_on_few_rows_does_not_bar_a_gain_under_shift_unless_a_margin_is_set(rows, changes, is_barred):
+    baseline = {"val": {"accuracy": 0.92, "nll": 0.25}, "val_shift": {"accuracy": 0.5, "nll": 2.18}}
+    rival = {"val": {"accuracy": 0.905, "nll": 0.26}, "val_shift": {"accuracy": 0.5, "nll": 1.93}}
+    assert bool(settings(**changes).objective_on(shifted(rows)).objection(rival, baseline)) == is_barred
+
+
+@pytest.mark.parametrize("baseline, eligible", [((1, 1), ["ce"]), ((0.5, 1.5), ["a", "ce"])])
+def test_erratic_seeds_go_on_to_the_final_stage_but_ship_only_if_nothing_else_can(baseline, eligible):
+    ranked = ranking({name: {"nll": 1, "accuracy": 1} for name in ("ce", "a")})
+    nlls = {"ce": baseline, "a": (0.1, 0.9)}
+    records = {
+        f"{own.method}{seed}": recalibrated(own.records[0], {"temperature": nll})
+        for own in ranked.candidates
+        for seed, nll in enumerate(nlls[own.method])
+    }
+    stage = StagePlan(calibrators=("temperature",), trials={name: (f"{name}0", f"{name}1") for name in nlls}, size=4)
+    ranked = Ranking(stage, records, ranked.objective)
+    assert ranked.finalists(1) == ["a"]
+    assert [own.method for own in ranked.candidates if ranked.is_eligible(own)] == eligible
+
+
 def test_the_score_mixes_clean_and_shifted_data():
-    objective = settings(shift_weight=0.25).objective_on(SimpleNamespace(sizes=["val", "val_shift"]))
+    objective = settings(shift_weight=0.25).objective_on(shifted(10_000))
     assert objective.values({"val": {"nll": 1}, "val_shift": {"nll": 5}}) == (2,)
 
 

@@ -7,7 +7,7 @@ from trainables.contest.objective import Objective
 from trainables.errors import InputError
 from trainables.upgrade import upgraded_config
 
-SHIFTED = SimpleNamespace(sizes=["val", "val_shift"])
+SHIFTED = SimpleNamespace(sizes={"val": 100, "val_shift": 100})
 
 
 def read(**config):
