@@ -59,7 +59,11 @@ class Outcome:
     def sweep_stages(self, suits: Callable[[Study], bool]) -> list[StagePlan]:
         """Of those of ``plans`` that suit, largest first. A screened one has only its leaders, and is left out."""
         plans = (plan for plan in self.plans.values() if suits(study_named(plan.study)) and not plan.is_screened)
-        return sorted((plan.stages["sweep"] for plan in plans), key=lambda stage: -len(stage.trials))
+        stages = (
+            plan.stages["sweep"].joined(plan.stages.get("rivals") if study_named(plan.study).compares_methods else None)
+            for plan in plans
+        )
+        return sorted(stages, key=lambda stage: -len(stage.trials))
 
     def ranking_of(self, suits: Callable[[Study], bool]) -> Ranking | None:
         """Of the first of those stages that has results."""

@@ -204,8 +204,7 @@ def rankings_of(plan: PlanRecord, records: Mapping[str, Record]) -> dict[str, Ra
     stages = plan.stages
 
     def ranking(stage: StagePlan, joined: StagePlan | None = None) -> Ranking:
-        trials = stage.trials | (joined.trials if joined else {})
-        return Ranking(stage.model_copy(update={"trials": trials}), records, plan.objective)
+        return Ranking(stage.joined(joined), records, plan.objective)
 
     rankings: dict[str, Ranking] = {name: ranking(stages[name]) for name in ("sweep", "final") if name in stages}
     if "extras" in stages:  # they are ranked among the methods that they add to

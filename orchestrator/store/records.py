@@ -120,6 +120,10 @@ class StagePlan(Strict):
     size: int
     """The number of trials aimed at. A search names them only as it goes."""
 
+    def joined(self, other: "StagePlan | None") -> "StagePlan":
+        """With the other's methods too."""
+        return self.model_copy(update={"trials": self.trials | other.trials}) if other else self
+
     def trial_keys(self) -> list[str]:
         return [key for keys in self.trials.values() for key in keys]
 

@@ -11,7 +11,7 @@ from orchestrator.store.folder import SweepFolder
 from tests.helpers import ROOT, hasty
 from tests.helpers.commands import QUICK, results, summary
 from tests.orchestrator.report.reading import page, table
-from trainables.learners.trial import Ensemble
+from trainables.learners.trial import Blend
 
 pytestmark = pytest.mark.slow
 STUDIES = {
@@ -36,6 +36,8 @@ def sweeps(tmp_path_factory):
         "--out=s",
         *QUICK,
         "--epochs=1",
+        "--seeds=1",
+        "--max-members=1",
         "--components=cpc,adats",
         "--set=data.cross_fit_below=0",
     ]
@@ -57,8 +59,8 @@ def test_it_is_ranked_and_named_as_itself(sweeps, study):
 
 def test_the_page_does_not_call_it_a_network(sweeps):
     text = page(sweeps[0])
-    assert "Is the model good enough?" in text and "The learner comes last" in text
-    assert text.count("network") == text.count("one cross-entropy network") == 1
+    assert "Is the model good enough?" in text and "Is the network" not in text
+    assert "Ship the learner neighbours" in text and "these very networks" not in text
 
 
 def test_it_has_no_part_in_what_compares_losses(sweeps):
@@ -85,17 +87,22 @@ def test_it_lacks_adats_and_training_but_no_seed(sweeps):
     assert (winner["options"], winner["training"]) == ({"neighbours": {"count": 5}}, None)
 
 
-def test_an_ensemble_of_it_and_a_network(sweeps):
+def test_a_blend_of_it_and_a_network(sweeps):
     whole = Outcome.read(SweepFolder(str(sweeps[0])))
     named = {candidate.method: candidate for candidate in whole.final}
-    members = named["ce"].records[0].spec, named["neighbours"].records[1].spec
-    mixed = named["ce+ensemble"].records[0].model_copy(update={"spec": Ensemble(members=members)})
-    plan = whole.plan.model_copy(update={"winner": ("ce+ensemble", "none")})
+    members = named["ce"].spec, named["neighbours"].spec
+    blend = Blend(members=members, weights=(0.1, 0.9))
+    mixed = named["neighbours"].records[0].model_copy(update={"key": blend.key(), "spec": blend})
+    rivals = whole.plan.stages["rivals"]
+    stages = whole.plan.stages | {
+        "rivals": rivals.model_copy(update={"trials": rivals.trials | {"blend": (mixed.key,)}})
+    }
+    plan = whole.plan.model_copy(update={"winner": ("blend", "none"), "stages": stages})
     outcome = Outcome.of(whole.folder, plan, {**whole.records, mixed.key: mixed})
 
     said = " ".join(format_outcome(outcome).split())
-    assert "Ship an ensemble of 2 models (ce, neighbours), with no calibrator." in said
-    assert said.count("network") == said.count("one cross-entropy network") == 1
+    assert "Ship a blend of 2 models (a network trained with cross-entropy, neighbours), with no calibrator." in said
+    assert [step.cause for step in outcome.steps][1:3] == ["the learner", "blending"]
     assert describe(outcome.winner, plan.objective)["members"] == ["ce", "neighbours"]
     row = next(row for row in result_rows(outcome.data, plan, outcome.records) if row[0] == mixed.key)
     assert row[COLUMNS.index("model")] == "mlp+neighbours"

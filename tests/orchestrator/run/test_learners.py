@@ -48,7 +48,7 @@ def test_a_plugin_learner_enters_wins_ships_and_predicts(run, board):
 
 
 def test_without_the_network_only_the_baseline_joins_it(run, board):
-    run(*SWEEP, "--learners=neighbours", "--set=options.neighbours.count=3")
+    run(*SWEEP, "--learners=neighbours", "--max-members=1", "--set=options.neighbours.count=3")
     found = {(row["method"], row["components"], row["model"]) for row in results(Path("s"))}
     assert found == {("ce", "none", "mlp"), ("ce", "adats", "mlp"), ("neighbours", "neighbours", "neighbours")}
 
