@@ -52,6 +52,7 @@ def write_summary(outcome: Outcome, mlflow: Mapping[str, Any]) -> None:
         "objective": plan.objective.model_dump(),
         "winner": describe(outcome.winner, plan.objective),
         "shipped": outcome.shipped_alone.scores if outcome.has_bundle else None,
+        "rare_classes": plan.detection,
         "serving": plan.serving and plan.serving.model_dump(),
         "baseline": describe(outcome.baseline, plan.objective),
         "fair_baseline": describe(outcome.deciding.fair_baseline, plan.objective),

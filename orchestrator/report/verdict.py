@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
+from orchestrator.report.rare_class import rare_class_sentences
 from orchestrator.report.table import metric_name
 from orchestrator.results.outcome import Outcome
 from orchestrator.results.ranking import FAIR_CALIBRATOR, Candidate
@@ -46,7 +47,7 @@ def evidence(outcome: Outcome) -> list[str]:
         return []
     baseline = None if winner is outcome.baseline else outcome.baseline
     is_mean = len(winner.records) > 1
-    lines = [*_shipped(outcome, winner)]
+    lines = [*rare_class_sentences(outcome), *_shipped(outcome, winner)]
     if baseline:
         lines.append(
             f"{'Its method' if is_mean else 'It'} is held against the baseline: one cross-entropy network, with a "
@@ -54,7 +55,7 @@ def evidence(outcome: Outcome) -> list[str]:
         )
     mean = f", as the mean of {len(winner.records)} seeds" * is_mean
     for split in outcome.reported:
-        scores = [_score(outcome, winner, baseline, split, metric) for metric in QUOTED]
+        scores = [_score(outcome, winner, baseline, split, metric) for metric in _spoken_of(outcome)]
         floor = winner.scores[split][FLOOR]
         lines.append(f"{_place(outcome, split)}{mean}: {'; '.join(scores)}, where the floor is {floor:.1%}.")
         if split == "shift" and not (is_mean and outcome.has_bundle):
@@ -69,6 +70,11 @@ def seeds_behind(outcome: Outcome, winner: Candidate) -> str:
 
 def calibrator_name(calibrator: str) -> str:
     return _CALIBRATORS.get(calibrator, f"the calibrator {calibrator}")
+
+
+def _spoken_of(outcome: Outcome) -> list[str]:
+    """Beside a rare class, accuracy says little."""
+    return [metric for metric in QUOTED if not (metric == "accuracy" and outcome.plan.detection)]
 
 
 def _place(outcome: Outcome, split: str) -> str:
@@ -89,7 +95,7 @@ def _shipped(outcome: Outcome, winner: Candidate) -> Iterator[str]:
     own = outcome.shipped_alone
     yield f"The model in {BEST}/ is seed {own.spec.seed}, the best of {len(winner.records)} on validation data."
     for split in outcome.reported:
-        scores = (_score(outcome, own, None, split, metric) for metric in QUOTED)
+        scores = (_score(outcome, own, None, split, metric) for metric in _spoken_of(outcome))
         floor = own.scores[split][FLOOR]
         yield f"{_place(outcome, split)}, its own {'; '.join(scores)}, where the floor is {floor:.1%}."
         if split == "shift":
@@ -148,8 +154,9 @@ def _real_sites(outcome: Outcome) -> list[str]:
 def _sites(outcome: Outcome, winner: Candidate) -> Iterator[str]:
     sites = sorted(_real_sites(outcome), key=lambda split: -winner.scores[split]["nll"])
     if len(sites) > 1:
+        first = _spoken_of(outcome)[0]
         worst, *others = (
-            f"{split.removeprefix('shift/')} (accuracy {winner.scores[split]['accuracy']:.1%}, "
+            f"{split.removeprefix('shift/')} ({metric_name(first)} {shown(winner.scores[split][first], first)}, "
             f"ECE {winner.scores[split]['ece']:.1%})"
             for split in sites
         )

@@ -14,7 +14,7 @@ from orchestrator.store.records import Identity, PlanRecord, Record
 from trainables.data.info import DataInfo, cut_note_in
 from trainables.learners.corrections import Correction, Use, missed_corrections
 from trainables.metrics.groups import effective_groups
-from trainables.metrics.names import Scores
+from trainables.metrics.names import Scores, rare_classes
 from trainables.parts.part import Part
 from trainables.support.wording import counted, listed
 
@@ -141,6 +141,8 @@ def beside_reference(identity: Identity, winner: Candidate) -> str | None:
         return None
     best = min(identity.references, key=lambda reference: reference.nll)
     own = winner.scores["test"]
+    if rare_classes(identity.data.class_counts):
+        return f"On test, the winner has an NLL of {own['nll']:.3f}. For reference, {best.name} has {best.nll:.3f}."
     return (
         f"On test, the winner is {own['accuracy']:.1%} accurate with an NLL of {own['nll']:.3f}. For reference, "
         f"{best.name} is {best.accuracy:.1%} accurate with {best.nll:.3f}."

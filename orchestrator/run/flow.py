@@ -7,6 +7,7 @@ from typing import TextIO
 
 from orchestrator.executors.placement import executor_for
 from orchestrator.report.summary import write_results, write_summary
+from orchestrator.results.detection import with_detection
 from orchestrator.results.outcome import Outcome
 from orchestrator.results.predictions import SavedPredictions, settled
 from orchestrator.results.warnings import find_stale
@@ -104,7 +105,8 @@ def _choose(
     remove_leftovers(folder, records)
     if earlier and plan.has_contest_of(earlier) and records == earlier_records:
         plan = plan.model_copy(update={"winner": earlier.winner, "tied": earlier.tied, "serving": earlier.serving})
-    outcome = settled(SavedPredictions(folder), Outcome.of(folder, plan, records))
+    saved = SavedPredictions(folder)
+    outcome = with_detection(saved, settled(saved, Outcome.of(folder, plan, records)))
     return replace(outcome, plan=outcome.plan.model_copy(update={"complete": True}))
 
 

@@ -152,6 +152,8 @@ class PlanRecord(Strict):
     harm_margin: float | None = None
     """The same for the shipped model's NLL on ``test``, with its calibrator minus without."""
     serving: Serving | None = None
+    detection: dict[str, dict[str, dict[str, float]]] = Field(default_factory=dict)
+    """Once complete: by rare class, split and metric, how well the shipped model finds it."""
 
     @property
     def is_screened(self) -> bool:
