@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,19 +22,22 @@ from search_spaces.documents import assignments, merged
 from search_spaces.schema import split_names
 from trainables.calibrators.base import Calibrator
 from trainables.contest.cross_validation import Entry, Evidence, assess, assess_current, calibrator_parts, winner_of
-from trainables.contest.warnings import caveats, harm
+from trainables.contest.warnings import caveats, harm, harm_of_adapting
 from trainables.data.containers import as_pandas
 from trainables.data.layouts.labels import positive_index
 from trainables.data.layouts.paths import read_listing
 from trainables.data.layouts.table import TABLE_SUFFIXES
 from trainables.errors import InputError
+from trainables.shipping.adapting import adapted, for_frequencies, for_labels
 from trainables.shipping.bundle import Bundle
 from trainables.shipping.contents import Contents
+from trainables.shipping.encoded import Encoded
 from trainables.shipping.format import bundle_files, read_bundle, read_manifest
 from trainables.shipping.labelled_scores import LabelledScores, from_arrays, from_file, from_table
+from trainables.shipping.labelling import labels_needed, what_they_certify
 from trainables.shipping.manifest import MANIFEST
-from trainables.shipping.new_site import NewSite, read_site
-from trainables.shipping.recalibrating import MADE_BY, Priors, for_priors, for_scores, for_site
+from trainables.shipping.new_site import NewSite, read_site, read_unlabelled
+from trainables.shipping.recalibrating import MADE_BY, Priors, for_priors, for_scores, for_site, is_estimate, stated
 from trainables.shipping.scores.columns import ScoreOptions
 from trainables.shipping.scores.table import read_score_table
 
@@ -52,6 +56,7 @@ def calibrate(
     classes: Sequence[Any] | None = None,
     positive: Any = None,
     data: Any = None,
+    unlabelled: Any = None,
     priors: Priors | None = None,
     calibrators: str | Sequence[str] = (),
     out: str | os.PathLike[str] | None = None,
@@ -64,11 +69,12 @@ def calibrate(
     Give ``labels`` with a model's ``logits`` or ``probabilities`` (for two classes, one column will do: the
     ``positive`` class's), and for AdaTS its ``features``. In place of the labels you can give what the command takes: a
     table or a DataFrame of scores, an ``.npz`` file, or a bundle's path. A bundle goes with new labelled ``data``, or
-    with ``priors``. Nothing is saved without ``out``. Each note is also a warning.
+    with ``priors``. With a site's ``unlabelled`` inputs as well, as a path or as ``Bundle.predict`` takes them, the
+    model itself is adapted to that site. Nothing is saved without ``out``. Each note is also a warning.
     """
     source = Path(labels).expanduser() if isinstance(labels, str | os.PathLike) else None
     has_scores = logits is not None or probabilities is not None
-    _check_source(source, data is not None or priors is not None, has_scores)
+    _check_source(source, any(own is not None for own in (data, unlabelled, priors)), has_scores)
     folder = None if out is None else Path(out).expanduser()
     if folder:
         _check_output(folder, source)
@@ -77,12 +83,17 @@ def calibrate(
     positive = None if positive is None else str(positive)
     names = split_names(calibrators)
     earlier = read_bundle(source, device, trust_plugins) if source and source.is_dir() else None
+    if earlier and source and unlabelled is not None:
+        _check_adapting(earlier, data, priors, bool(names or options))
+        if priors is None:
+            site = _read_site(earlier, data, layout, names, positive)
+            return _announced(_adapted(earlier, source, site, *read_unlabelled(earlier, unlabelled, layout), folder))
+        stated(priors, earlier.manifest)  # a mistake in them is refused before any input is read
+        inputs, read = read_unlabelled(earlier, unlabelled, layout)
+        contents, account, notes = for_frequencies(earlier, inputs, priors, source)
+        return _announced(_without_labels(contents, [*read, *notes], account, folder))
     if earlier and source and priors is not None:
-        contents, notes = for_priors(earlier, source, priors, data, layout)
-        if folder:
-            _save(contents, folder)
-        shares = dict(zip(contents.manifest.classes, contents.manifest.priors, strict=False))
-        return _announced(CalibrationResult(Bundle(contents), "priors", {}, tuple(notes), priors=shares))
+        return _announced(_without_labels(*for_priors(earlier, source, priors, data, layout), (), folder))
 
     given: NewSite | LabelledScores
     if earlier:
@@ -100,28 +111,56 @@ def calibrate(
         else:
             assert earlier is not None
             contents = for_site(earlier, chosen, given, source, warning)
-        result = _result(Bundle(contents), entries, chosen, skipped, warning)
-    if folder:
-        from orchestrator.report.calibrators import calibration_report  # slow to import
-
-        _save(contents, folder, calibration_report(folder, chosen.evidence, entries, chosen, _messages(result)))
+        notes = [*caveats(chosen.evidence, entries), *skipped, *chosen.warnings]
+        result = _result(Bundle(contents), entries, chosen, notes, warning)
+    _save_with_page(contents, folder, entries, chosen, result)
     return _announced(result)
 
 
+def _adapted(
+    earlier: Contents, source: Path, site: NewSite, unlabelled: Encoded, notes: Sequence[str], folder: Path | None
+) -> CalibrationResult:
+    model = adapted(earlier, site.evidence, site.rows, site.besides(unlabelled))
+    warning = harm_of_adapting(model.chosen, model.entries[0])
+    contents = for_labels(model, site, source, warning)
+    result = _result(Bundle(contents), model.entries, model.chosen, [*notes, *model.notes], warning)
+    result = replace(result, account=(*model.account, *what_they_certify(contents)))
+    _save_with_page(contents, folder, model.entries, model.chosen, result)
+    return result
+
+
+def _without_labels(
+    contents: Contents, notes: Sequence[str], account: Sequence[str], folder: Path | None
+) -> CalibrationResult:
+    if folder:
+        _save(contents, folder)
+    shares = dict(zip(contents.manifest.classes, contents.manifest.priors, strict=False))
+    return CalibrationResult(Bundle(contents), "priors", {}, tuple(notes), priors=shares, account=tuple(account))
+
+
 def _result(
-    bundle: Bundle, entries: Sequence[Entry], chosen: Entry, skipped: Sequence[str], warning: str | None
+    bundle: Bundle, entries: Sequence[Entry], chosen: Entry, notes: Sequence[str], warning: str | None
 ) -> CalibrationResult:
     evidence = chosen.evidence
     return CalibrationResult(
         bundle=bundle,
         chosen=chosen.name,
         scores={entry.name: {**entry.scores, "val_nll": float(entry.held_out_nll.mean())} for entry in entries},
-        notes=tuple(dict.fromkeys([*evidence.notes, *caveats(evidence, entries), *skipped, *chosen.warnings])),
+        notes=tuple(dict.fromkeys([*evidence.notes, *notes])),
         warning=warning,
         fitted_rows=len(evidence.val.labels),
         test_rows=len(evidence.test.labels) if evidence.test else 0,
         is_cross_fitted=evidence.is_cross_fitted,
     )
+
+
+def _save_with_page(
+    contents: Contents, folder: Path | None, entries: Sequence[Entry], chosen: Entry, result: CalibrationResult
+) -> None:
+    if folder:
+        from orchestrator.report.calibrators import calibration_report  # slow to import
+
+        _save(contents, folder, calibration_report(folder, entries, chosen, _messages(result), result.account))
 
 
 def _save(contents: Contents, folder: Path, page: bytes | None = None) -> None:
@@ -153,12 +192,33 @@ def _check_source(source: Path | None, changes_bundle: bool, has_scores: bool) -
     if source is None:
         if changes_bundle:
             raise InputError(
-                "data= and priors= go with the path of a bundle. Labels go with logits= or probabilities=."
+                "data=, unlabelled= and priors= go with the path of a bundle. Labels go with logits= or probabilities=."
             )
     elif not source.exists():
         raise InputError(f"{source} does not exist. Give a table or an .npz file of scores, or a bundle with --data.")
     elif has_scores or source.is_dir() != changes_bundle:
         raise InputError("Give a file of scores alone, or a bundle's folder with --data PATH or --priors.")
+
+
+def _check_adapting(bundle: Contents, data: Any, priors: Priors | None, names_calibrators: bool) -> None:
+    info = bundle.manifest.inputs
+    if info is None:
+        raise InputError(
+            "This bundle holds no model to adapt, only a calibrator. Calibrate again on the site's labelled scores, or "
+            "give --priors without --unlabelled."
+        )
+    if info.pixels:
+        raise InputError("A segmentation bundle cannot be adapted. Save the site's pixels' logits as an .npz.")
+    if is_estimate(priors) or (data is None and priors is None):
+        raise InputError(
+            "Unlabelled inputs cannot tell a new site from new class frequencies, and taking one for the other can "
+            "ruin a good model. Add some labelled inputs from the site, as --data PATH; or, if you know its class "
+            f"frequencies, state them, as --priors same or --priors a=0.9,b=0.1. {labels_needed(bundle)}"
+        )
+    if data is not None and priors is not None:
+        raise InputError("The labels in --data show the site's class frequencies. With --unlabelled, drop --priors.")
+    if names_calibrators:
+        raise InputError("Adapting has candidates of its own. With --unlabelled, drop --calibrators and their options.")
 
 
 def _read_scores(source: Path | DataFrame, layout: Mapping[str, Any], positive: str | None) -> LabelledScores:

@@ -29,6 +29,8 @@ class CalibrationResult:
     is_cross_fitted: bool = False
     priors: dict[str, float] = field(default_factory=dict)
     """The class frequencies, if those are what was changed."""
+    account: tuple[str, ...] = ()
+    """If a bundle was adapted to a site: what was done, and what more labels would allow."""
 
     @property
     def table(self) -> "DataFrame":
@@ -38,21 +40,22 @@ class CalibrationResult:
 
     def __repr__(self) -> str:
         if not self.scores:
-            return f"Class frequencies: {listed([f'{name} {share:.1%}' for name, share in self.priors.items()])}."
-        shown = _PERCENT | ({"auroc": "AUROC"} if "auroc" in self.scores["none"] else {})
+            shares = listed([f"{name} {share:.1%}" for name, share in self.priors.items()])
+            return "\n".join([*self.account, f"Class frequencies: {shares}."])
+        shown = _PERCENT | ({"auroc": "AUROC"} if "auroc" in self.scores[self.chosen] else {})
         rows = [
             [name, f"{row['val_nll']:.4f}", f"{row['nll']:.4f}", *(f"{row[metric]:.2%}" for metric in shown)]
             for name, row in self.scores.items()
         ]
         header = ["calibrator", "val NLL", "NLL" if self.is_cross_fitted else "test NLL", *shown.values()]
-        places = ["each half by a fit to the other"] * self.is_cross_fitted
+        places = ["each of those by a fit that did not see it"] * self.is_cross_fitted
         places += [f"{self.test_rows:,} others, which also set the guarantees"] * bool(self.test_rows)
         scored_on = ", and on ".join(places)
         lines = [f"Warning: {self.warning}\n"] if self.warning else []
         lines.append(f"Fitted on {self.fitted_rows:,} examples, and scored on {scored_on}.")
         lines.append(format_table(header, rows, left=1))
         lines.append(f"\nChosen: {self.chosen}, the simplest that the best held-out val NLL does not clearly beat.")
-        return "\n".join(lines)
+        return "\n".join([*lines, *self.account])
 
     def _repr_html_(self) -> str:
         return f"<pre>{escape(repr(self))}</pre>"

@@ -18,8 +18,10 @@ _HEADER = ["NLL", "Accuracy (%)", "ECE (%)", "Its floor"]
 
 
 def calibration_report(
-    folder: Path, evidence: Evidence, entries: Sequence[Entry], chosen: Entry, notes: Sequence[str]
+    folder: Path, entries: Sequence[Entry], chosen: Entry, notes: Sequence[str], account: Sequence[str] = ()
 ) -> bytes:
+    """``account`` says what was done, if that was more than to choose a calibrator."""
+    evidence = chosen.evidence
     before = entries[0]
     scored = chosen.scored()
     sites = _by_site(scored, evidence.sites)
@@ -30,10 +32,11 @@ def calibration_report(
         test = chosen.applied(evidence.test)
         sections.append(decisions_section(test, _by_site(test, evidence.sites), evidence.classes, are_shifted=False))
     old, new = before.scores, chosen.scores
+    advice = f"Calibrate with {chosen.name}."
+    if chosen is before:
+        advice = "Keep the probabilities as they are: no calibrator is clearly better."
     sentences = [
-        "Keep the probabilities as they are: no calibrator is clearly better."
-        if chosen is before
-        else f"Calibrate with {chosen.name}.",
+        *(account or [advice]),
         f"On {len(scored.labels):,} examples that its fit did not see, NLL is {new['nll']:.3f} and ECE is "
         f"{new['ece']:.1%}, where the floor is {new[FLOOR]:.1%}.",
     ]
@@ -55,8 +58,8 @@ def _by_site(predictions: Predictions, names: Sequence[str]) -> dict[str, Predic
 def _comparison(evidence: Evidence, entries: Sequence[Entry], chosen: Entry, sites: dict[str, Predictions]) -> Section:
     section = Section("The calibrators")
     section.paragraphs = [
-        "Each is fitted on half of the calibration examples and scored on the other half, both ways round. The "
-        "simplest that the best such NLL does not clearly beat is chosen."
+        "Each is scored on the calibration examples, and each of those by a fit that did not see it. The simplest that "
+        "the best such NLL does not clearly beat is chosen."
     ]
     with reliability_panel(section, "Reliability, before and after") as axes:
         for entry, colour in {entries[0].name: (entries[0], ORANGE), chosen.name: (chosen, BLUE)}.values():

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
+import torch
 from pydantic import PositiveFloat
 from scipy.special import chdtri, rel_entr
 from torch import Tensor
@@ -12,7 +13,7 @@ from torch.nn.functional import cross_entropy
 
 from trainables.parts.options import Strict
 
-_USUAL_LOG_CHANGE = 0.7
+USUAL_LOG_CHANGE = 0.7
 """The prior's deviation: a new site often doubles or halves the temperature, and seldom more."""
 _FALSE_ALARMS = 0.001
 _EM_STEPS = 1000
@@ -35,7 +36,7 @@ class Adjustment(Strict):
 
         def cost(log_temperature: float) -> float:
             nll = cross_entropy(logits.double() / math.exp(log_temperature), labels, reduction="sum")
-            return float(nll) + (log_temperature / _USUAL_LOG_CHANGE) ** 2 / 2
+            return float(nll) + (log_temperature / USUAL_LOG_CHANGE) ** 2 / 2
 
         return cls(temperature=math.exp(minimize_scalar(cost, bounds=(-5, 5), method="bounded").x))
 
@@ -43,6 +44,21 @@ class Adjustment(Strict):
     def between(cls, old: Sequence[float], new: Sequence[float]) -> Self:
         """Bayes' rule, from the class frequencies that the model expects to those that it will meet."""
         return cls(bias=tuple(math.log(after / before) for before, after in zip(old, new, strict=True)))
+
+    @classmethod
+    def matching(cls, logits: Tensor, frequencies: Sequence[float]) -> Self:
+        """The bias with which the mean probabilities are those frequencies. If they are the rows' true ones, it is the
+        bias of least NLL, which any labels would lead to."""
+        from scipy.optimize import minimize
+
+        rows, wanted = logits.double(), torch.tensor(frequencies).double()
+
+        def cost(point: np.ndarray) -> tuple[float, np.ndarray]:
+            moved = rows + (bias := torch.from_numpy(point))
+            return float(moved.logsumexp(1).mean() - wanted @ bias), (moved.softmax(1).mean(0) - wanted).numpy()
+
+        wanted /= wanted.sum()
+        return cls(bias=tuple(minimize(cost, np.zeros(len(wanted)), method="L-BFGS-B", jac=True).x.tolist()))
 
     def then(self, later: "Adjustment") -> "Adjustment":
         own = [value / later.temperature for value in self.bias]

@@ -27,8 +27,6 @@ from trainables.support.seeding import generator
 _MIN_ROWS = 10
 _CHUNK_ROWS = 4096
 _OBJECTIVE = Objective(metrics=("nll",), split="val", accuracy_margin=0)
-_ALREADY_THERE = {"current": INCUMBENT, "adjusted": INCUMBENT + 1}
-"""The complexity of a bundle's own calibrator, which is less than that of any new one."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +44,11 @@ class Evidence:
     is_cross_fitted: bool = False
     """Whether ``val`` is scored too, each half by a fit to the other. ``test`` then only sets the guarantees."""
 
+    @property
+    def positive_class(self) -> str | None:
+        """As the classes spell it."""
+        return self.positive and self.classes[positive_index(self.positive, self.classes)]
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -59,6 +62,8 @@ class Entry:
     """For each row of ``val``, under a fit that did not see it."""
     held_out: Tensor | None
     """The logits behind those, if the evidence is cross-fitted."""
+    complexity: int
+    """That of a bundle's own calibrator is less than that of any new one."""
     adjustment: Adjustment = field(default_factory=Adjustment)
     doubt: str | None = None
     warnings: tuple[str, ...] = ()
@@ -69,7 +74,7 @@ class Entry:
 
     @torch.no_grad()
     def applied(self, predictions: Predictions) -> Predictions:
-        return replace(predictions, logits=self.adjustment(_applied(self.calibrator, predictions)), features=None)
+        return replace(predictions, logits=self.adjustment(applied(self.calibrator, predictions)), features=None)
 
     def scored(self) -> Predictions:
         """Every prediction that comes from a fit which did not see it, and that is not only for choosing."""
@@ -113,12 +118,17 @@ def calibrator_parts(
     return [Part.of(kind, {**kind.quick_options, **options.get(kind.name, {})}, kind.name) for kind in kinds], too_slow
 
 
+def check_enough(val: Predictions) -> None:
+    if (count := len(val.labels)) < _MIN_ROWS:
+        raise InputError(f"{count} examples are too few to fit a calibrator. Give 50, or better some hundreds.")
+
+
 @torch.no_grad()
 def assess(part: Part, evidence: Evidence) -> Entry:
     """Fitted on each half of ``val`` to score the other, and then on the whole."""
     val = evidence.val
-    if (count := len(val.labels)) < _MIN_ROWS:
-        raise InputError(f"{count} examples are too few to fit a calibrator. Give some hundreds.")
+    check_enough(val)
+    count = len(val.labels)
     kind = Calibrator.named(part.name)
     limit = kind.enough_rows or 2 * count
 
@@ -129,10 +139,10 @@ def assess(part: Part, evidence: Evidence) -> Entry:
     held_out = torch.empty_like(val.logits)
     with warnings.catch_warnings(action="ignore"):  # the fit to the whole repeats any that matters
         for fitted_on, scored_on in permutations(val.halves()):
-            held_out[scored_on] = _applied(fit(fitted_on, (limit + 1) // 2), val.rows(scored_on))
+            held_out[scored_on] = applied(fit(fitted_on, (limit + 1) // 2), val.rows(scored_on))
     with warnings.catch_warnings(record=True, action="always") as caught:
         calibrator = fit(torch.arange(count), limit)
-    entry = _entry(part.name, part, calibrator, Adjustment(), held_out, evidence)
+    entry = _entry(part.name, part, calibrator, Adjustment(), held_out, evidence, kind.complexity)
     return replace(entry, doubt=doubt(kind, val, evidence.classes), warnings=tuple(str(w.message) for w in caught))
 
 
@@ -140,14 +150,14 @@ def assess(part: Part, evidence: Evidence) -> Entry:
 def assess_current(part: Part, calibrator: Calibrator, adjustment: Adjustment, evidence: Evidence) -> list[Entry]:
     """A bundle's own calibrator, which has seen none of these rows; and the same with a cautious new temperature."""
     val = evidence.val
-    logits = adjustment(_applied(calibrator, val))
+    logits = adjustment(applied(calibrator, val))
     held_out = torch.empty_like(logits)
     for fitted_on, scored_on in permutations(val.halves()):
         held_out[scored_on] = Adjustment.towards(logits[fitted_on], val.labels[fitted_on])(logits[scored_on])
     adjusted = adjustment.then(Adjustment.towards(logits, val.labels))
     return [
-        _entry("current", part, calibrator, adjustment, logits, evidence),
-        _entry("adjusted", part, calibrator, adjusted, held_out, evidence),
+        _entry("current", part, calibrator, adjustment, logits, evidence, INCUMBENT),
+        _entry("adjusted", part, calibrator, adjusted, held_out, evidence, INCUMBENT + 1),
     ]
 
 
@@ -163,19 +173,27 @@ def _entrant(entry: Entry) -> Entrant:
         method="",
         calibrator=entry.name,
         seeds=(HeldOut("", {"val": {"nll": float(nll.mean())}}, lambda _: entry.outcomes),),
-        complexity=_ALREADY_THERE.get(entry.name, entry.calibrator.complexity),
+        complexity=entry.complexity,
         is_eligible=entry.doubt is None and bool(nll.isfinite().all()),
     )
 
 
 def _entry(
-    name: str, part: Part, calibrator: Calibrator, adjustment: Adjustment, held_out: Tensor, evidence: Evidence
+    name: str,
+    part: Part,
+    calibrator: Calibrator,
+    adjustment: Adjustment,
+    held_out: Tensor,
+    evidence: Evidence,
+    complexity: int,
 ) -> Entry:
     outcomes = Outcomes.of(held_out, evidence.val.labels)
-    return Entry(name, part, calibrator, evidence, outcomes, held_out if evidence.is_cross_fitted else None, adjustment)
+    scored = held_out if evidence.is_cross_fitted else None
+    return Entry(name, part, calibrator, evidence, outcomes, scored, complexity, adjustment)
 
 
-def _applied(calibrator: Calibrator, predictions: Predictions) -> Tensor:
+@torch.no_grad()
+def applied(calibrator: Calibrator, predictions: Predictions) -> Tensor:
     logits = torch.empty_like(predictions.logits)
     for rows in torch.arange(len(logits)).split(_CHUNK_ROWS):
         chunk = predictions.rows(rows)

@@ -43,7 +43,17 @@ def caveats(evidence: Evidence, entries: Sequence[Entry]) -> list[str]:
 
 def harm(chosen: Entry, entries: Sequence[Entry]) -> str | None:
     """What must be read before the chosen calibrator is used."""
-    return " Also, ".join(filter(None, [_wrong_classes(chosen), _worse_on_test(chosen, entries)])) or None
+    plain = next(entry for entry in entries if entry.name == "none")
+    return _joined(_wrong_classes(chosen), _worse_on_test(chosen, plain, "no calibration"))
+
+
+def harm_of_adapting(chosen: Entry, current: Entry) -> str | None:
+    """Swapped classes show in the model as it was, since a head would learn them."""
+    return _joined(_wrong_classes(current), _worse_on_test(chosen, current, "the model as it was"))
+
+
+def _joined(*warnings: str | None) -> str | None:
+    return " Also, ".join(filter(None, warnings)) or None
 
 
 def _wrong_classes(chosen: Entry) -> str | None:
@@ -72,13 +82,14 @@ def _pairs(moved: dict[int, int], classes: Sequence[str]) -> str:
     return listed([f"the score of {classes[other]} as that of {classes[own]}" for own, other in moved.items()])
 
 
-def _worse_on_test(chosen: Entry, entries: Sequence[Entry]) -> str | None:
+def _worse_on_test(chosen: Entry, plain: Entry, in_words: str) -> str | None:
     """The test rows do not change the choice, but they may speak against it."""
-    plain = next(entry for entry in entries if entry.name == "none")
-    test = chosen.evidence.test
-    if test is None or chosen is plain:
+    test, plain_test = chosen.evidence.test, plain.evidence.test
+    if test is None or plain_test is None or chosen is plain:
         return None
-    with_it, without = (Outcomes.of(entry.applied(test).logits, test.labels).nll for entry in (chosen, plain))
+    with_it, without = (
+        Outcomes.of(own.logits, own.labels).nll for own in (chosen.applied(test), plain.applied(plain_test))
+    )
     is_testable = effective_groups(test.sources) >= FEWEST_GROUPS
     groups = test.sources if is_testable else torch.arange(len(test.labels))
     if not is_surely_worse(with_it, without, groups):
@@ -86,11 +97,11 @@ def _worse_on_test(chosen: Entry, entries: Sequence[Entry]) -> str | None:
     figures = f"NLL {with_it.mean():.4f} against {without.mean():.4f}"
     if not is_testable:
         return (
-            f"on the test rows, {chosen.name} is worse than no calibration: {figures}. They hold too few groups to "
+            f"on the test rows, {chosen.name} is worse than {in_words}: {figures}. They hold too few groups to "
             "tell whether others would be too. Test on more groups."
         )
     return (
-        f"on the test rows, {chosen.name} is clearly worse than no calibration: {figures}. They differ from the rows "
+        f"on the test rows, {chosen.name} is clearly worse than {in_words}: {figures}. They differ from the rows "
         "that it was fitted on. Fit on rows like those that the model will meet."
     )
 

@@ -1,40 +1,56 @@
-"""A bundle's predictions on new labelled data, for ``calibrate BUNDLE --data``."""
+"""Reads a new site for ``calibrate BUNDLE``: its labelled ``--data``, and its ``--unlabelled`` inputs."""
 
-from collections.abc import Iterator
+import os
+import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
 import torch
+from pandas import DataFrame
 from torch import Tensor
 
 from trainables.calibrators.base import Predictions
 from trainables.contest.cross_validation import Evidence
 from trainables.data.base import Split
-from trainables.data.copies import distinctive_cells, grouped, marks_of
+from trainables.data.copies import distinctive_cells, grouped
 from trainables.data.layouts.listing import Listing
-from trainables.data.splitting import carve
+from trainables.data.splitting import sample
 from trainables.data.tabular.encoding import Cells
 from trainables.errors import InputError
 from trainables.shipping.contents import Contents
 from trainables.shipping.division import as_given, divided, with_copies_together
-from trainables.shipping.drift import Measures, joined
+from trainables.shipping.drift import Measures
+from trainables.shipping.encoded import BATCH_SIZE, Encoded
+from trainables.shipping.inputs import examples_in
+from trainables.shipping.labelling import CERTIFYING_SHARE
+from trainables.shipping.predicting import read_file
 from trainables.shipping.seen import Seen
 from trainables.support.seeding import generator
 from trainables.support.wording import counted
 
-_TEST_SHARE = 0.3
-_BATCH_SIZE = 64
+_ENOUGH_UNLABELLED = 2000
 _FEWEST_LEFT = 20
 
 
 @dataclass(frozen=True)
 class NewSite:
     evidence: Evidence
+    rows: Encoded
+    """Those of the evidence's ``val``, and then those of its ``test``."""
     usual: Predictions
     """The rows that later batches are compared with."""
     measures: Measures
     """Of those rows."""
     seen: Seen | None
     """What the bundle had seen, with the rows that now calibrate it."""
+
+    def besides(self, unlabelled: Encoded) -> Encoded:
+        """Users label some of a site's inputs, and give all of them as the unlabelled. Those that certify must have
+        no part in the fit, even without their labels."""
+        marks = torch.cat([_identities(own)[0] for own in (self.evidence.val, self.evidence.test) if own])
+        return unlabelled.rows(~torch.isin(unlabelled.hashes, marks))
 
 
 def read_site(bundle: Contents, listing: Listing, with_features: bool, positive: str | None) -> NewSite:
@@ -49,15 +65,14 @@ def read_site(bundle: Contents, listing: Listing, with_features: bool, positive:
     listing = listing.with_columns(info.columns)
     split = listing.labelled(manifest.classes, info.shape)
     is_distinctive = _distinctive(bundle, split)
-    predictions, measured, known = zip(*_batches(bundle, listing, split, with_features), strict=True)
-    whole = replace(Predictions.join(predictions), groups=split.groups)
-    assert whole.marks is not None
-    hashes = whole.marks
-    whole = replace(whole, marks=hashes * is_distinctive)
+    encoded = Encoded.by(bundle, bundle.batches(listing.items, BATCH_SIZE))
+    whole, measured, is_known = encoded.measured(bundle, with_features)
+    hashes = encoded.hashes
+    whole = replace(whole, labels=split.labels, groups=split.groups, marks=hashes * is_distinctive)
     parts = {name: torch.tensor([own == name for own in listing.splits]) for name in set(listing.splits)}
     seen = bundle.seen or Seen()
     if bundle.seen is None:
-        _refuse_training_data(bundle, listing, torch.cat(known) & is_distinctive)
+        _refuse_training_data(bundle, listing, is_known & is_distinctive)
     is_new = ~seen.holds(hashes, is_distinctive, list(parts.values()))
     notes = [*listing.notes, *_left_out(listing, is_new)]
 
@@ -75,26 +90,39 @@ def read_site(bundle: Contents, listing: Listing, with_features: bool, positive:
         )
     evidence = divided(Evidence(manifest.classes, rows, None, notes, positive or manifest.positive), division)
     is_usual = division.certifying if is_marked and evidence.test else Seen().certifying(*_identities(rows))
-    measures = {name: values[is_new.numpy()][is_usual.numpy()] for name, values in joined(measured).items()}
+    measures = {name: values[is_new.numpy()][is_usual.numpy()] for name, values in measured.items()}
     wholes = [hashes, hashes[is_new][division.fitting]]
     now_seen = bundle.seen and bundle.seen.plus(*_identities(rows.rows(division.fitting))).knowing(wholes)
-    return NewSite(evidence, rows.rows(is_usual), measures, now_seen)
+    order = torch.cat([division.fitting.nonzero(), division.certifying.nonzero()])[:, 0]
+    return NewSite(evidence, encoded.rows(is_new).rows(order), rows.rows(is_usual), measures, now_seen)
 
 
-@torch.no_grad()
-def _batches(
-    bundle: Contents, listing: Listing, split: Split, with_features: bool
-) -> Iterator[tuple[Predictions, Measures, Tensor]]:
-    """Also whether each row is one of the training examples whose features the bundle keeps, if it has no marks."""
-    for rows, labels in zip(bundle.batches(listing.items, _BATCH_SIZE), split.labels.split(_BATCH_SIZE), strict=True):
-        with bundle.watching() as watched:
-            logits, features = bundle.members(rows, with_features)
-        hashes = torch.from_numpy(marks_of(rows.cpu().numpy()))
-        is_known = torch.zeros(len(rows), dtype=torch.bool)
-        if bundle.seen is None and bundle.familiarity:
-            is_known = bundle.familiarity.is_known(watched.features(len(rows)))
-        predictions = Predictions(logits.cpu(), labels, None if features is None else features.cpu(), marks=hashes)
-        yield predictions, bundle.measures(rows, watched), is_known
+def read_unlabelled(bundle: Contents, inputs: Any, options: Mapping[str, Any]) -> tuple[Encoded, list[str]]:
+    """From a path, or from what ``Bundle.predict`` takes; and notes. What the bundle has seen is left out."""
+    assert bundle.manifest.inputs is not None
+    notes = []
+    if isinstance(inputs, str | os.PathLike):
+        if not (path := Path(inputs).expanduser()).exists():
+            raise InputError(f"The unlabelled data {path} does not exist. Give what peacock predict reads.")
+        file = read_file(bundle, str(path), options)
+        inputs, notes = file.items, list(file.notes)
+    items = examples_in(inputs, bundle.manifest.inputs)
+    if not len(items):
+        raise InputError("There are no unlabelled inputs. Give some hundreds from the site.")
+    if len(items) > _ENOUGH_UNLABELLED:
+        notes.append(f"Of {len(items):,} unlabelled inputs, a random {_ENOUGH_UNLABELLED:,} are used, which is enough.")
+        chosen = sample(len(items), _ENOUGH_UNLABELLED, generator("unlabelled")).tolist()
+        items = items.iloc[chosen] if isinstance(items, DataFrame) else [items[row] for row in chosen]
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+        rows = Encoded.by(bundle, bundle.batches(items, BATCH_SIZE))
+    notes += [str(warning.message) for warning in caught]
+    is_seen = torch.isin(rows.hashes, (bundle.seen or Seen()).marks)
+    if is_seen.any():
+        notes.append(
+            f"Of {counted(len(rows), 'unlabelled input')}, {int(is_seen.sum()):,} have already trained, calibrated or "
+            "chosen this model, and are left out."
+        )
+    return rows.rows(~is_seen), notes
 
 
 def _distinctive(bundle: Contents, split: Split) -> Tensor:
@@ -135,8 +163,9 @@ def _left_out(listing: Listing, is_new: Tensor) -> list[str]:
 
 
 def _carved(rows: Predictions, listing: Listing) -> Tensor:
-    split = Split(rows.logits, rows.labels, rows.groups if len(rows.sources.unique()) < len(rows.labels) else None)
-    chosen = carve(split, {"test": _TEST_SHARE, "val": None}, generator("new"))["test"]
-    if not len(chosen):
+    """The labels have no say. If each class gave its share, those that certify would be no random sample."""
+    groups = rows.sources.unique()
+    chosen = groups[sample(len(groups), CERTIFYING_SHARE, generator("new"))]
+    if len(chosen) == len(groups):
         raise InputError(f"{listing.origin} has too few examples or groups to keep some for scoring. Add more.")
-    return torch.isin(torch.arange(len(split)), chosen)
+    return torch.isin(rows.sources, chosen)

@@ -1,8 +1,8 @@
-"""The bundles that ``calibrate`` makes: for another model's scores, for a new site, and for other class frequencies."""
+"""The bundles that get a new calibrator: for another model's scores, for a new site, and for other frequencies."""
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from pydantic import JsonValue
 from trainables.calibrators.adjustment import Adjustment, estimate_priors, frequencies_differ, separation
 from trainables.calibrators.fitting import feature_width
 from trainables.contest.cross_validation import Entry
-from trainables.data.layouts.labels import class_indices, positive_index
+from trainables.data.layouts.labels import class_indices
 from trainables.errors import InputError, unknown
 from trainables.learners.scores import Scores
 from trainables.shipping.certifying import certify, finding_usual
@@ -29,6 +29,7 @@ from trainables.support.wording import counted, listed
 Priors = str | Mapping[Any, float]
 MADE_BY = "peacock calibrate"
 _ESTIMATE = "estimate"
+_SAME = "same"
 _BATCH_SIZE = 64
 _LEAST_AUROC = 0.7
 
@@ -52,13 +53,17 @@ def for_priors(
 ) -> tuple[Contents, list[str]]:
     """The same model for other class frequencies, and notes."""
     manifest = earlier.manifest
-    if not (old := list(manifest.priors)):
-        raise InputError("This calibrator does not record its class frequencies. Fit it again, with peacock calibrate.")
+    old = stated(_SAME, manifest)
     notes: list[str] = []
-    if (str(priors).strip().lower() == _ESTIMATE) == (data is None):
-        raise InputError("Give either --priors estimate with unlabelled --data, or the frequencies without --data.")
+    if is_estimate(priors) == (data is None):
+        raise InputError(
+            "Give either --priors estimate with unlabelled --data, or the frequencies without --data. To adapt the "
+            "model to a site's inputs, give those as --unlabelled."
+        )
+    unchanged = earlier.stating(origin=manifest.origin | origin_of(manifest, source))
     if data is None:
-        new = _given(priors, manifest.classes)
+        if (new := stated(priors, manifest)) == old:
+            return unchanged, ["The class frequencies are the same, so the model stays as it was."]
     else:
         if isinstance(data, str | os.PathLike):
             _, predicted = predict_files(earlier, [os.fspath(data)], options, _BATCH_SIZE, notes.append)
@@ -67,31 +72,54 @@ def for_priors(
         if (estimate := _estimated(earlier, predicted, old)) is None:
             inputs = counted(len(predicted.probabilities), "input")
             notes.append(f"{inputs} show no clear change, so the model stays as it was.")
-            return earlier.stating(origin=manifest.origin | _origin(manifest, source)), notes
+            return unchanged, notes
         new = estimate
     if earlier.guarantees:
         notes.append("The guarantees were for the old frequencies, and are gone. Labelled --data renews them.")
     adjustment = manifest.adjustment.then(Adjustment.between(old, new))
-    adjusted = earlier.stating(adjustment=adjustment, priors=tuple(new), origin=_origin(manifest, source))
+    adjusted = earlier.stating(adjustment=adjustment, priors=tuple(new), origin=origin_of(manifest, source))
     return replace(adjusted, guarantees=None, profile=earlier.profile and earlier.profile.at_frequencies(new)), notes
+
+
+def is_estimate(priors: Priors | None) -> bool:
+    return str(priors).strip().lower() == _ESTIMATE
+
+
+def stated(priors: Priors, manifest: Manifest) -> list[float]:
+    """A share for each class."""
+    if str(priors).strip().lower() != _SAME:
+        return _given(priors, manifest.classes)
+    if not manifest.priors:
+        raise InputError("This calibrator does not record its class frequencies. Fit it again, with peacock calibrate.")
+    return list(manifest.priors)
+
+
+def shares_in(frequencies: Sequence[float], classes: Sequence[str]) -> str:
+    return listed([f"{name} {share:.1%}" for name, share in zip(classes, frequencies, strict=True)])
+
+
+def origin_of(earlier: Manifest, source: Path | None, **facts: JsonValue) -> dict[str, JsonValue]:
+    """What an earlier step has assumed still holds, since its changes to the members stay."""
+    kept = {name: earlier.origin[name] for name in ("method", "assumed") if name in earlier.origin}
+    return {"made_by": MADE_BY, "from": source.resolve().name if source else "arrays", **kept, **facts}
+
+
+def origin_after(earlier: Manifest, chosen: Entry, source: Path | None, warning: str | None) -> dict[str, JsonValue]:
+    """With the scores of a contest's winner."""
+    scores: JsonValue = {"held out": {name: value for name, value in chosen.scores.items() if math.isfinite(value)}}
+    return origin_of(earlier, source, fitted_on=len(chosen.evidence.val.labels), scores=scores, warning=warning)
 
 
 def _recalibrated(contents: Contents, chosen: Entry, source: Path | None, warning: str | None) -> Contents:
     evidence = chosen.evidence
-    scores: JsonValue = {"held out": {name: value for name, value in chosen.scores.items() if math.isfinite(value)}}
     contents = replace(contents, calibrator=chosen.calibrator).stating(
         calibrator=chosen.part,
         features=feature_width(chosen.part, evidence.val),
         adjustment=chosen.adjustment,
-        positive=evidence.positive and evidence.classes[positive_index(evidence.positive, evidence.classes)],
-        origin=_origin(contents.manifest, source, fitted_on=len(evidence.val.labels), scores=scores, warning=warning),
+        positive=evidence.positive_class,
+        origin=origin_after(contents.manifest, chosen, source, warning),
     )
     return certify(contents, chosen.applied(evidence.val), evidence.test and chosen.applied(evidence.test))
-
-
-def _origin(earlier: Manifest, source: Path | None, **facts: JsonValue) -> dict[str, JsonValue]:
-    method = {"method": earlier.origin["method"]} if "method" in earlier.origin else {}
-    return {"made_by": MADE_BY, "from": source.resolve().name if source else "arrays", **method, **facts}
 
 
 def _estimated(bundle: Contents, predicted: Predicted, old: list[float]) -> list[float] | None:
@@ -127,7 +155,7 @@ def _given(priors: Priors, classes: tuple[str, ...]) -> list[float]:
         except ValueError:
             share = 0
         if not name or not share > 0:
-            raise InputError(f"Write --priors as a=0.9,b=0.1, with each share above 0, or as {_ESTIMATE}.")
+            raise InputError(f"Write --priors as a=0.9,b=0.1, with each share above 0, or as {_SAME} or {_ESTIMATE}.")
         if (index := class_indices({name}, classes, False)[name]) is None:
             raise unknown("class", name, classes)
         if index in shares:
