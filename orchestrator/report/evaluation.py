@@ -10,12 +10,13 @@ from orchestrator.terminal import format_table
 from trainables.metrics.names import DETECTION, FLOOR
 from trainables.shipping.checking import Checked
 from trainables.shipping.evaluation import Evaluation, Measured
+from trainables.support.wording import listed
 
 _WIDTH = 120
 _SHARES = ("accuracy", "ece", FLOOR, "recall", "precision")
 _TITLES = {
     "average_precision": "average precision",
-    FLOOR: "ECE by chance",
+    FLOOR: "ECE floor",
     "recall": "recall",
     "precision": "precision",
 }
@@ -25,9 +26,12 @@ _VERDICTS = {"held": "yes", "unclear": "missed, within chance", "broken": "no", 
 
 def format_evaluation(evaluation: Evaluation, held_out: Mapping[str, float]) -> str:
     blocks = ["\n".join(map(wrapped, [evaluation.verdict, *evaluation.problems]))]
-    for table in (*overall_tables(evaluation, held_out), *(part_table(evaluation, by) for by in evaluation.by)):
+    for table in (
+        *overall_tables(evaluation, held_out),
+        *(part_table(evaluation, by) for by in shown_parts(evaluation)),
+    ):
         rows = [[" ".join(str(cell).split()) for cell in row] for row in table.rows]
-        blocks.append(f"{table.caption}\n{format_table(table.header, rows, table.labels)}")
+        blocks.append(f"{wrapped(table.caption)}\n{format_table(table.header, rows, table.labels)}")
     blocks.append("\n".join(wrapped(f"Note: {note}") for note in evaluation.notes[len(evaluation.problems) :]))
     return "\n\n".join(filter(None, blocks))
 
@@ -44,15 +48,20 @@ def overall_tables(evaluation: Evaluation, held_out: Mapping[str, float]) -> Ite
             for metric in metrics
             if metric in evaluation.scores
         ]
-        caption = "Scores, with 95% intervals."
+        caption = "Scores, with 95% intervals. The floor is the ECE that chance alone would give."
         if evaluation.positive is not None:
             caption += f" Recall and precision are those of '{evaluation.positive}' as the likeliest class."
         yield Table("scores", caption, ["Score", "On this data", "When it was made"], rows)
     if evaluation.guarantees:
         rows = [
-            [own.promise, _VERDICTS[own.verdict], own.price, _observed(own)] for own in evaluation.guarantees.values()
+            [own.promise, _VERDICTS[own.verdict], _observed(own), own.price] for own in evaluation.guarantees.values()
         ]
-        yield Table("guarantees", "The guarantees.", ["Promise", "Held", "At the price that", "Here"], rows, 3)
+        yield Table("guarantees", "The guarantees.", ["Promise", "Held", "Here", "Its price"], rows, 2)
+
+
+def shown_parts(evaluation: Evaluation) -> list[str]:
+    """Of a subgroup without labels, there is nothing to tell but its size."""
+    return [by for by, parts in evaluation.by.items() if any(own.scores or own.change for own in parts.values())]
 
 
 def part_table(evaluation: Evaluation, by: str, with_intervals: bool = False) -> Table:
@@ -63,7 +72,7 @@ def part_table(evaluation: Evaluation, by: str, with_intervals: bool = False) ->
     rows = [
         [
             name,
-            *[_CHANGES.get(str(own.change), "")] * is_compared,
+            *[_change(own, names_columns=not metrics)] * is_compared,
             f"{own.rows:,}",
             *(_with_interval(own, m) if with_intervals else shown(own.scores.get(m), m) for m in metrics),
             *(_marked(own.guarantees.get(name)) for name in evaluation.guarantees),
@@ -88,6 +97,11 @@ def factor(metric: str) -> int:
 
 def shown(value: float | None, metric: str) -> str:
     return "" if value is None else f"{value:.1%}" if metric in _SHARES else f"{value:.3f}"
+
+
+def _change(measured: Measured, names_columns: bool) -> str:
+    text = _CHANGES.get(str(measured.change), "")
+    return f"{text} in {listed(measured.columns, 4)}" if names_columns and measured.columns else text
 
 
 def _with_interval(measured: Measured, metric: str) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from orchestrator.report.drawing import BLUE, GREY, MIN_BIN, ORANGE, Section, draw_reliability, reliability_panel, short
-from orchestrator.report.evaluation import factor, overall_tables, part_table, title
+from orchestrator.report.evaluation import factor, overall_tables, part_table, shown_parts, title
 from orchestrator.report.page import render
 from orchestrator.report.sections.shipped import two_classes_section
 from trainables.metrics.evaluation import Outcomes
@@ -25,13 +25,13 @@ _MEASURES = {
     DISTANCE: "distance from training data",
     DIRECTIONS: "the model's features",
     CONFIDENCE: "confidence",
-    CLASSES: "predicted class",
+    CLASSES: "predictions",
 }
 
 
 def evaluation_page(contents: Contents, observed: Observed, evaluation: Evaluation, bundle: str, data: str) -> bytes:
     sections = [*_drift(contents, observed, evaluation), *_scores(contents, observed, evaluation)]
-    sections += [_parts(evaluation, by) for by in evaluation.by]
+    sections += [_parts(evaluation, by) for by in shown_parts(evaluation)]
     sections.append(Section("The next step", [evaluation.next_step]))
     remarks = evaluation.notes[len(evaluation.problems) :]
     about = f"The bundle {bundle}, on {data}."
@@ -43,9 +43,9 @@ def _drift(contents: Contents, observed: Observed, evaluation: Evaluation) -> It
         return
     section = Section("The inputs, against the held-out examples")
     section.paragraphs = [
-        "A bar is the largest change in the share of rows below some value. A change counts if it passes the dashed "
-        "line and is too large for chance, and is drift unless new class frequencies explain it. Columns that have "
-        "drifted are orange."
+        "A bar is the largest change in the share of rows below some value, counted up to double if that share was "
+        "rare. It is drift if it passes the dashed line, and neither chance nor new class frequencies explain it. "
+        "Columns that have drifted are orange."
     ]
     sizes: dict[str, float] = {}
     for (block, at), size in profile.differences(observed.predicted.for_drift()).items():
@@ -90,7 +90,7 @@ def _parts(evaluation: Evaluation, by: str) -> Section:
     section = Section(f"By {short(by, 40)}", tables=[part_table(evaluation, by, with_intervals=True)])
     if not evaluation.labelled:
         return section
-    section.paragraphs = ["Lines are 95% intervals, and the dashed one is all the data. Ticks mark the ECE by chance."]
+    section.paragraphs = ["Lines are 95% intervals, and the dashed one is all the data. Ticks mark the ECE's floor."]
     parts = evaluation.by[by]
     places = range(len(parts))
     for metric in ("auroc" if "auroc" in evaluation.scores else "accuracy", "ece"):

@@ -135,7 +135,7 @@ def what_drifted(contents: Contents, change: Change) -> str:
     """The inputs' own traits where they show it, since a user can check those."""
     traits = [column for block, column in change.where if block == TRAITS]
     if traits and contents.traits:
-        return listed(list(dict.fromkeys(map(contents.traits.name, traits))), 8)
+        return contents.traits.named(traits)
     return "what the model makes of them" if contents.manifest.inputs else "the model's scores"
 
 

@@ -24,6 +24,7 @@ from trainables.shipping.observing import Observed
 from trainables.shipping.rules import positive_of
 from trainables.support.wording import counted, listed
 
+_NAMED_PARTS = 5
 _LEAST_ECE = 0.05
 _LEAST_INTERCEPT = 0.5
 """Smaller faults of calibration are shown, and raise no alarm."""
@@ -80,13 +81,10 @@ def evaluate(contents: Contents, observed: Observed, asked: Asked, names: Names)
             by[title][name] = judge.measured(rows, judge.change(rows) if is_comparable else None, tests)
     of_parts = list(_of_parts(by, whole))
 
-    traits = contents.traits
-    drifted = [traits.title(at) for block, at in (change.where if change else ()) if traits and block == TRAITS]
     return Evaluation(
         **vars(whole),
         verdict=_verdict(manifest, whole, positive, bool(problems)),
         drifted=whole.change == "drift",
-        columns=list(dict.fromkeys(drifted)),
         positive=positive,
         by=by,
         problems=problems,
@@ -114,7 +112,7 @@ class _Judge:
     """Measures any of the rows."""
 
     def __init__(self, contents: Contents, observed: Observed, asked: Asked) -> None:
-        self._profile = contents.profile
+        self._profile, self._traits = contents.profile, contents.traits
         self._measures = observed.predicted.for_drift()
         self._is_labelled = observed.annotations.labels != UNLABELLED
         self.labelled = labelled_rows(observed)
@@ -140,6 +138,9 @@ class _Judge:
         """``tests`` is the number of parts that share the risk of a false alarm."""
         chosen = rows[self._is_labelled]
         measured = Measured(rows=int(rows.sum()), labelled=int(chosen.sum()), change=change.kind if change else None)
+        if change and self._traits:
+            titles = (self._traits.title(at) for block, at in change.where if block == TRAITS)
+            measured = replace(measured, columns=list(dict.fromkeys(titles)))
         if not chosen.any():
             return measured
         own = self.labelled.rows(torch.from_numpy(chosen))
@@ -167,8 +168,8 @@ def _of_inputs(contents: Contents, change: Change | None) -> Iterator[str]:
 
 
 def _broken(measured: Measured) -> Iterator[str]:
-    for checked in measured.broken:
-        yield f"A guarantee is broken. {checked.promise}, it says, and here {checked.observed:.1%} do."
+    for name, own in measured.broken.items():
+        yield f"A guarantee is broken: the {name} is {own.observed:.1%}, where {100 * own.promised:g}% was promised."
 
 
 def _miscalibrated(manifest: Manifest, whole: Measured, judge: _Judge) -> Iterator[str]:
@@ -187,16 +188,18 @@ def _miscalibrated(manifest: Manifest, whole: Measured, judge: _Judge) -> Iterat
 
 
 def _of_parts(by: Mapping[str, Mapping[str, Measured]], whole: Measured) -> Iterator[str]:
-    """What the whole hides."""
+    """Where the whole hides a fault, or owes it to a few of its parts."""
     for title, parts in by.items():
         drifted = [name for name, own in parts.items() if own.change == "drift"]
-        if drifted and (whole.change != "drift" or len(drifted) < len(parts)):
-            yield f"By {title}, the inputs have drifted in {listed(drifted)}."
+        if drifted and (whole.change != "drift" or 2 * len(drifted) <= len(parts)):
+            yield f"By {title}, the inputs have drifted in {listed(drifted, _NAMED_PARTS)}."
         for name, overall in whole.guarantees.items():
             checks = {part: own.guarantees[name] for part, own in parts.items() if own.labelled}
             short = [f"{part} ({own.observed:.1%})" for part, own in checks.items() if own.verdict == "broken"]
-            if short and (overall.verdict != "broken" or len(short) < len(checks)):
-                yield f"By {title}, the {name} is clearly worse than {overall.promised:.0%} in {listed(short)}."
+            are_few = 2 * len(short) <= len(checks) and any(own.verdict == "held" for own in checks.values())
+            if short and (overall.verdict != "broken" or are_few):
+                where = listed(short, _NAMED_PARTS)
+                yield f"By {title}, the {name} is clearly worse than {100 * overall.promised:g}% in {where}."
 
 
 def _verdict(manifest: Manifest, whole: Measured, positive: str | None, has_problems: bool) -> str:

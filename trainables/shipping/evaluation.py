@@ -17,14 +17,16 @@ class Measured:
     labelled: int
     change: str | None
     """``none``, ``frequencies``, ``drift`` or ``too few``; ``None`` if they were not compared with held-out ones."""
+    columns: Sequence[str] = ()
+    """Those that have drifted, the most changed first. For images and texts they are traits, such as contrast."""
     scores: dict[str, float] = field(default_factory=dict)
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
     """95%, for the main scores."""
     guarantees: dict[str, Checked] = field(default_factory=dict)
 
     @property
-    def broken(self) -> list[Checked]:
-        return [checked for checked in self.guarantees.values() if checked.verdict == "broken"]
+    def broken(self) -> dict[str, Checked]:
+        return {name: checked for name, checked in self.guarantees.items() if checked.verdict == "broken"}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -33,8 +35,6 @@ class Evaluation(Measured):
 
     verdict: str
     drifted: bool
-    columns: Sequence[str]
-    """Those that have drifted, the most changed first. For images and texts they are traits, such as contrast."""
     positive: str | None
     """The class that AUROC, average precision and recall are for."""
     by: Mapping[str, Mapping[str, Measured]]

@@ -5,6 +5,7 @@ Distance is by nearest neighbours (Sun et al., 2022).
 https://arxiv.org/abs/2204.06507
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -16,9 +17,11 @@ from torch import Tensor
 from trainables.data.info import DataInfo
 from trainables.data.tabular.encoding import Column, TableEncoding
 from trainables.shipping.drift import DIRECTIONS, DISTANCE, Measures
+from trainables.support.wording import listed
 
 _OF_IMAGES = ("brightness", "contrast", "sharpness", "colour")
 _OF_TEXTS = "texts' length"
+_MOST_NAMED = 8
 _MOST_FEATURES = 4096
 _NEIGHBOUR = 10
 _CHUNK_ROWS = 4096
@@ -65,12 +68,16 @@ class Traits:
             return _OF_TEXTS
         return self._columns[position] if self._columns else f"feature {position}"
 
-    def name(self, position: int) -> str:
-        """As it reads in a sentence."""
-        title = self.title(position)
-        if self.info.kind != "features" or title == _OF_TEXTS:
-            return f"their {title}"
-        return f"the column '{title}'" if self._columns else title
+    def named(self, positions: Iterable[int]) -> str:
+        """As they read in a sentence."""
+        titles = list(dict.fromkeys(map(self.title, positions)))
+        if self.info.kind != "features":
+            return listed([f"their {title}" for title in titles])
+        if not self._columns:
+            return listed(titles, _MOST_NAMED)
+        columns = [f"'{title}'" for title in titles if title != _OF_TEXTS]
+        phrases = [f"the column{'s' * (len(columns) > 1)} {listed(columns, _MOST_NAMED)}"] * bool(columns)
+        return ", and ".join([*phrases, *[f"their {_OF_TEXTS}"] * (_OF_TEXTS in titles)])
 
     @cached_property
     def _gaps(self) -> list[tuple[Column, Tensor]]:
