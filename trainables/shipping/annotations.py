@@ -8,7 +8,7 @@ import pandas as pd
 
 from trainables.data.layouts.columns import USUAL_NAMES, Names, flat, matches
 from trainables.data.layouts.grid import Sheet
-from trainables.data.layouts.labels import class_indices, class_names
+from trainables.data.layouts.labels import class_indices, class_names, side_of
 from trainables.data.layouts.listing import LayoutOptions
 from trainables.data.layouts.table import TABLE_SPLITS, as_names
 from trainables.data.tabular.cells import as_number, is_gap, mapped, written
@@ -19,6 +19,7 @@ from trainables.data.tabular.times import holds_dates, read_times
 from trainables.errors import InputError
 from trainables.shipping.keeping import position_of, reads_by_position
 from trainables.shipping.manifest import Manifest
+from trainables.shipping.rules import are_customary
 from trainables.shipping.scores.columns import ScoreOptions, label_ranks, names_scores, score_columns
 from trainables.support.wording import counted, listed
 
@@ -81,12 +82,13 @@ def read_annotations(
             raise InputError(f"There are {counted(count, 'input')} and {counted(len(given), 'label')}. Give one each.")
         labels = _labels(manifest, pd.Series(given), "y", "")
     elif "label" in cells:
-        advice = " If that column holds no labels, name the one that does with --set data.label_column=NAME, or none."
-        labels = _labels(manifest, cells["label"], f"The column '{sheet.header[roles['label']]}' of {where}", advice)
+        title = sheet.header[roles["label"]]
+        advice = f" If '{title}' holds no labels, name the column that does with --set data.label_column=NAME."
+        labels = _labels(manifest, cells["label"], where, advice)
         if lacking := int((labels == UNLABELLED).sum()):
             notes.append(f"{lacking:,} of the {counted(count, 'row')} have no label, and are only checked for drift.")
-    elif named.label_column is None and (title := _likely_labels(manifest, sheet)):
-        notes.append(f"If the column '{title}' holds the labels, add --set data.label_column={title} for scores.")
+    elif named.label_column is None and (likely := _likely_labels(manifest, sheet)):
+        notes.append(f"If the column '{likely}' holds the labels, add --set data.label_column={likely} for scores.")
 
     parts = {SITE: _in_order(_names(cells["domain"]))} if "domain" in cells else {}
     titles = {SITE if role == "domain" else role: sheet.header[at] for role, at in roles.items()}
@@ -134,10 +136,13 @@ def _score_titles(manifest: Manifest, header: Sequence[str], where: str) -> tupl
 
 
 def _labels(manifest: Manifest, cells: pd.Series, subject: str, advice: str) -> np.ndarray:
-    """By name. With another model's scores, they may also be the numbers of its columns."""
+    """By name, and true or 1 will do for yes. With another model's scores, they may also be the numbers of its columns."""
     classes = manifest.classes
     names = as_names(mapped(written, cells, object).tolist())
     indices = class_indices(set(names), classes, False)
+    if are_customary(classes):
+        sides = {side_of(name): index for index, name in enumerate(classes)}
+        indices = {name: sides.get(side_of(name)) if index is None else index for name, index in indices.items()}
     if manifest.inputs is None and cells.dtype.kind in "biuf" and set(indices.values()) == {None}:
         names = as_names(mapped(written, cells.astype(float), object).tolist())
         indices = class_indices(set(names), list(map(str, range(len(classes)))), False)

@@ -210,7 +210,7 @@ def _verdict(manifest: Manifest, whole: Measured, positive: str | None, has_prob
             return f"The model needs attention: these {inputs} are unlike its held-out examples."
         if whole.change == "none":
             return f"These {inputs} are like the model's held-out examples."
-        return f"Whether there is drift cannot be told from {inputs}."
+        return f"Drift cannot be judged {f'from {inputs}' if whole.change else 'by this bundle'}."
     counts: Sequence[float] = manifest.inputs.class_counts if manifest.inputs else manifest.priors
     if rare_classes(counts) and "auroc" in scores:
         figures = (
@@ -245,9 +245,7 @@ def _next_step(contents: Contents, whole: Measured, has_problems: bool, parts_di
             f"peacock calibrate {bundle} --priors estimate --data {data}{names.flags}"
         )
     if parts_differ:
-        return (
-            f"The guarantees are averages. For a part that fares worse, run this on its rows: {calibrate('ITS-ROWS')}"
-        )
+        return f"To calibrate for a part that differs, take labelled rows of it, and run: {calibrate('LABELLED')}"
     if whole.change == "too few":
         return f"Evaluate again with more rows. Judging drift takes at least {FEWEST_ROWS} independent ones."
     if not whole.labelled:

@@ -23,6 +23,7 @@ from trainables.shipping.annotations import ONLY_FOR_PARTS, Annotations, annotat
 from trainables.shipping.contents import Contents
 from trainables.shipping.keeping import table_in, without
 from trainables.shipping.predicting import Predicted, from_files, from_inputs, read_file
+from trainables.shipping.scores.columns import ScoreOptions
 from trainables.support.wording import counted
 
 
@@ -43,6 +44,9 @@ def observe(
     if manifest.inputs and manifest.inputs.pixels:
         raise InputError("A segmentation bundle cannot be evaluated this way. Give the data to its sweep, as --shift.")
     named = LayoutOptions.among(settings)
+    if manifest.inputs is None:
+        settings = {key: value for key, value in settings.items() if key not in (*ONLY_FOR_PARTS, "date_order")}
+    (LayoutOptions if manifest.inputs else ScoreOptions).parse(settings, "data")  # refuses a misspelt one
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
         if isinstance(data, str | os.PathLike):
             file = _read(contents, path := Path(data).expanduser(), settings, named)
@@ -76,9 +80,7 @@ def _read(contents: Contents, path: Path, settings: Mapping[str, Any], named: La
         paths = list(map(str, listing.items))
         columns = {"label": listing.labels} | ({"split": listing.splits} if len(set(listing.splits)) > 1 else {})
         return Unlabelled(paths, paths, listing.notes, Sheet.of(pd.DataFrame(columns)))
-    unread = (*ONLY_FOR_PARTS, *["date_order"] * (info is None))
-    reading = {key: value for key, value in settings.items() if key not in unread}
-    return read_file(contents, str(path), reading, annotating_titles(named))
+    return read_file(contents, str(path), settings, annotating_titles(named))
 
 
 def _has_class_folders(folder: Path, classes: Sequence[str]) -> bool:

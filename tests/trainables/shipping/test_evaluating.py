@@ -84,6 +84,8 @@ def test_rows_without_a_label_and_a_predicted_class_are_not_scored(bundle):
     assert "data.label_column=result" in bundle.evaluate(new.rename(columns={"label": "result"})).notes[0]
     with pytest.raises(peacock.InputError, match="the label refund"):
         bundle.evaluate(new.replace({"ok": "refund"}))
+    with pytest.raises(peacock.InputError, match="label_colum"):
+        bundle.evaluate(new, set={"data.label_colum": "label"})
 
 
 def test_the_rows_of_a_group_and_copies_count_together(bundle):
@@ -152,6 +154,7 @@ def test_the_command_names_the_drifted_column_and_its_next_step_mends_it(run, ne
 def test_a_bundle_without_a_network_knows_unfamiliar_rows(neighbours):
     bundle = peacock.load_bundle(neighbours / "s/best", trust_plugins=True)
     new = mini.patients(300)
+    assert bundle.evaluate(new.assign(ill=new["ill"] == "yes")).scores == bundle.evaluate(new).scores
     usual, odd = (bundle.decide(own, unfamiliar=True)["unfamiliar"].mean() for own in (new, new.assign(ward="west")))
     assert usual < 0.12 and odd > 0.5
 
