@@ -147,12 +147,20 @@ def _calibrate(parser: argparse.ArgumentParser) -> None:
         metavar="SCORES|BUNDLE",
         type=Path,
         help="a table with label and probability, logit, p(<class>) or logit(<class>); an .npz file with val_logits, "
-        "val_labels, test_logits and test_labels; or a bundle, with --data or --priors",
+        "val_labels, test_logits and test_labels; or a bundle, with --data, --unlabelled or --priors",
     )
     parser.add_argument("--data", metavar="PATH", type=Path, help="new labelled data, in any layout that sweep reads")
+    parser.add_argument(
+        "--unlabelled",
+        metavar="PATH",
+        type=Path,
+        help="a new site's inputs, to adapt a bundle to; with a few labels in --data, or with --priors",
+    )
     parser.add_argument("--positive", metavar="CLASS", help="of two classes, the one that a single column scores")
     parser.add_argument(
-        "--priors", metavar="A=0.9,B=0.1", help="the classes' new frequencies, or `estimate` from unlabelled --data"
+        "--priors",
+        metavar="A=0.9,B=0.1",
+        help="the classes' new frequencies; `same`; or `estimate` from unlabelled --data",
     )
     parser.add_argument("--calibrators", metavar="A,B", default="", help="default: all that suit the data")
     parser.add_argument("--out", metavar="DIR", type=Path, help="default: <name>-calibrator, or <name>-recalibrated")

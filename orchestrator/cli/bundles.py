@@ -29,6 +29,7 @@ def calibrate(args: argparse.Namespace) -> int:
         result = calibrating.calibrate(
             source,
             data=args.data,
+            unlabelled=args.unlabelled,
             positive=args.positive,
             priors=args.priors,
             calibrators=args.calibrators,

@@ -15,6 +15,7 @@ from trainables.shipping.contents import Contents
 from trainables.shipping.drift import DISTANCE, FEWEST_ROWS, TRAITS, Change
 from trainables.shipping.guarantees import CONFIDENCE, Guarantees
 from trainables.shipping.keeping import beside
+from trainables.shipping.labelling import labels_needed
 from trainables.shipping.measures import Familiarity
 from trainables.shipping.predicting import Predicted
 from trainables.shipping.rules import ByClass, Costs, Rule, Threshold, are_customary, positive_of
@@ -209,10 +210,7 @@ def _warning(contents: Contents, change: Change, asked: Asked, columns: dict[str
     elif asked.costs is not None:
         effects.append("the class that is named may not be the one of least cost")
     effect = f" So {', and '.join(effects)}." if effects else ""
-    command = (
-        "peacock calibrate BUNDLE --data PATH" if contents.manifest.inputs else "peacock calibrate on their scores"
-    )
-    renewal = f"To renew both, label some of these inputs, and run {command}."
+    renewal = _renewal(contents, asked)
     if change.kind == "drift":
         return (
             f"These inputs have drifted: they differ from the held-out examples in {what_drifted(contents, change)}. "
@@ -223,6 +221,17 @@ def _warning(contents: Contents, change: Change, asked: Asked, columns: dict[str
         f"were for the old ones.{effect} {renewal} For the calibration alone, peacock calibrate BUNDLE --priors "
         "estimate --data PATH needs no labels."
     )
+
+
+def _renewal(contents: Contents, asked: Asked) -> str:
+    opening = "To renew both, label some of these inputs, and run peacock calibrate"
+    if contents.manifest.inputs is None:
+        return f"{opening} on their scores."
+    command = f"{opening} BUNDLE --data LABELLED --unlabelled INPUTS."
+    if not asked.wants_a_guarantee:
+        return command
+    wanted = {name: getattr(asked, name) for name in ("coverage", "by_class", "max_error", "min_recall", "positive")}
+    return f"{command} {labels_needed(contents, **wanted)}"
 
 
 def _limits(contents: Contents, change: Change, predicted: Predicted) -> list[str]:

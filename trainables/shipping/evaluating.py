@@ -19,6 +19,7 @@ from trainables.shipping.decisions import Asked, check, what_drifted
 from trainables.shipping.division import with_copies_together, with_marks
 from trainables.shipping.drift import FEWEST_ROWS, TRAITS, Change
 from trainables.shipping.evaluation import Evaluation, Measured
+from trainables.shipping.labelling import labels_needed
 from trainables.shipping.manifest import Manifest
 from trainables.shipping.observing import Observed
 from trainables.shipping.rules import positive_of
@@ -232,13 +233,13 @@ def _next_step(contents: Contents, whole: Measured, has_problems: bool, parts_di
         return f"peacock calibrate {source}{names.flags}"
 
     if whole.labelled == whole.rows and has_problems:
-        return f"Renew the calibration and the guarantees with these labels: {calibrate(data)}"
+        beside = f" --unlabelled {data}" * (whole.change == "drift")
+        return f"Renew the calibration and the guarantees with these labels: {calibrate(data, beside)}"
     if whole.labelled and has_problems:
         return f"Save the rows that have labels as LABELLED, and run: {calibrate('LABELLED', f' --unlabelled {data}')}"
     if whole.change == "drift":
-        return (
-            f"Label some of these inputs, chosen at random, and run: {calibrate('LABELLED', f' --unlabelled {data}')}"
-        )
+        command = calibrate("LABELLED", f" --unlabelled {data}")
+        return f"{labels_needed(contents)} " * has_model + f"Label some of these inputs at random, and run: {command}"
     if whole.change == "frequencies":
         return (
             "Label some of these inputs to renew the guarantees. For the calibration alone, run: "
