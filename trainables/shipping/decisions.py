@@ -206,7 +206,11 @@ def _warning(contents: Contents, change: Change, asked: Asked, columns: dict[str
         effects.append("every set holds every class" if is_drift else "the sets are made by class, which still holds")
     if asked.min_recall is not None:
         name = contents.manifest.classes[positive_of(contents.manifest, asked.positive)]
-        effects.append(f"every row is called '{name}'" if change.kind == "drift" else "the recall still holds")
+        effects.append(
+            f"every row is called '{name}'"
+            if change.kind == "drift"
+            else "the recall is kept, which holds at any frequencies"
+        )
     elif asked.costs is not None:
         effects.append("the class that is named may not be the one of least cost")
     effect = f" So {', and '.join(effects)}." if effects else ""

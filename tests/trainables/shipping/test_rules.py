@@ -111,7 +111,7 @@ def test_the_error_of_accepted_rows_is_that_of_the_class_that_is_named(bundle, r
 def test_a_recall_holds_at_new_frequencies_and_is_widened_under_drift(bundle):
     new = frauds(3, 2000, share=0.5)
     decisions = bundle.decide(new, min_recall=0.9)
-    assert "the recall still holds" in decisions.attrs["notes"][0] and set(decisions["class"]) == {"fraud", "ok"}
+    assert "the recall is kept" in decisions.attrs["notes"][0] and set(decisions["class"]) == {"fraud", "ok"}
     assert (decisions["class"][new["label"] == "fraud"] == "fraud").mean() > 0.88
     drifted = frauds(4, 2000)[["logit"]] - 4
     decisions = bundle.decide(drifted, min_recall=0.9)
