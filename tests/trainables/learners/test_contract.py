@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from tests.helpers import ROOT
+from tests.trainables.learners.tables import BRIEF
 from trainables import DataInfo, Network, OneStepLearner, Split
 from trainables.criterion.composition import compose
 from trainables.criterion.recipe import PEACOCK
@@ -19,7 +20,9 @@ from trainables.support.tensor_files import from_bytes, to_bytes
 
 Plugin.read(ROOT / "examples/neighbours.py").load()
 LEARNERS = {
-    name: Named(Part.of(kind, {})) for name, kind in OneStepLearner.registered().items() if "features" in kind.reads
+    name: Named(Part.of(kind, BRIEF.get(name, {})))
+    for name, kind in OneStepLearner.registered().items()
+    if "features" in kind.reads
 }
 LEARNERS["network"] = NetworkLearner(
     model=Part.of(Network.named("head"), {"widths": [16], "dropout": 0.1}),
@@ -86,5 +89,16 @@ def test_with_folds_a_row_is_predicted_by_a_fit_that_did_not_see_it(learner):
     other = replace(data, splits={**data.splits, "train": replace(train, inputs=moved)})
     if isinstance(learner, NetworkLearner):  # AdaFocal shares what it learns from calib among the folds
         learner = learner.changed(recipe=compose(["cpc"], "equal", {}))
+    elif OneStepLearner.named(learner.part.name).fit_folds is not OneStepLearner.fit_folds:
+        pytest.skip("it settles a few numbers on all folds, so only the next test can hold it to this")
     before, after = (fitted(learner, own).predict("val").logits for own in (data, other))
     assert torch.equal(before[30 - 24], after[30 - 24]) and not torch.equal(before, after)
+
+
+def test_with_folds_labels_that_could_only_be_memorised_are_not_predicted(learner):
+    data = blobs(folds=3)
+    rows = torch.randn(90, 60, generator=torch.Generator().manual_seed(0))
+    splits = {name: replace(split, inputs=rows[split.groups]) for name, split in data.splits.items()}
+    fitting = fitted(learner, Data(data.info.model_copy(update={"shape": (60,)}), splits))
+    right = [own.logits.argmax(1) == own.labels for own in map(fitting.predict, ("calib", "val"))]
+    assert torch.cat(right).float().mean() < 0.55
