@@ -54,6 +54,7 @@ def write_summary(outcome: Outcome, mlflow: Mapping[str, Any]) -> None:
         "shipped": outcome.shipped_alone.scores if outcome.has_bundle else None,
         "rare_classes": plan.detection,
         "serving": plan.serving and plan.serving.model_dump(),
+        "site_gains": plan.model_dump()["site_gains"],
         "baseline": describe(outcome.baseline, plan.objective),
         "fair_baseline": describe(outcome.deciding.fair_baseline, plan.objective),
         "credit": [{"cause": step.cause, **(describe(step.candidate, plan.objective) or {})} for step in outcome.steps],

@@ -21,6 +21,7 @@ from orchestrator.run.prepare import prepare, worker_context
 from orchestrator.run.references import fit_references
 from orchestrator.run.serving_cost import with_serving_cost
 from orchestrator.run.ship import ship
+from orchestrator.run.site_gains import with_site_gains
 from orchestrator.run.training.session import Session
 from orchestrator.run.training.stages import train
 from orchestrator.run.tune import tune_weight_decay
@@ -77,6 +78,7 @@ def _run(request: Request, folder: SweepFolder, views: Views, plan: Plan, tracke
             write_results(folder, outcome.plan, outcome.records)
             if bundle := ship(outcome, views, plan.setup, request.plugins, plan.settings.positive, say):
                 outcome = with_serving_cost(outcome, bundle, views.inputs)
+                outcome = with_site_gains(outcome, bundle, views.inputs, say)
             is_new = (outcome.plan, session.records) != (earlier, records)
             has_page = folder.store.exists(REPORT) and folder.store.exists(TABLES)
             _report(outcome, tracker, needs_page=not request.is_temporary and (is_new or not has_page))
@@ -104,7 +106,8 @@ def _choose(
     """A run that has added nothing keeps the winner that the folder has."""
     remove_leftovers(folder, records)
     if earlier and plan.has_contest_of(earlier) and records == earlier_records:
-        plan = plan.model_copy(update={"winner": earlier.winner, "tied": earlier.tied, "serving": earlier.serving})
+        kept = {name: getattr(earlier, name) for name in ("winner", "tied", "serving", "site_gains")}
+        plan = plan.model_copy(update=kept)
     saved = SavedPredictions(folder)
     outcome = with_detection(saved, settled(saved, Outcome.of(folder, plan, records)))
     return replace(outcome, plan=outcome.plan.model_copy(update={"complete": True}))

@@ -136,6 +136,14 @@ class Serving(Strict):
     """For one input, once it has been read."""
 
 
+class SiteGain(Strict):
+    """The winner's scores at a site, before and after it is adapted with one draw of a few labels."""
+
+    chosen: str
+    before: dict[str, float]
+    after: dict[str, float]
+
+
 class PlanRecord(Strict):
     """``plan.json``: what the latest command set out to do."""
 
@@ -154,6 +162,8 @@ class PlanRecord(Strict):
     serving: Serving | None = None
     detection: dict[str, dict[str, dict[str, float]]] = Field(default_factory=dict)
     """Once complete: by rare class, split and metric, how well the shipped model finds it."""
+    site_gains: dict[str, tuple[SiteGain, ...]] = Field(default_factory=dict)
+    """By shifted split."""
 
     @property
     def is_screened(self) -> bool:

@@ -1,5 +1,6 @@
-"""The winner beside the baseline: reliability, each class, and each shift."""
+"""The winner beside the baseline: reliability, each class, and each shift. Also what a site's labels would buy."""
 
+from collections import Counter
 from collections.abc import Iterator
 from statistics import fmean
 
@@ -7,13 +8,15 @@ import numpy as np
 import torch
 
 from orchestrator.report.drawing import BLUE, MIN_BIN, ORANGE, Section, draw_reliability, reliability_panel, short
-from orchestrator.report.table import Cell, Figure, Table
+from orchestrator.report.table import Cell, Figure, Table, metric_label
 from orchestrator.results.outcome import Outcome
 from orchestrator.results.predictions import SavedPredictions
 from orchestrator.results.ranking import Candidate
 from trainables.metrics.bins import BINS
 from trainables.metrics.evaluation import Outcomes, Scorer
 from trainables.metrics.names import FLOOR, shift_groups
+from trainables.shipping.labelling import ENOUGH_TO_ADAPT
+from trainables.shipping.rehearsal import UNLABELLED
 
 _SHOWN = 20
 
@@ -25,6 +28,8 @@ def sections(outcome: Outcome, saved: SavedPredictions) -> Iterator[Section]:
         yield _each_class(outcome, saved, pair)
         if outcome.shifts:
             yield _each_shift(outcome, pair)
+        if outcome.has_bundle and outcome.plan.site_gains:
+            yield _with_labels(outcome)
 
 
 def pooled_outcomes(saved: SavedPredictions, candidate: Candidate, split: str) -> Outcomes:
@@ -141,3 +146,23 @@ def _label(candidate: Candidate) -> str:
     return (
         f"{short(candidate.method, 44)}, {'no calibrator' if candidate.calibrator == 'none' else candidate.calibrator}"
     )
+
+
+def _with_labels(outcome: Outcome) -> Section:
+    section = Section(f"What {ENOUGH_TO_ADAPT} labels from each site would buy")
+    section.paragraphs = [
+        f"The model in best/ was adapted to each site with {ENOUGH_TO_ADAPT} of its labels and up to {UNLABELLED} "
+        "of its unlabelled inputs, and scored on its other rows. That had no part in choosing it.",
+        "To do it, run peacock calibrate BUNDLE --unlabelled SITE --data LABELLED.",
+    ]
+    metrics = ("accuracy", "nll", "ece")
+    rows: list[list[Cell]] = []
+    for split, draws in outcome.plan.site_gains.items():
+        chosen = ", ".join(name for name, _ in Counter(draw.chosen for draw in draws).most_common())
+        stages = {"as it is": [own.before for own in draws], f"adapted ({chosen})": [own.after for own in draws]}
+        for stage, scores in stages.items():
+            figures = (Figure.scaled(metric, *(own[metric] for own in scores)) for metric in metrics)
+            rows.append([split.removeprefix("shift/"), stage, *figures])
+    header = ["Site", "Model", *map(metric_label, metrics)]
+    section.tables.append(Table("adapted", "Means and deviations over draws of the labels.", header, rows, 2))
+    return section
