@@ -22,7 +22,7 @@ from trainables.learners.one_step import OneStepLearner
 from trainables.learners.setup import Setup
 from trainables.parts.part import Part
 
-_MOST_ROWS_IN_FULL = 2000
+_FEW_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -68,10 +68,14 @@ class Plan:
 
     @property
     def is_halved(self) -> bool:
-        """Whether only the finalists are cross-fitted in full, because that would be slow for all the subsets."""
-        data = self.setup.data
+        """Whether only the finalists are cross-fitted in full. For all the subsets that is slow with many rows, and
+        hardly changes what ships beside rivals."""
         has_many = self.study.compares_subsets and self.study.is_large and self.settings.finalists
-        return bool(has_many and data.folds and data.sizes["train"] > _MOST_ROWS_IN_FULL)
+        return bool(has_many and self.setup.data.folds and (self.rivals or not self.has_few_rows))
+
+    @property
+    def has_few_rows(self) -> bool:
+        return self.setup.data.sizes["train"] <= _FEW_ROWS
 
     def view(self, name: View) -> DataInfo:
         return self.inputs if name == "inputs" else self.setup.data

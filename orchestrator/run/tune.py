@@ -47,8 +47,9 @@ def with_enough_seeds(plan: Plan, say: Callable[[str], None]) -> Plan:
     data, settings = plan.setup.data, plan.settings
     logits = data.sizes["train"] * len(data.classes) * settings.training.epochs * (1 + data.folds)
     is_open = plan.study.compares_subsets and "seeds" not in settings.model_fields_set and not plan.rungs
-    is_cheap = data.kind == "features" and logits <= _MOST_CHEAP_LOGITS and settings.run.workers == 1
-    if not (is_open and is_cheap and all(pack_kind(learner, data) for learner in plan.networks.values())):
+    is_cheap = data.kind == "features" and plan.has_few_rows and logits <= _MOST_CHEAP_LOGITS
+    is_packed = settings.run.workers == 1 and all(pack_kind(learner, data) for learner in plan.networks.values())
+    if not (is_open and is_cheap and is_packed):
         return plan
     say(f"Trials are cheap here, so each method gets {_SEEDS_WHERE_CHEAP} seeds. --seeds changes that.")
     return plan.changed({"seeds": _SEEDS_WHERE_CHEAP}, for_good=False)

@@ -6,4 +6,4 @@ tune:
   batches: 20
   weight_decays: [0.1, 3.0e-2, 1.0e-2, 3.0e-3, 1.0e-3, 3.0e-4, 1.0e-4, 3.0e-5, 1.0e-5]
 options:
-  adats: {widths: [64, 32, 32], epochs: 5, warm_start: true}
+  adats: {widths: [64, 32, 32], temperature_widths: [32, 32], epochs: 5, warm_start: true}

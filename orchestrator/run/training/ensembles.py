@@ -50,8 +50,9 @@ def add_ensembles(session: Session, final: Roster) -> None:
 def add_blends(session: Session, networks: Roster, rivals: Roster) -> None:
     """Of the rivals, the baseline and the best recipes. If a recipe is in it, a blend without shows what that adds."""
     saved = SavedPredictions(session.folder)
-    singles = [own for own in networks.ranking().methods() if not own.members and not own.is_finetuned]
-    recipes = [own for own in singles if not own.is_cross_entropy][:_BLENDED_RECIPES]
+    ranking = networks.ranking()
+    singles = [own for own in ranking.methods() if not own.members and not own.is_finetuned]
+    recipes = [own for own in singles if not own.is_cross_entropy and ranking.is_eligible(own)][:_BLENDED_RECIPES]
     plain = [*rivals.ranking().methods(), *(own for own in singles if own.method == BASELINE)]
     blends = {BLEND: _blend(session, rivals, saved, BLEND, [*plain, *recipes])}
     if (best := blends[BLEND]) and any(trial.learner.recipe.losses for trial in best.spec.trials):

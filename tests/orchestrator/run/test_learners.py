@@ -133,7 +133,7 @@ def test_research_and_a_users_own_network_get_no_rivals_unless_asked(loans):
 
 
 def test_many_rows_train_the_subsets_on_halves_and_the_finalists_in_full(run, loans, monkeypatch):
-    monkeypatch.setattr("orchestrator.run.plan._MOST_ROWS_IN_FULL", 100)
+    monkeypatch.setattr("orchestrator.run.plan._FEW_ROWS", 100)
     loans.to_csv("loans.csv", index=False)
     run("sweep", "components", "--data=loans.csv", "--out=s", "--learners=network", *DEFAULT, keep="report")
     kinds = {(record.stage, record.spec.learner.name) for record in SweepFolder("s").records().values()}
