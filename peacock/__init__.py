@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from orchestrator.api.results import load_sweep as load_sweep
     from orchestrator.api.sweeping import sweep as sweep
     from orchestrator.errors import SweepStopped as SweepStopped
+    from orchestrator.estimators.calibrated import CalibratedClassifier as CalibratedClassifier
+    from orchestrator.estimators.sweeping import PeacockClassifier as PeacockClassifier
     from orchestrator.results.ranking import Candidate as Candidate
     from trainables.data.info import DataInfo as DataInfo
     from trainables.errors import InputError as InputError

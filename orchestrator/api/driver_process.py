@@ -23,6 +23,7 @@ from typing import TextIO
 
 import psutil
 import torch
+from tqdm import tqdm
 
 from orchestrator import environment
 from orchestrator.errors import SweepStopped, as_stop
@@ -34,19 +35,19 @@ from trainables.parts.registry import Method, is_built_in
 _GRACE_SECONDS = 60
 
 
-def run_elsewhere(request: Request, variables: Mapping[str, str]) -> str:
+def run_elsewhere(request: Request, variables: Mapping[str, str], is_quiet: bool = False) -> str:
     """The sweep's address, or a dry run's estimate. It raises what the driver raised."""
     with tempfile.TemporaryDirectory(prefix="peacock-") as scratch:
         exchange = Path(scratch, "exchange")
         exchange.with_suffix(".request").write_bytes(pickle.dumps(request))
         signal.siginterrupt(signal.SIGINT, True)  # importing polars undoes this, and Ctrl-C would wait for the output
-        driver, lifeline, output = _start(exchange, variables)
+        driver, lifeline, output = _start(exchange, variables, is_quiet)
         with output:
             try:
-                _follow(driver, output)
+                _follow(driver, output, is_quiet)
             finally:
                 os.close(lifeline)
-                status = _see_out(driver, output)
+                status = _see_out(driver, output, is_quiet)
         if not exchange.exists():
             raise SweepStopped(f"The sweep's process ended with status {status}. Run it again to resume.")
         answer = pickle.loads(exchange.read_bytes())
@@ -55,11 +56,11 @@ def run_elsewhere(request: Request, variables: Mapping[str, str]) -> str:
     return answer
 
 
-def _start(exchange: Path, variables: Mapping[str, str]) -> tuple[psutil.Process, int, TextIO]:
+def _start(exchange: Path, variables: Mapping[str, str], is_quiet: bool) -> tuple[psutil.Process, int, TextIO]:
     """The driver, its standard input and its output. In a session of its own, Ctrl-C reaches it only by that input."""
     stdin, lifeline = os.pipe()
     output, pipe = os.pipe()
-    stdout = sys.stderr.fileno() if sys.stderr.isatty() else pipe  # a terminal gets the progress bar
+    stdout = sys.stderr.fileno() if sys.stderr.isatty() and not is_quiet else pipe  # a terminal gets the progress bar
 
     def as_copy() -> None:
         os.setsid()
@@ -114,24 +115,26 @@ def _forget_caller() -> None:
     warnings.resetwarnings()
     for category in (DeprecationWarning, PendingDeprecationWarning, ImportWarning, ResourceWarning):
         warnings.simplefilter("ignore", category)
+    tqdm.set_lock(threading.RLock())  # in a worker of joblib's, its own is a semaphore that a copy never removes
     signal.set_wakeup_fd(-1)
     for number in signal.valid_signals():
         if callable(signal.getsignal(number)):
             signal.signal(number, signal.SIG_DFL)
 
 
-def _follow(driver: psutil.Process, output: TextIO) -> int:
+def _follow(driver: psutil.Process, output: TextIO, is_quiet: bool) -> int:
     for line in output:
-        print(line, end="", file=sys.stderr, flush=True)
+        if not is_quiet:
+            print(line, end="", file=sys.stderr, flush=True)
     return driver.wait()
 
 
-def _see_out(driver: psutil.Process, output: TextIO) -> int:
+def _see_out(driver: psutil.Process, output: TextIO, is_quiet: bool) -> int:
     """A driver that does not end when it is told to is killed, which loses no finished trial."""
     impatience = threading.Timer(_GRACE_SECONDS, driver.kill)
     impatience.start()
     try:
-        return _follow(driver, output)
+        return _follow(driver, output, is_quiet)
     finally:
         impatience.cancel()
         impatience.join()

@@ -5,10 +5,10 @@ import tempfile
 from functools import cached_property
 from html import escape
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from orchestrator.report.summary import COLUMNS, result_rows
-from orchestrator.report.terminal import format_outcome
+from orchestrator.report.terminal import format_findings, format_outcome
 from orchestrator.results.outcome import Outcome
 from orchestrator.results.ranking import Candidate
 from orchestrator.store.files import LocalStore
@@ -29,10 +29,7 @@ class SweepResult:
         self._outcome = outcome
         self._trust_plugins = trust_plugins
         self._manifest = outcome.folder.store.read(f"{BEST}/{MANIFEST}")
-
-    @property
-    def folder(self) -> str:
-        return self._outcome.folder.store.url
+        self.folder: str | None = outcome.folder.store.url
 
     @property
     def winner(self) -> Candidate | None:
@@ -72,8 +69,17 @@ class SweepResult:
             folder.store.copy(BEST, Path(scratch))
             return load_bundle(Path(scratch, BEST), trust_plugins=self._trust_plugins)
 
-    def __repr__(self) -> str:
+    def without_folder(self) -> Self:
+        """Reads now all that it has to say, so that the folder can be deleted."""
+        vars(self).update(table=self.table, bundle=self.bundle, folder=None, _text=format_findings(self._outcome))
+        return self
+
+    @cached_property
+    def _text(self) -> str:
         return format_outcome(self._outcome)
+
+    def __repr__(self) -> str:
+        return self._text
 
     def _repr_html_(self) -> str:
         return f"<pre>{escape(repr(self))}</pre>"

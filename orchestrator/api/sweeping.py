@@ -5,12 +5,14 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any, Literal, overload
 
+import numpy as np
 from torch import nn
 
 from orchestrator.api.driver_process import run_elsewhere
-from orchestrator.api.in_memory import as_path, as_paths, is_signal
+from orchestrator.api.in_memory import Copier, is_signal, role_title
 from orchestrator.api.results import SweepResult, load_sweep
 from orchestrator.errors import SweepStopped
 from search_spaces.request import Request
@@ -18,6 +20,7 @@ from search_spaces.schema import FLAGS
 from trainables.data.info import DataInfo
 from trainables.errors import InputError, unknown
 from trainables.parts.plugins import Builder
+from trainables.support.cache import cache_home
 
 Model = str | Mapping[str, Any] | Callable[[DataInfo], nn.Module] | None
 
@@ -51,27 +54,36 @@ def sweep(
     """
     for keyword in flags.keys() - FLAGS.keys():
         raise TypeError(str(unknown("keyword", keyword, inspect.signature(sweep).parameters)))
+    keywords = {"data": data, "model": model, "shift": shift, "val_shift": val_shift, "out": out, "config": config}
+    request = request_for(study, flags | keywords | {"set": set, "dry_run": dry_run}, cache_home())
+    answer = run_elsewhere(request, ray_variables(local))
+    return answer if dry_run else finished(answer)
+
+
+def request_for(study: str, keywords: Mapping[str, Any], cache: Path, roles: Mapping[str, np.ndarray] = {}) -> Request:
+    """From the keywords of ``sweep``. Data in memory is copied to ``cache``, with any ``roles`` of its examples."""
+    data, model, shift, val_shift = map(keywords.get, ("data", "model", "shift", "val_shift"))
     builder = _builder(model)
-    raw = builder is not None and is_signal(data)
-    layers: list[dict[str, Any]] = [{"data": {"raw_arrays": True}}] if raw else []
+    copier = Copier(cache, raw=builder is not None and is_signal(data))
+    layers: list[dict[str, Any]] = [{"data": {"raw_arrays": True}}] if copier.raw else []
+    layers += [{"data": {f"{role}_column": role_title(role)}} for role in roles]
     if model is not None:
         section = {"name": "python", "function": builder.name} if builder else model
         layers.append({"model": {"name": section} if isinstance(section, str) else section})
-    flags |= {
-        "data": None if data is None else str(as_path(data, "data", raw)),
-        "shift": None if shift is None else [str(path) for path in as_paths(shift, raw)],
-        "val_shift": None if val_shift is None else str(as_path(val_shift, "val_shift", raw)),
+    paths = {
+        "data": None if data is None else str(copier.path(data, "data", roles)),
+        "shift": None if shift is None else [str(path) for path in copier.paths(shift)],
+        "val_shift": None if val_shift is None else str(copier.path(val_shift, "val_shift")),
     }
-    request = Request.of_flags(study, flags | {"out": out, "config": config, "set": set, "dry_run": dry_run}, layers)
+    return Request.of_flags(study, {**keywords, **paths}, layers).model_copy(update={"builder": builder})
 
-    answer = run_elsewhere(request.model_copy(update={"builder": builder}), _ray_variables(local))
-    if dry_run:
-        return answer
-    result = load_sweep(answer, trust_plugins=True)  # they are the caller's own
+
+def finished(address: str) -> SweepResult:
+    result = load_sweep(address, trust_plugins=True)  # they are the caller's own
     if result.winner is None:
         raise SweepStopped("\n  ".join(["No method finished all its seeds:", *result.failures]))
     if result.failures:
-        warnings.warn("\n  ".join(["Some trials failed:", *result.failures]), stacklevel=2)
+        warnings.warn("\n  ".join(["Some trials failed:", *result.failures]), stacklevel=3)
     return result
 
 
@@ -96,7 +108,7 @@ def _builder(model: Model) -> Builder | None:
     return None
 
 
-def _ray_variables(local: bool) -> dict[str, str]:
+def ray_variables(local: bool) -> dict[str, str]:
     ray = sys.modules.get("ray")
     if local:
         return {"RAY_ADDRESS": "local"}
