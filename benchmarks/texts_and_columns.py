@@ -1,4 +1,4 @@
-"""A table's texts and its other columns, alone and together: python -m benchmarks.texts_and_columns OUT TEXTS [FLAG ...]
+"""Texts and other columns, alone and together: python -m benchmarks.texts_and_columns OUT TEXTS [FLAG ...]
 
 TEXTS is a table with the columns text, label and split, and two classes. Made-up columns that tell something of the
 label are added to it, and a tenth of its texts and of its prices are emptied.

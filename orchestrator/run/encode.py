@@ -23,7 +23,7 @@ from trainables.support.tensor_files import from_bytes, to_bytes
 from trainables.views.backbone import Backbone
 from trainables.views.encoders import text_lengths
 from trainables.views.extraction import FeatureCache, content_keys, encoder_for
-from trainables.views.features import Features, FeatureStage
+from trainables.views.features import Blocks, Features, FeatureStage
 from trainables.views.tokens import packed
 
 _CHUNK_ROWS = 128
@@ -63,12 +63,12 @@ class _Source:
     read: Reader
     keys: list[bytes]
     lengths: Tensor
-    backbone: Backbone
+    networks: list[Backbone]
     """With the precision that it is encoded in."""
 
 
 class _Pass:
-    """The sources that are encoded in one precision, with what this machine has of them."""
+    """The sources that one network encodes in one precision, with what this machine has of them."""
 
     def __init__(self, backbone: Backbone, sources: Sequence[_Source]) -> None:
         self.backbone = backbone
@@ -115,7 +115,8 @@ class Encoding:
         self._copies = [self._source(read, len(train), fast) for read in copies]
         sources = [*self._splits.values(), *self._copies]
         self._passes = {
-            own: _Pass(own, [source for source in sources if source.backbone == own]) for own in (fast, exact)
+            own: _Pass(own, [source for source in sources if own in source.networks])
+            for own in dict.fromkeys([*fast.networks, *exact.networks])
         }
         self.missing = sum(own.missing for own in self._passes.values())
 
@@ -132,7 +133,7 @@ class Encoding:
 
     def run(self, executor: Executor, terminal: TextIO) -> Features:
         interval = 0.5 if terminal.isatty() else _LOG_LINE_SECONDS
-        label = f"Encoding with {self._stage.backbone.name}"
+        label = f"Encoding with {self._stage.backbone.names}"
         with tqdm(
             desc=label,
             total=self.missing,
@@ -167,8 +168,8 @@ class Encoding:
                 "then run this again."
             ) from None
 
-    def _features(self, source: _Source) -> Tensor:
-        return self._passes[source.backbone].features(source)
+    def _features(self, source: _Source) -> Blocks:
+        return [self._passes[own].features(source) for own in source.networks]
 
     def _source(self, read_stored: Reader, count: int, backbone: Backbone) -> _Source:
         info = self._inputs.info
@@ -182,7 +183,7 @@ class Encoding:
             keys += content_keys(inputs := read(rows))
             if info.of_backbone.kind == "texts":
                 lengths[rows] = text_lengths(inputs, info.padding_id)
-        return _Source(read, keys, lengths, backbone)
+        return _Source(read, keys, lengths, backbone.networks)
 
 
 def _augmented(read: Reader, count: int, training: Training, copy: int) -> Reader:

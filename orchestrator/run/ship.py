@@ -155,5 +155,6 @@ def _describe(scratch: Path, manifest: Manifest, tokenizer: Path | None, setup: 
         with torch.random.fork_rng(devices=[]):
             Network.named(setup.model.name)(**setup.model.options).save_architecture(setup.data, scratch / ARCHITECTURE)
     for name, content in files.items():
+        (scratch / name).parent.mkdir(exist_ok=True)
         (scratch / name).write_bytes(content)
     return BundleFolder(scratch)

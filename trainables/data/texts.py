@@ -86,6 +86,10 @@ class Pretrained:
         """How many tokens each text has before it is cut to ``length``."""
         return [len(ids) for ids in self._ids(texts, verbose=False)]
 
+    def ids(self) -> dict[str, int]:
+        """Of all its tokens."""
+        return dict(self._tokenizer.get_vocab())
+
     def portable(self) -> str:
         """As a file of the ``tokenizers`` library, with padding and truncation."""
         self([""])  # sets the padding and truncation

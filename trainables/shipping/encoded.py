@@ -17,6 +17,7 @@ from trainables.errors import InputError
 from trainables.shipping.contents import Contents, Watched
 from trainables.shipping.drift import Measures, joined
 from trainables.shipping.manifest import INPUTS
+from trainables.views.backbone import Backbone
 from trainables.views.extraction import FeatureCache, content_keys
 from trainables.views.features import EndToEnd
 
@@ -107,16 +108,22 @@ def _viewed(bundle: Contents, name: str, rows: Encoded) -> Tensor:
 
     if name not in bundle.manifest.frozen_views:
         return torch.cat([view(read(own)).cpu() for own in rows.batches()])
-    cache = FeatureCache(bundle.manifest.views[name].backbone.encoding(is_held_out=True))
     keys = [key for own in rows.batches() for key in content_keys(info.for_backbone(own))]
-    known = cache.find(set(keys))
-    missing = list({key: row for row, key in enumerate(keys) if key not in known}.items())
-    for start in range(0, len(missing), BATCH_SIZE):
-        own_keys, chosen = zip(*missing[start : start + BATCH_SIZE], strict=True)
-        features = view.backbone_features(read(rows.stored[rows.positions[list(chosen)]])).cpu()
-        cache.add(own_keys, features)
-        known.update(zip(own_keys, features, strict=True))
-    batches = zip(torch.stack([known[key] for key in keys]).split(BATCH_SIZE), rows.batches(), strict=True)
+
+    def through_cache(number: int, network: Backbone) -> Tensor:
+        cache = FeatureCache(network)
+        known = cache.find(set(keys))
+        missing = list({key: row for row, key in enumerate(keys) if key not in known}.items())
+        for start in range(0, len(missing), BATCH_SIZE):
+            own_keys, chosen = zip(*missing[start : start + BATCH_SIZE], strict=True)
+            features = view.network_features(read(rows.stored[rows.positions[list(chosen)]]), number).cpu()
+            cache.add(own_keys, features)
+            known.update(zip(own_keys, features, strict=True))
+        return torch.stack([known[key] for key in keys])
+
+    networks = bundle.manifest.views[name].backbone.encoding(is_held_out=True).networks
+    raw = torch.cat([through_cache(number, network) for number, network in enumerate(networks)], 1)
+    batches = zip(raw.split(BATCH_SIZE), rows.batches(), strict=True)
     return torch.cat(
         [view.after_backbone(own.to(bundle.device), stored.to(bundle.device)).cpu() for own, stored in batches]
     )

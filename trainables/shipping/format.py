@@ -210,10 +210,13 @@ def _without_paths(member: Member) -> Member:
 
 
 def _without_path_or_notes(view: FeatureStage) -> FeatureStage:
-    path = view.backbone.name
-    name = Path(path).name if view.backbone.is_local else path
-    features = view.features.model_copy(update={"encoded": view.features.encoded.replace(path, name), "notes": ()})
-    return view.model_copy(update={"backbone": view.backbone.model_copy(update={"name": name}), "features": features})
+    first, *others = (
+        own.model_copy(update={"name": Path(own.name).name}) if own.is_local else own for own in view.backbone.networks
+    )
+    backbone = first.model_copy(update={"beside": tuple(others)})
+    encoded = view.features.encoded.replace(view.backbone.names, backbone.names)
+    features = view.features.model_copy(update={"encoded": encoded, "notes": ()})
+    return view.model_copy(update={"backbone": backbone, "features": features})
 
 
 @contextmanager

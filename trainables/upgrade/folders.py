@@ -19,6 +19,7 @@ PLAIN = {"processor": "plain", "pooling": "plain"}
 """It normalised and pooled for every backbone alike."""
 # The options that came later, each with the value under which a stored trial is the same trial.
 _OF_TRAINING = {"augmentation": "none", "ema": False, "layers": "all", "micro_batch": None, "mirror": False}
+_OF_BACKBONE: Document = {"beside": []}
 _OF_FILES = {"text_with_columns": False, "combined_labels": True}
 _OF_PARTS: dict[str, Document] = {"maxent": {"symmetric": True}, "huggingface": {"processor": "plain"}}
 
@@ -28,6 +29,8 @@ def upgrade_folder(identity: Document, config: Document) -> None:
     settled = identity["settled"]
     settled["seeds"] = 1  # however cheap its trials are
     settled["learners"] = ["network"]
+    if adats := config.get("options", {}).get("adats"):
+        settled["options"] = {"adats": {"temperature_widths": [128, 128]} | adats}
     if "data" in config:
         settled["data"] = {"name": config["data"]["name"], **settled.get("data", {}), "keep_copies_together": False}
         settled["data"]["val_corruptions"] = "assorted"
@@ -36,7 +39,7 @@ def upgrade_folder(identity: Document, config: Document) -> None:
     if config.get("training", {}).get("flip"):
         settled["training"] = settled.get("training", {}) | {"mirror": False}
     if backbone := config.get("backbone"):
-        settled["backbone"] = backbone | PLAIN
+        settled["backbone"] = _OF_BACKBONE | backbone | PLAIN
         if config["data"]["name"] == "files":
             settled["data"]["min_image_size"] = 0
     if config.get("model", {}).get("name") == "huggingface":
@@ -59,6 +62,8 @@ def upgrade_config(settings: Document, is_format_1: bool) -> None:
         settings["training"] = {"layers": "all", "mirror": False, **training}
     if is_format_1 and isinstance(data := settings.get("data"), dict) and data.get("name") == "files":
         settings["data"] = _OF_FILES | data
+    if is_format_1 and isinstance(backbone := settings.get("backbone"), dict):
+        settings["backbone"] = _OF_BACKBONE | backbone
     rule = settings.pop("rule") if settings.get("rule") in (1, 2) else None
     if (rule == 1 or (rule is None and is_format_1)) and not settings.get("objective"):
         settings.pop("objective", None)

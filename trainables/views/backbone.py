@@ -1,13 +1,14 @@
 """Which pretrained network encodes the inputs, and how they reach it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Literal
 
 import torch
 from pydantic import Field, NonNegativeInt
 
+from trainables.errors import Unavailable
 from trainables.networks.pretrained import TORCHVISION, fetch_torchvision, full_name, using_transformers
 from trainables.networks.processor import Processor
 from trainables.parts.options import Strict
@@ -28,7 +29,7 @@ class Backbone(Strict):
     max_tokens: int = Field(128, ge=8)
     prefix: str | None = None
     """Put before each text. Unless set, the model's default prompt, or what the E5 models expect."""
-    topics: NonNegativeInt = 256
+    topics: NonNegativeInt = 0
     """Features of a text's word counts, beside the network's. They see the whole text, and its rare words."""
     processor: Literal["plain"] | Processor | None = None
     """Unless set, what the checkpoint's own image processor does."""
@@ -36,6 +37,18 @@ class Backbone(Strict):
     """Unless set, what its sentence-transformers files describe, or else what suits the ``network``."""
     precision: Literal["float32", "bfloat16", "auto"] = "float32"
     """For ``train`` alone. Held-out rows are encoded as the bundle encodes them, in float32."""
+    beside: tuple["Backbone", ...] = ()
+    """Further networks, whose features stand beside this one's. They read its tokens, and have its precision."""
+
+    @property
+    def networks(self) -> list["Backbone"]:
+        """Itself and those beside it, each alone."""
+        others = (own for other in self.beside for own in other.networks)
+        return [own.model_copy(update={"beside": (), "precision": self.precision}) for own in (self, *others)]
+
+    @property
+    def names(self) -> str:
+        return " and ".join(own.name for own in self.networks)
 
     @property
     def torchvision(self) -> str | None:
@@ -59,7 +72,7 @@ class Backbone(Strict):
         """A hash of what, besides an input itself, decides the network's features. Stored trials are named by it."""
         name = None if self.is_local else self.name
         steps = self.model_dump(mode="json", include={"processor", "pooling"}).items()
-        own = [step for step in steps if step[1] != "plain"]
+        own = [step for step in steps if step[1] != "plain"] + [other.key() for other in self.networks[1:]]
         return digest([1, name, self.revision, self.image_size, self.max_tokens, self.precision, *own])
 
     def encoding(self, is_held_out: bool) -> "Backbone":
@@ -69,6 +82,23 @@ class Backbone(Strict):
 
     def fetched(self, announce: Callable[[str], None]) -> "Backbone":
         """With its weights on this machine, and with all settled that its files decide, so no node decides again."""
+        return self._fetched_alone(announce).model_copy(update={"beside": tuple(self._fetched_others(announce))})
+
+    def folder(self) -> Path:
+        """Of a Hugging Face model. A node that lacks it downloads the same revision."""
+        return Path(self.name) if self.is_local else local_copy(self.name, self.revision)
+
+    def _fetched_others(self, announce: Callable[[str], None]) -> Iterator["Backbone"]:
+        """A sweep can do without one, unless it has already settled on its revision."""
+        for other in self.beside:
+            try:
+                yield other.fetched(announce)
+            except Unavailable as error:
+                if other.revision:
+                    raise
+                announce(f"Note: {error} The sweep goes on with {self.name} alone.")
+
+    def _fetched_alone(self, announce: Callable[[str], None]) -> "Backbone":
         backbone = self.model_copy(update={"name": full_name(self.name)})
         if architecture := backbone.torchvision:
             own = {
@@ -79,10 +109,6 @@ class Backbone(Strict):
             }
             return backbone.model_copy(update=own)
         return backbone.model_copy(update=backbone._settled_by_files(announce))
-
-    def folder(self) -> Path:
-        """Of a Hugging Face model. A node that lacks it downloads the same revision."""
-        return Path(self.name) if self.is_local else local_copy(self.name, self.revision)
 
     def _settled_by_files(self, announce: Callable[[str], None]) -> dict[str, Any]:
         download = local_copy if self.pooling else snapshot  # only the hub knows whether there are pooling files

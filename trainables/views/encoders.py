@@ -153,11 +153,25 @@ def load_encoder(backbone: Backbone, inputs: DataInfo, architecture: Path | None
         return _hub_encoder(backbone, inputs, architecture)
 
 
+def load_encoders(backbone: Backbone, inputs: DataInfo, architecture: Path | None = None) -> list[Encoder]:
+    """One for each of its networks."""
+    each = enumerate(backbone.networks)
+    return [load_encoder(own, inputs, architecture and architecture / _subfolder(number)) for number, own in each]
+
+
 def architecture_files(backbone: Backbone) -> dict[str, bytes]:
-    """What ``load_encoder`` needs besides the weights."""
-    is_from_hub = backbone.has_network and not backbone.torchvision
-    paths = [backbone.folder() / name for name in _DESCRIPTIONS] if is_from_hub else []
-    return {path.name: path.read_bytes() for path in paths if path.exists()}
+    """What ``load_encoders`` needs besides the weights."""
+    return {
+        _subfolder(number) + name: path.read_bytes()
+        for number, own in enumerate(backbone.networks)
+        if own.has_network and not own.torchvision
+        for name in _DESCRIPTIONS
+        if (path := own.folder() / name).exists()
+    }
+
+
+def _subfolder(number: int) -> str:
+    return f"beside-{number}/" if number else ""
 
 
 def _hub_encoder(backbone: Backbone, inputs: DataInfo, architecture: Path | None) -> ImageEncoder | TextEncoder:

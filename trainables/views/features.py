@@ -1,9 +1,9 @@
 """The view of the data as a backbone's features: how it is made, stored, and joined to a head."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -12,16 +12,18 @@ from torch.nn.functional import normalize
 
 from trainables.data.base import Data, Split
 from trainables.data.info import DataInfo, cut_note, cut_note_in, repeats_train
+from trainables.data.texts import Pretrained
 from trainables.errors import InputError
 from trainables.networks.pretrained import Renormalise
 from trainables.parts.options import Strict
 from trainables.support.cache import digest
 from trainables.views.backbone import Backbone
-from trainables.views.encoders import TextEncoder, load_encoder, text_lengths
+from trainables.views.encoders import TextEncoder, load_encoders, text_lengths
 from trainables.views.extraction import Extractor
 from trainables.views.pieces import in_pieces
 
 _MOST_WORDS = 16_384
+_TOPICS_ALONE = 256
 _CHUNK_ROWS = 256
 _CROPPED_COPIES = 3
 _SHARED = {
@@ -32,6 +34,9 @@ _COLUMN_SCALE = 0.25
 """Of a table's features beside a text's, so that one column weighs about as much as a leading direction of those."""
 _MOST_VARIATION = 1e-3
 """Of one input's features between two batches, relative to their length. Rounding gives about 1e-6."""
+
+Blocks = list[Tensor]
+"""The features of the same rows from each of a backbone's networks."""
 
 
 class Topics(nn.Module):
@@ -75,7 +80,7 @@ class Topics(nn.Module):
 class Adapter(nn.Module):
     """Centres the features and scales them to a mean squared length of one, so that one recipe suits any backbone.
 
-    A text's topics join them, treated alike. It is fitted on ``train``, and sees no label.
+    Each network's are scaled on their own, and so are a text's topics. It is fitted on ``train``, and sees no label.
     """
 
     def __init__(self, inputs: DataInfo, width: int, topics: int) -> None:
@@ -86,9 +91,9 @@ class Adapter(nn.Module):
         self.centre: Tensor = nn.Buffer(torch.zeros(width))
         self.scale: Tensor = nn.Buffer(torch.ones(width))
 
-    def fit(self, features: Tensor, rows: Tensor | None) -> None:
-        """``rows`` are the texts' tokens."""
-        blocks = [features] if features.shape[1] else []
+    def fit(self, features: Sequence[Tensor], rows: Tensor | None) -> None:
+        """From each network's features, and from the texts' tokens."""
+        blocks = [own for own in features if own.shape[1]]
         if self.topics and rows is not None:
             self.topics.fit(rows, self._padding_id)
             blocks.append(torch.cat([self.topics(chunk) for chunk in rows.split(_CHUNK_ROWS)]))
@@ -114,22 +119,25 @@ class FeatureStage(Strict):
     def checked(cls, backbone: Backbone, inputs: Data, flip: bool, crop_padding: int) -> Self:
         """Tries the backbone on the CPU, where an error can only come from the network and its inputs."""
         info = inputs.info
-        encoder = Extractor(backbone.encoding(is_held_out=True), info, torch.device("cpu"))
+        networks = backbone.encoding(is_held_out=True).networks
+        encoders = [Extractor(own, info, torch.device("cpu")) for own in networks]
         rows = inputs.splits["train"].read(torch.arange(2))
         notes = info.notes
-        if isinstance(encoder.network, TextEncoder):
+        if isinstance(encoders[0].network, TextEncoder):
+            _check_tokens(networks)
             lengths = {name: _lengths(split, info) for name, split in inputs.splits.items()}
             name = max(lengths, key=lambda name: int(lengths[name].max()))
             rows = torch.cat([rows[:1], inputs.splits[name].read(lengths[name].argmax()[None])])
-            notes = _with_cut_note(info, lengths, encoder.network.length)
-        topics = backbone.topics if info.of_backbone.kind == "texts" else 0
-        width = _checked_width(encoder, info.for_backbone(rows), backbone.name) + topics
+            notes = _with_cut_note(info, lengths, encoders[0].network.length)
+        topics = _topics(backbone, info)
+        each = zip(encoders, networks, strict=True)
+        width = topics + sum(_checked_width(encoder, info.for_backbone(rows), own.name) for encoder, own in each)
         features = DataInfo(
             fingerprint=digest([info.fingerprint, backbone.key(), topics, flip, crop_padding]),
             kind="features",
             shape=(info.column_features + width,),
             dense=width if info.tokens else 0,
-            encoded=f"{info.summary}, encoded by {backbone.name}",
+            encoded=f"{info.summary}, encoded by {backbone.names}",
             notes=notes,
             **info.model_dump(include=_SHARED),
         )
@@ -137,8 +145,7 @@ class FeatureStage(Strict):
 
     def adapter(self, inputs: DataInfo) -> Adapter:
         """Not yet fitted."""
-        topics = self.backbone.topics if inputs.of_backbone.kind == "texts" else 0
-        return Adapter(inputs, self.features.shape[0] - inputs.column_features, topics)
+        return Adapter(inputs, self.features.shape[0] - inputs.column_features, _topics(self.backbone, inputs))
 
     def stand_in(self, inputs: Data) -> Data:
         """Noise in the features' place, for checks and timings."""
@@ -157,17 +164,18 @@ class Features:
     tensors: Mapping[str, Tensor]
 
     @classmethod
-    def of(cls, stage: FeatureStage, inputs: Data, raw: Mapping[str, Tensor], copies: list[Tensor]) -> Self:
-        """From the backbone's features of each split, and of each augmented copy of ``train``."""
+    def of(cls, stage: FeatureStage, inputs: Data, raw: Mapping[str, Blocks], copies: Sequence[Blocks]) -> Self:
+        """From each network's features of each split, and of each augmented copy of ``train``."""
         info = inputs.info
         adapter = stage.adapter(info)
         has_texts = info.of_backbone.kind == "texts"
 
         def viewed(name: str, rows: Tensor) -> Tensor:
+            features = torch.cat([block[rows] for block in raw[name]], 1)
             if not has_texts:
-                return adapter(raw[name][rows], None)
+                return adapter(features, None)
             stored = inputs.splits[name].read(rows)
-            return _with_columns(adapter(raw[name][rows], info.for_backbone(stored)), stored, info)
+            return _with_columns(adapter(features, info.for_backbone(stored)), stored, info)
 
         train = inputs.splits["train"]
         adapter.fit(raw["train"], info.for_backbone(train.read(torch.arange(len(train)))) if has_texts else None)
@@ -178,7 +186,7 @@ class Features:
             assert split.groups is not None
             tensors |= {f"labels:{name}": split.labels, f"groups:{name}": split.groups}
         if copies:
-            tensors["augmented"] = torch.stack([adapter(copy, None) for copy in copies])
+            tensors["augmented"] = torch.stack([adapter(torch.cat(copy, 1), None) for copy in copies])
         return cls(tensors)
 
     def data(self, info: DataInfo) -> Data:
@@ -202,38 +210,59 @@ class EndToEnd(nn.Module):
         self.reads_tokens = bool(inputs.tokens)
         """Its rows are floats then, and yet RankMixup must not mix them."""
         self.rescale = Renormalise(inputs, (0.0,), (1.0,)) if inputs.kind == "images" else nn.Identity()
-        self.encoder = load_encoder(stage.backbone, inputs, architecture)
+        self.encoder, *others = load_encoders(stage.backbone, inputs, architecture)
+        self.beside = nn.ModuleList(others)
         self.adapter: Adapter = stage.adapter(inputs)
         self.head = head
 
     def forward(self, rows: Tensor) -> Tensor:
-        return self.after_backbone(self.backbone_features(rows), rows)
+        features = [self.network_features(rows, number) for number in range(1 + len(self.beside))]
+        return self.after_backbone(torch.cat(features, 1), rows)
 
-    def backbone_features(self, rows: Tensor) -> Tensor:
-        """What the feature cache holds."""
+    def network_features(self, rows: Tensor, number: int) -> Tensor:
+        """What the feature cache holds for that one of the backbone's ``networks``."""
+        encoder: Any = [self.encoder, *self.beside][number]
+
+        def encode(inputs: Tensor) -> Tensor:
+            return encoder(self.rescale(inputs)).float()
+
         is_recorded = torch.is_grad_enabled() or torch.compiler.is_compiling() or torch.jit.is_tracing()
         own = self._inputs.for_backbone(rows)
         if is_recorded or not rows.is_cpu or not len(rows):
-            return self._features(own)
-        return in_pieces(self._features, own, self.encoder.tokens(own))
+            return encode(own)
+        return in_pieces(encode, own, encoder.tokens(own))
 
     def after_backbone(self, features: Tensor, rows: Tensor) -> Tensor:
         adapted = self.adapter(features, self._inputs.for_backbone(rows))
         return self.head(_with_columns(adapted, rows, self._inputs))
 
-    def _features(self, rows: Tensor) -> Tensor:
-        return self.encoder(self.rescale(rows)).float()
-
     def train(self, mode: bool = True) -> Self:
         """The head was fitted to features without dropout, and with the backbone's own batch statistics."""
         super().train(mode)
         self.encoder.eval()
+        self.beside.eval()
         return self
+
+
+def _topics(backbone: Backbone, inputs: DataInfo) -> int:
+    if inputs.of_backbone.kind != "texts":
+        return 0
+    return backbone.topics if backbone.has_network else _TOPICS_ALONE
 
 
 def _with_columns(features: Tensor, rows: Tensor, inputs: DataInfo) -> Tensor:
     """A table's other columns come first, in the places that they have in its stored ``rows``."""
     return torch.cat([_COLUMN_SCALE * rows[:, : inputs.column_features], features], 1) if inputs.tokens else features
+
+
+def _check_tokens(networks: Sequence[Backbone]) -> None:
+    first, *others = networks
+    for other in others:
+        if Pretrained(str(other.folder()), 1).ids() != Pretrained(str(first.folder()), 1).ids():
+            raise InputError(
+                f"{other.name} has another vocabulary than {first.name}, whose tokens it would read. Change "
+                "backbone.beside, or set it to []."
+            )
 
 
 def _checked_width(encoder: Extractor, rows: Tensor, name: str) -> int:
