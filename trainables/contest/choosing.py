@@ -84,7 +84,8 @@ def _best_expected(contenders: Sequence[Entrant], comparisons: Comparisons, obje
         handicap = HEAD_START * comparisons.errors(entrant, favourite)[metric]
         if metric == "nll":
             handicap = min(handicap, _LONGEST_START * score)
-        return score + handicap + PRICE * abs(score) * math.log2(entrant.size / favourite.size)
+        doublings = math.log2(entrant.size / favourite.size) + (entrant.cost > favourite.cost)
+        return score + handicap + PRICE * abs(score) * doublings
 
     return min(contenders, key=lambda entrant: (expected(entrant), entrant.cost))
 

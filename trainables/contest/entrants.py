@@ -42,7 +42,7 @@ class Entrant:
     members: tuple["Entrant", ...] = ()
     """Of an ensemble: for each seed, the entrant whose model of that seed it holds."""
     cost: tuple[int, ...] = ()
-    """Decides between equals. Tuples are compared in order, and the lowest is the simplest."""
+    """Of training it, lowest first. To cost more than the favourite has the price of one doubling in size."""
     size: float = 1
     """Of what must be served, in any unit."""
     complexity: int = 0

@@ -75,6 +75,11 @@ def test_each_doubling_in_size_has_its_price(gain, method, favourite):
     assert winner(*(replace(own, is_favourite=own.method == favourite) for own in (small, large)))[0] == method
 
 
+@pytest.mark.parametrize("gain, method", [(1e-6, "ce"), (0.002, "tuned")])
+def test_a_dearer_training_needs_more_than_a_sure_but_tiny_gain(gain, method):
+    assert winner(of_losses("ce", FLAT), of_losses("tuned", FLAT - gain, cost=(1,)))[0] == method
+
+
 def test_erratic_seeds_do_not_let_a_far_worse_favourite_tie_and_win():
     erratic = of_losses("ce", 0.09 * FLAT, 0.88 * FLAT, is_favourite=True)
     assert winner(erratic, of_losses("one", 0.095 * FLAT, 0.095 * FLAT, size=100))[0] == "one"
