@@ -9,11 +9,10 @@ Each file in the folder TABLES has the columns ``label`` and ``split``. PYTHON i
 import argparse
 import json
 import os
-import resource
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
@@ -26,33 +25,45 @@ class Result(NamedTuple):
     seconds: float
 
 
-def processor_seconds(command: list[object], variables: Mapping[str, str]) -> float:
-    """From start to exit, with the processes that it starts."""
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    ran = subprocess.run(list(map(str, command)), env={**os.environ, **variables}, capture_output=True, text=True)
-    if ran.returncode:
-        raise SystemExit(f"{command} failed:\n{(ran.stdout + ran.stderr)[-4000:]}")
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+class Usage(NamedTuple):
+    seconds: float
+    """Of processor time, from start to exit, with the processes that it waits for."""
+    gigabytes: float
+    """The peak of the largest of them."""
+
+
+def usage(command: Sequence[object], **variables: str) -> Usage:
+    with tempfile.TemporaryFile("w+") as output:
+        process = subprocess.Popen(list(map(str, command)), env=os.environ | variables, stdout=output, stderr=output)
+        _, status, used = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            output.seek(0)
+            raise SystemExit(f"{command} failed:\n{output.read()[-4000:]}")
+    return Usage(used.ru_utime + used.ru_stime, used.ru_maxrss * 1024 / 1e9)
+
+
+def first_sweep(table: Path, out: Path, flags: Sequence[str]) -> Usage:
+    """With nothing cached, and in one process, so that all of its work is counted."""
+    command = [sys.executable, "-m", "orchestrator", "sweep", "components", "--set=run.executor=process"]
+    with tempfile.TemporaryDirectory() as cache:
+        return usage([*command, "--data", table, "--out", out, *flags], PEACOCK_CACHE=cache)
+
+
+def peacock(table: Path, out: Path, flags: Sequence[str]) -> Result:
+    seconds = first_sweep(table, out, flags).seconds
+    return Result(json.loads((out / "summary.json").read_text())["shipped"]["test"]["nll"], seconds)
 
 
 def autogluon(table: Path, python: Path, kept: Path) -> Result:
     if not kept.exists():
         partial = kept.with_suffix(".partial")
         command = [python, Path(__file__).with_name("autogluon_run.py"), table, partial]
-        seconds = processor_seconds([*command], {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"})
+        seconds = usage(command, OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1").seconds
         kept.write_text(json.dumps({**json.loads(partial.read_text()), "seconds": seconds}))
         partial.unlink()
     stored = json.loads(kept.read_text())
     return Result(stored["nll"], stored["seconds"])
-
-
-def peacock(table: Path, out: Path, flags: list[str]) -> Result:
-    """A first run, with nothing cached."""
-    with tempfile.TemporaryDirectory() as cache:
-        command = [sys.executable, "-m", "orchestrator", "sweep", "components", "--data", table, "--out", out, *flags]
-        seconds = processor_seconds([*command], {"PEACOCK_CACHE": cache})
-    return Result(json.loads((out / "summary.json").read_text())["shipped"]["test"]["nll"], seconds)
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 _CHUNK_VALUES = 1 << 18
 _BLOCK_VALUES = 2048
-_MOST_BLOCKS = 8
+_MOST_BLOCKS = 4
 
 
 class Tree(NamedTuple):
@@ -90,7 +90,9 @@ class Trees(nn.Module):
     def forward(self, rows: Tensor) -> Tensor:
         """Rows go through in chunks. A graph cannot count its rows, so the trees go in a few blocks too."""
         values_a_row = self.roots.numel() * self.leaves.shape[1]
-        blocks = self.roots.flatten(0, 1).chunk(min(math.ceil(values_a_row / _BLOCK_VALUES), _MOST_BLOCKS))
+        every = self.roots.flatten(0, 1)
+        count = min(math.ceil(values_a_row / _BLOCK_VALUES), _MOST_BLOCKS, len(every))
+        blocks = [every[len(every) * at // count : len(every) * (at + 1) // count] for at in range(count)]
         chunk = math.ceil(_CHUNK_VALUES * len(blocks) / values_a_row)
         chunks = [rows] if torch.compiler.is_exporting() else rows.split(chunk)
         sums = [torch.stack([self._sum(own, roots) for roots in blocks]).sum(0) for own in chunks]
@@ -102,9 +104,9 @@ class Trees(nn.Module):
         starts = (torch.arange(count, dtype=torch.int32, device=rows.device) * width).repeat(roots.numel())
         nodes = roots.reshape(-1, 1).expand(roots.numel(), count).flatten()
         for _ in range(self._steps):
-            values = cells.index_select(0, starts + self.columns.index_select(0, nodes))
-            is_above = values > self.thresholds.index_select(0, nodes)
-            nodes = self.children_of.index_select(0, nodes + nodes + is_above.int())
+            values = cells.gather(0, starts + self.columns.gather(0, nodes))
+            is_above = values > self.thresholds.gather(0, nodes)
+            nodes = self.children_of.gather(0, nodes + nodes + is_above.int())
         leaves = self.leaves.index_select(0, nodes).view(*roots.shape, count, self.leaves.shape[1])
         return leaves.double().sum(0).transpose(0, 1).flatten(1)
 
