@@ -2,8 +2,10 @@
 
 python -m benchmarks.new_sites OUT [--pacs FOLDER] [--amazon CSV] [--nusax CSV CSV] [--bank CSV] [--cifar FOLDER]
 
-Each site trains a bundle with cross-entropy and the default rivals, which is kept in OUT. It is then taken to the other
-sites and to its own held-out rows, with 50 labels and up to 500 unlabelled inputs, and scored on up to 1,000 others.
+Each site trains a bundle with cross-entropy and the default rivals, without generated corruptions. It is kept in OUT,
+and taken to the other sites and to its own held-out rows, with 50 labels and up to 500 unlabelled inputs. Up to 1,000
+other rows score it.
+
 For changed frequencies, the classes are put in a random order and kept with probabilities that fall from 1 to 0.1.
 """
 
@@ -34,6 +36,8 @@ from trainables.support.seeding import generator
 TRAINING_ROWS = 1000
 """Of a PACS or Amazon domain."""
 BANK_HOME = ("2008-05", "2008-06", "2008-07")
+_LEARNERS = {"path": "linear, kernel", "text": "linear, kernel, words", "": "boosting, forest, embedded"}
+"""The default rivals, by the column that holds the inputs."""
 _METRICS = ["accuracy", "nll", "ece"]
 
 Sites = dict[str, tuple[Any, pd.Series]]
@@ -54,7 +58,9 @@ def swept(out: Path, *settings: str) -> Path:
 
 def trained_on(table: pd.DataFrame, out: Path, *settings: str) -> Path:
     table.to_csv(file := out.with_suffix(".csv"), index=False)
-    return swept(out, f"data.path={file}", "data.test_size=100", *settings)
+    kind = next((name for name in _LEARNERS if name in table), "")
+    plain = [f"learners=[network, {_LEARNERS[kind]}]", "data.test_size=100", "data.generated_shift=false"]
+    return swept(out, f"data.path={file}", *plain, *settings)
 
 
 def among(domains: dict[str, pd.DataFrame], column: str, out: Path) -> Iterator[tuple[str, Path, Sites]]:

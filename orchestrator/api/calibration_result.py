@@ -54,7 +54,8 @@ class CalibrationResult:
         lines = [f"Warning: {self.warning}\n"] if self.warning else []
         lines.append(f"Fitted on {self.fitted_rows:,} examples, and scored on {scored_on}.")
         lines.append(format_table(header, rows, left=1))
-        lines.append(f"\nChosen: {self.chosen}, the simplest that the best held-out val NLL does not clearly beat.")
+        reason = "" if self.account else ", the simplest that the best held-out val NLL does not clearly beat"
+        lines.append(f"\nChosen: {self.chosen}{reason}.")
         return "\n".join([*lines, *self.account])
 
     def _repr_html_(self) -> str:

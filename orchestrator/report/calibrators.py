@@ -58,8 +58,8 @@ def _by_site(predictions: Predictions, names: Sequence[str]) -> dict[str, Predic
 def _comparison(evidence: Evidence, entries: Sequence[Entry], chosen: Entry, sites: dict[str, Predictions]) -> Section:
     section = Section("The calibrators")
     section.paragraphs = [
-        "Each is scored on the calibration examples, and each of those by a fit that did not see it. The simplest that "
-        "the best such NLL does not clearly beat is chosen."
+        "Each is scored on the calibration examples, and each of those by a fit that did not see it. The first "
+        "stays unless another clearly beats it on that NLL."
     ]
     with reliability_panel(section, "Reliability, before and after") as axes:
         for entry, colour in {entries[0].name: (entries[0], ORANGE), chosen.name: (chosen, BLUE)}.values():

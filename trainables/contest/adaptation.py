@@ -78,9 +78,10 @@ def choose_adaptation(evidence: Evidence, as_is: Outputs, remeasured: tuple[str,
     with threadpool_limits(1, "blas"):
         candidates = list(_candidates(as_is, remeasured))
     entries = [_entry(candidate, evidence, INCUMBENT + rank) for rank, candidate in enumerate(candidates)]
-    winner = winner_of(entries).name
-    least = min((entry.held_out_nll for entry in entries), key=lambda nll: float(nll.sum()))
-    gain = Estimate.mean_of_rows((entries[0].held_out_nll - least).numpy(), as_is.labelled.sources.numpy())
+    # No change costs more to serve than another, so only leaving the model alone has a head start.
+    current, best = entries[0], min(entries[1:], key=lambda entry: float(entry.held_out_nll.sum()))
+    winner = winner_of([current, best]).name
+    gain = Estimate.mean_of_rows((current.held_out_nll - best.held_out_nll).numpy(), as_is.labelled.sources.numpy())
     share = round(float(expit(np.nan_to_num(gain.value * gain.examples) - _DOUBT)), 2)
     return Choice(entries, next(candidate for candidate in candidates if candidate.name == winner), share)
 
