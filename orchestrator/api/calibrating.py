@@ -102,7 +102,7 @@ def calibrate(
         given = _read_scores(source or labels, layout, positive).divided()
     else:
         given = from_arrays(labels, logits, probabilities, features, classes, positive).divided()
-    with _one_thread():
+    with one_thread():
         entries, skipped = _enter(given.evidence, earlier, names, options)
         chosen = winner_of(entries)
         warning = harm(chosen, entries)
@@ -112,7 +112,7 @@ def calibrate(
             assert earlier is not None
             contents = for_site(earlier, chosen, given, source, warning)
         notes = [*caveats(chosen.evidence, entries), *skipped, *chosen.warnings]
-        result = _result(Bundle(contents), entries, chosen, notes, warning)
+        result = result_of(Bundle(contents), entries, chosen, notes, warning)
     _save_with_page(contents, folder, entries, chosen, result)
     return _announced(result)
 
@@ -123,7 +123,7 @@ def _adapted(
     model = adapted(earlier, site.evidence, site.rows, site.besides(unlabelled))
     warning = harm_of_adapting(model.chosen, model.entries[0])
     contents = for_labels(model, site, source, warning)
-    result = _result(Bundle(contents), model.entries, model.chosen, [*notes, *model.notes], warning)
+    result = result_of(Bundle(contents), model.entries, model.chosen, [*notes, *model.notes], warning)
     result = replace(result, account=(*model.account, *what_they_certify(contents)))
     _save_with_page(contents, folder, model.entries, model.chosen, result)
     return result
@@ -138,7 +138,7 @@ def _without_labels(
     return CalibrationResult(Bundle(contents), "priors", {}, tuple(notes), priors=shares, account=tuple(account))
 
 
-def _result(
+def result_of(
     bundle: Bundle, entries: Sequence[Entry], chosen: Entry, notes: Sequence[str], warning: str | None
 ) -> CalibrationResult:
     evidence = chosen.evidence
@@ -260,7 +260,7 @@ def _enter(
 
 
 @contextmanager
-def _one_thread() -> Iterator[None]:
+def one_thread() -> Iterator[None]:
     """The fits are thousands of small steps. Threads would meet after each, and wait for any that is on a busy core."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from orchestrator.api.calibrating import _one_thread, _result
+from orchestrator.api.calibrating import one_thread, result_of
 from orchestrator.api.calibration_result import CalibrationResult
 from orchestrator.estimators.examples import Examples
 from trainables.calibrators.base import Calibrator, Predictions
@@ -42,13 +42,13 @@ def hold_contest(
     whole = replace(with_copies_together(whole), logits=zeros.lifted(logits))
     val, test = whole.rows(fitting), whole.rows(division.certifying) if division.certifying.any() else None
     evidence = Evidence(tuple(examples.names), val, test, division.notes, is_cross_fitted=test is None)
-    with _one_thread():
+    with one_thread():
         parts, _ = calibrator_parts(names or _quick_calibrators(*val.logits.shape), {}, val)
         entries = [assess(part, evidence) for part in parts]
         chosen = winner_of(entries)
         warning = harm(chosen, entries) if examples.weights is None else None  # the test rows have no weights
         contents = for_scores(chosen, LabelledScores(evidence, form=Scores.Options(zeros=zeros)), None, warning)
-        return _result(Bundle(contents), entries, chosen, [*caveats(evidence, entries), *chosen.warnings], warning)
+        return result_of(Bundle(contents), entries, chosen, [*caveats(evidence, entries), *chosen.warnings], warning)
 
 
 def _quick_calibrators(rows: int, classes: int) -> list[str]:

@@ -89,7 +89,9 @@ class Remeasured:
     def bundle(self, earlier: Contents) -> Contents:
         """It shares all the other tensors with the earlier one, which stays as it was."""
         members = earlier.members
-        encoders = (view.get_submodule("encoder") for view in members.views.values())
+        encoders = (
+            part for view in members.views.values() for name, part in view.named_children() if name != "adapter"
+        )
         shared: dict[int, Any] = {id(own): own for own in chain(members.parameters(), members.buffers(), encoders)}
         for old, change in self.changes.items():
             shared[id(old)] = deepcopy(old).add_(change)

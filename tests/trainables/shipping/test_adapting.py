@@ -172,8 +172,8 @@ def test_a_backbone_encodes_each_input_once_and_its_features_are_centred(run, mo
     assert "What 50 labels from each site would buy" in Path("s/report.html").read_text()
 
     encoded = []
-    encode = EndToEnd.backbone_features
-    monkeypatch.setattr(EndToEnd, "backbone_features", lambda *own: encoded.append(len(own[1])) or encode(*own))
+    encode = EndToEnd.network_features
+    monkeypatch.setattr(EndToEnd, "network_features", lambda *own: encoded.append(len(own[1])) or encode(*own))
     images, labels = tinted(150, 60)
     for _ in range(2):
         result = peacock.calibrate("s/best", data=(images[:50], labels[:50]), unlabelled=images)
