@@ -75,7 +75,7 @@ class Catalogue:
         names = [name for name in self._settings.learners if name != NetworkLearner.name]
         if taken := next((name for name in names if name in self._named or name == BLEND), None):
             raise InputError(f"The learner {taken} has the name of one of Peacock's methods. Give it another.")
-        return {name: Named(Part.of(Learner.named(name), self._settings.options.get(name, {}))) for name in names}
+        return {name: Named(self._settings.learner_part(name)) for name in names}
 
     def _entry(self, recipe: Recipe, fallback: str) -> Entry:
         name = next((name for name, known in self._named.items() if known == recipe), fallback)

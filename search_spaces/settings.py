@@ -35,7 +35,7 @@ class Settings(Schema):
     def checked(cls, values: Mapping[str, Any]) -> "Settings":
         """Parse, then check every name against the registry. Plug-ins must be loaded first."""
         settings = cls.parse(values)
-        tunable = {**Loss.registered(), **Weighter.registered(), **Calibrator.registered(), **Learner.registered()}
+        tunable = _tunable()
         calibrators = settings.calibrators + settings.final_calibrators + settings.skip_calibrators
         choices = [
             ("learner", settings.learners, [NetworkLearner.name, *Learner.registered()]),
@@ -61,6 +61,10 @@ class Settings(Schema):
             raise InputError("--finetune trains the finalists. Raise --finalists.")
         sections = {"data": settings.data_part, "model": settings.model_part}
         return settings.model_copy(update={key: {"name": p.name, **p.options} for key, p in sections.items()})
+
+    def learner_part(self, name: str) -> Part:
+        learner = Learner.named(name)
+        return Part.of(learner, self.options.get(name, {}) if _tunable()[name] is learner else {})
 
     @cached_property
     def data_part(self) -> Part:
@@ -173,3 +177,8 @@ def _checksums(weights: Path) -> Iterator[str]:
     if not weights.exists():
         raise InputError(f"The weights {weights} do not exist. Check model.weights.")
     return map(file_checksum, [weights] if weights.is_file() else sorted(filter(Path.is_file, weights.iterdir())))
+
+
+def _tunable() -> dict[str, type[Method]]:
+    """Whose each section of ``options`` is. A learner that shares its name with another method has none."""
+    return {**Learner.registered(), **Loss.registered(), **Weighter.registered(), **Calibrator.registered()}

@@ -94,7 +94,7 @@ def check_plan(plan: Plan) -> None:
         check_network(network, setup)
     for name, rival in plan.rivals.items():
         view = plan.view(rival.view)
-        if view.pixels or view.kind not in OneStepLearner.named(name).reads:
+        if view.pixels or view.of_backbone.kind not in OneStepLearner.named(name).reads:
             raise InputError(f"The learner {name} cannot read {view.summary.rstrip(',')}. Drop it from --learners.")
     settings.objective_on(info)
 

@@ -36,7 +36,7 @@ def with_rivals(plan: Plan, given: Mapping[str, Any], say: Callable[[str], None]
     if settings.learners or "model" in given or not (plan.study.seeks_best and is_own_data):
         return plan
     views = {name: (kind, plan.view(kind.view)) for name, kind in OneStepLearner.registered().items()}
-    names = [name for name, (kind, view) in views.items() if view.kind in kind.reads and kind.suits(view)]
+    names = [name for name, (kind, view) in views.items() if view.of_backbone.kind in kind.reads and kind.suits(view)]
     if names:
         say(f"The learners {listed(names)} enter too. --learners network leaves them out.")
     return replace(plan, settings=settings.model_copy(update={"learners": (NetworkLearner.name, *names)}))

@@ -15,7 +15,7 @@ from trainables.data.splitting import FOLDS, Folds, assign_folds
 from trainables.errors import Diverged, InputError
 from trainables.learners.base import Fitting, Learner
 from trainables.metrics.evaluation import score_logits
-from trainables.networks.base import rebuild_network
+from trainables.networks.base import Network, rebuild_network
 from trainables.networks.classifier import Normaliser
 from trainables.parts.part import Part
 from trainables.parts.registry import Method
@@ -33,7 +33,10 @@ class OneStepLearner(Learner):
     """
 
     reads: ClassVar[tuple[str, ...]] = ("features",)
-    """The kinds of input that it can learn from. A backbone turns images and texts into features."""
+    """The kinds of input that it can learn from. A backbone turns images and texts into features.
+
+    The inputs of a table with texts count as texts: see ``DataInfo.for_backbone``.
+    """
 
     @classmethod
     def suits(cls, data: DataInfo) -> bool:
@@ -68,9 +71,8 @@ class OneStepLearner(Learner):
 
 def load_model(model: Part, state: dict[str, Tensor], data: DataInfo, architecture: Path) -> nn.Module:
     """Any learner's fitted model, from what a bundle holds of it."""
-    kind = Method.named(model.name)
-    if issubclass(kind, OneStepLearner):
-        return kind(**model.options).load(state, data)
+    if not issubclass(Method.named(model.name), Network):
+        return OneStepLearner.named(model.name)(**model.options).load(state, data)
     network = rebuild_network(model, data, architecture)
     network.load_state_dict(state)
     return network

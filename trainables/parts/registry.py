@@ -19,6 +19,8 @@ _PACKAGES = {
     "data source": "data.sources",
 }
 _METHODS: dict[str, type["Method"]] = {}
+_OWN_LEARNERS: dict[str, type["Method"]] = {}
+"""Their names are common words, which a method of another kind may have too, as the weighter ``linear`` has."""
 
 
 class Method:
@@ -49,16 +51,18 @@ class Method:
     def registered(cls) -> dict[str, type[Self]]:
         """Every registered subclass, by name."""
         _import_built_ins(cls.kind)
-        return {name: method for name, method in sorted(_METHODS.items()) if issubclass(method, cls)}
+        return dict(sorted(cls._imported().items()))
 
     @classmethod
     def named(cls, name: str) -> type[Self]:
-        if name not in _METHODS:
-            _import_built_ins(cls.kind)
-        method = _METHODS.get(name)
-        if method is None or not issubclass(method, cls):
+        """Of a learner and a method of another kind that have this name, ``Method.named`` gives the other."""
+        if (method := cls._imported().get(name) or cls.registered().get(name)) is None:
             raise unknown(cls.kind, name, cls.registered())
         return method
+
+    @classmethod
+    def _imported(cls) -> dict[str, type[Self]]:
+        return {name: own for table in (_OWN_LEARNERS, _METHODS) for name, own in table.items() if issubclass(own, cls)}
 
 
 M = TypeVar("M", bound=type[Method])
@@ -74,10 +78,12 @@ def register(method: M) -> M:
         )
     if not is_built_in(method):
         _import_built_ins(Method.kind)
-    owner = _METHODS.get(name, method)
+    is_learner = method.kind == "learner"
+    table = _OWN_LEARNERS if is_learner and is_built_in(method) else _METHODS
+    owner = (_OWN_LEARNERS | table if is_learner else table).get(name, method)
     if owner.__module__ != method.__module__:
         raise InputError(f"The name '{name}' is taken by {owner.__module__}. Give {method.__name__} another.")
-    _METHODS[name] = method
+    table[name] = method
     return method
 
 
