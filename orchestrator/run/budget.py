@@ -37,6 +37,9 @@ def fit_encoding(
     seconds = Encoding(views.stage, views.inputs, plan.settings.training).seconds(executor)
     if (share := _ENCODING_SHARE * max(plan.seconds_left, 1) / max(seconds, 1e-9)) >= 1:
         return plan, views
+    if backbone.beside and "backbone.beside" not in flattened(given):
+        say(f"To fit --minutes, {backbone.name} encodes alone. That costs some accuracy.")
+        return fit_encoding(*_with_backbone(plan, views, {"beside": []}), given, executor, say)
     if views.inputs.info.of_backbone.kind == "texts":
         key, own = "max_tokens", backbone.max_tokens
         smaller = max(_FEWEST_TOKENS, int(own * share))
@@ -46,7 +49,11 @@ def fit_encoding(
     if smaller >= own or f"backbone.{key}" in flattened(given):
         return plan, views
     say(f"To fit --minutes, backbone.{key} is {smaller} instead of {own}. That costs some accuracy.")
-    plan = plan.changed({"backbone": {key: smaller}}, for_good=True)
+    return _with_backbone(plan, views, {key: smaller})
+
+
+def _with_backbone(plan: Plan, views: Views, changes: Mapping[str, Any]) -> tuple[Plan, Views]:
+    plan = plan.changed({"backbone": dict(changes)}, for_good=True)
     views = checked_views(plan.settings, views.inputs)
     return replace(plan, setup=replace(plan.setup, data=views.data.info)), views
 
