@@ -47,7 +47,7 @@ def arrays(root, x):
         (image_table, "images", "12 x 12 x 3 images in 3 classes"),
         (lambda root: write_table(root / "t.csv"), "texts", "texts of up to 200 tokens in 2 classes"),
         (lambda root: arrays(root, mini.pixels(40, 3, 8, 8) / 255), "images", "8 x 8 x 3 images"),
-        (lambda root: arrays(root, mini.pixels(40, 7) * 100.0), "features", "7 features in 2 classes"),
+        (lambda root: arrays(root, mini.pixels(40, 7) * 100.0), "arrays", "7 features in 2 classes"),
     ],
 )
 def test_a_path_alone_is_enough(run, tmp_path, make, preset, understood):
