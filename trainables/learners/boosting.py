@@ -35,14 +35,14 @@ _SECONDS_A_CELL = 4e-9
 
 
 class Boosted(nn.Module):
-    def __init__(self, columns: Columns, trees: Trees, prior: Tensor) -> None:
+    def __init__(self, columns: Columns, trees: Trees, offsets: Tensor) -> None:
         super().__init__()
         self.columns = columns
         self.trees = trees
-        self.prior: Tensor = nn.Buffer(prior)
+        self.offsets: Tensor = nn.Buffer(offsets)
 
     def forward(self, rows: Tensor) -> Tensor:
-        return self.prior + self.trees(self.columns(rows))
+        return self.offsets + self.trees(self.columns(rows))
 
 
 @dataclass(frozen=True)
@@ -94,12 +94,12 @@ class Boosting(OneStepLearner):
         columns = Columns.fit(rows, data)
         prior = (labels.bincount(minlength=len(data.classes)) + 0.5).log()
         sharp, smooth = self.boost(columns.of_all(rows), labels, folds, prior)
-        weights = blend(sharp.out_of_fold, smooth.out_of_fold, labels)
+        weights, offsets = blend(sharp.out_of_fold, smooth.out_of_fold, labels)
         kinds = list(zip((sharp, smooth), weights, strict=True))
         grown = (tree for fold in range(folds.count) for kind, weight in kinds for tree in kind.trees(fold, weight))
         trees = Trees.of(grown, folds.count, _groups(len(prior)))
         members = trees, *map(trees.member, range(folds.count))
-        bag, *by_fold = (Boosted(columns, own, sum(weights) * prior) for own in members)
+        bag, *by_fold = (Boosted(columns, own, sum(weights) * prior + offsets) for own in members)
         return bag, by_fold
 
     def boost(self, values: Tensor, labels: Tensor, folds: Folds, prior: Tensor) -> list[Boosters]:
@@ -129,7 +129,7 @@ class Boosting(OneStepLearner):
         return found
 
     def load(self, state: dict[str, Tensor], data: DataInfo) -> nn.Module:
-        return Boosted(Columns.load(state), Trees.load(state), state["prior"])
+        return Boosted(Columns.load(state), Trees.load(state), state["offsets"])
 
 
 def _parameters(rows: int, columns: int, classes: int) -> dict[str, Any]:

@@ -103,9 +103,9 @@ class Embedded(OneStepLearner):
         starts = (Networks.new(sample, prior - prior.mean(), len(held_fold), self.options.widths) for _ in _OPTIMISERS)
         kinds = [_trained(*own, table, self._steps(len(rows))) for own in zip(starts, _OPTIMISERS, strict=True)]
         (first, first_logits), (second, second_logits) = kinds
-        weights = blend(first_logits, second_logits, labels[table.scored])
+        weights, offsets = blend(first_logits, second_logits, labels[table.scored])
         for networks, weight in zip((first, second), weights, strict=True):
-            networks.multiply_logits(len(kinds) * weight)  # since a bag takes their mean
+            networks.rescale_logits(len(kinds) * weight, offsets)  # since a bag takes their mean
         both = first.beside(second)
         parts = both, *(both.part(held_fold.repeat(len(kinds)) == fold) for fold in range(folds.count))
         bag, *by_fold = (Bag(columns, own).eval() for own in parts)

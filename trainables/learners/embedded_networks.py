@@ -65,9 +65,9 @@ class Networks(nn.Module):
         return type(self)({**dict(self.named_buffers()), **both})
 
     @torch.no_grad()
-    def multiply_logits(self, factor: float) -> None:
+    def rescale_logits(self, factor: float, offsets: Tensor) -> None:
         self.weights[-1].mul_(factor)
-        self.biases[-1].mul_(factor)
+        self.biases[-1].mul_(factor).add_(offsets[:, None])
 
     def forward(self, values: Tensor) -> Tensor:
         across = values.T.contiguous()

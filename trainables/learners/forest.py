@@ -17,7 +17,7 @@ from trainables.data.info import DataInfo
 from trainables.data.splitting import FOLDS, Folds
 from trainables.learners.columns import Columns, count_columns, is_table
 from trainables.learners.one_step import OneStepLearner
-from trainables.learners.out_of_fold import scaled
+from trainables.learners.out_of_fold import recalibration, scaled
 from trainables.learners.trees import Tree, Trees
 from trainables.parts.registry import register
 
@@ -33,15 +33,16 @@ _SECONDS_A_CELL = 7e-8
 class Votes(nn.Module):
     """A class that no tree votes for keeps its share in ``floor``, which grows with the class's size."""
 
-    def __init__(self, columns: Columns, trees: Trees, floor: Tensor, temperature: Tensor) -> None:
+    def __init__(self, columns: Columns, trees: Trees, floor: Tensor, factor: Tensor, offsets: Tensor) -> None:
         super().__init__()
         self.columns = columns
         self.trees = trees
         self.floor: Tensor = nn.Buffer(floor)
-        self.temperature: Tensor = nn.Buffer(temperature)
+        self.factor: Tensor = nn.Buffer(factor)
+        self.offsets: Tensor = nn.Buffer(offsets)
 
     def forward(self, rows: Tensor) -> Tensor:
-        return (_shares(self.trees, self.columns(rows)) + self.floor).log() / self.temperature
+        return (_shares(self.trees, self.columns(rows)) + self.floor).log() * self.factor + self.offsets
 
 
 @register
@@ -81,9 +82,10 @@ class Forest(OneStepLearner):
         for trees, (_, held) in zip(forests, folds, strict=True):
             shares[held] = _shares(trees, values[held])
         spread = functional.normalize((labels.bincount(minlength=classes) + 0.5).sqrt(), p=1, dim=0)
-        score, floor = min((scaled((shares + floor * spread).log(), labels), floor) for floor in _FLOORS)
+        floor = min((size * spread for size in _FLOORS), key=lambda own: scaled((shares + own).log(), labels).nll)
+        factor, offsets = recalibration((shares + floor).log(), labels)
         forests.append(forest(torch.arange(len(rows)), self.options.trees))
-        *by_fold, whole = (Votes(columns, own, floor * spread, torch.tensor(score.temperature)) for own in forests)
+        *by_fold, whole = (Votes(columns, own, floor, torch.tensor(factor), offsets) for own in forests)
         return whole, by_fold
 
     def grow(self, values: Tensor, labels: Tensor, among: Tensor) -> Any:
@@ -98,7 +100,7 @@ class Forest(OneStepLearner):
         return tree.fit(values.index_select(0, sample).numpy(), labels[sample].numpy())
 
     def load(self, state: dict[str, Tensor], data: DataInfo) -> nn.Module:
-        return Votes(Columns.load(state), Trees.load(state), state["floor"], state["temperature"])
+        return Votes(Columns.load(state), Trees.load(state), state["floor"], state["factor"], state["offsets"])
 
 
 def as_tree(estimator: Any, classes: int) -> Tree:

@@ -7,6 +7,7 @@ A model often goes on separating the classes better after it has become overconf
 import math
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -15,6 +16,8 @@ from trainables.calibrators.temperature import solve_temperature
 
 _TEMPERATURES = 1 / 3, 4
 """A few rows that are all predicted rightly would otherwise ask for certainty."""
+_OFFSET_SPREAD = 0.5
+"""Of a class's offset, before any row is seen."""
 _LEAST_GAIN = 1e-3
 _SHARES = (0.2, 0.35, 0.5, 0.65, 0.8)
 
@@ -29,12 +32,36 @@ def scaled(logits: Tensor, labels: Tensor) -> Scaled:
     return Scaled(float(functional.cross_entropy(logits / temperature, labels)), temperature)
 
 
-def blend(first: Tensor, second: Tensor, labels: Tensor) -> tuple[float, float]:
-    """What to multiply two models' logits by, before they are added."""
+def recalibration(logits: Tensor, labels: Tensor) -> tuple[float, Tensor]:
+    """What to multiply the logits by, and what to add then: a multiple of the log of each class's size.
+
+    A temperature alone also moves a rare class's base rate, so it cannot mend the confidence without spoiling that.
+    """
+    from scipy.optimize import minimize
+
+    sizes = (labels.bincount(minlength=logits.shape[1]) + 0.5).double().log()
+    sizes -= sizes.mean()
+    doubles = logits.double()
+
+    @torch.enable_grad()
+    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
+        factor, multiple = both = torch.tensor(values, requires_grad=True)
+        penalty = (multiple * sizes / _OFFSET_SPREAD).square().sum() / 2
+        value = functional.cross_entropy(factor * doubles + multiple * sizes, labels) + penalty / len(labels)
+        return value.item(), torch.autograd.grad(value, both)[0].numpy()
+
+    bounds = (1 / _TEMPERATURES[1], 1 / _TEMPERATURES[0]), (None, None)
+    factor, multiple = minimize(loss, (1, 0), jac=True, bounds=bounds).x
+    return float(factor), (multiple * sizes).float()
+
+
+def blend(first: Tensor, second: Tensor, labels: Tensor) -> tuple[tuple[float, float], Tensor]:
+    """What to multiply two models' logits by, and the offsets to add to their sum."""
     own = [1 / scaled(logits, labels).temperature for logits in (first, second)]
     shares = [share * own[0] / (share * own[0] + (1 - share) * own[1]) for share in _SHARES]
-    score, share = min((scaled(second.lerp(first, share), labels), share) for share in shares)
-    return share / score.temperature, (1 - share) / score.temperature
+    share = min(shares, key=lambda share: scaled(second.lerp(first, share), labels).nll)
+    factor, offsets = recalibration(second.lerp(first, share), labels)
+    return (factor * share, factor * (1 - share)), offsets
 
 
 class Stopping:

@@ -6,7 +6,7 @@ import torch
 from tests.trainables.learners.tables import BRIEF, cells, encoded, plain
 from trainables import OneStepLearner
 from trainables.learners.muon import orthogonalised
-from trainables.learners.out_of_fold import Stopping, blend
+from trainables.learners.out_of_fold import Stopping, blend, recalibration
 
 each = pytest.mark.parametrize("name", BRIEF)
 
@@ -79,9 +79,17 @@ def test_stopping_keeps_the_best_step_whatever_its_confidence():
 def test_a_blend_favours_the_better_model_and_is_not_certain_of_a_few_easy_rows():
     labels = torch.arange(200) % 2
     right = torch.nn.functional.one_hot(labels).float()
-    good, poor = blend(right + noise(200, 2), noise(400, 2)[200:], labels)
+    (good, poor), _ = blend(right + noise(200, 2), noise(400, 2)[200:], labels)
     assert good > 4 * poor > 0
-    assert sum(blend(right, right, labels)) == pytest.approx(3)
+    assert sum(blend(right, right, labels)[0]) == pytest.approx(3)
+
+
+def test_recalibration_finds_a_rare_classs_base_rate_and_leaves_equal_classes_alone():
+    truth = torch.stack([torch.zeros(20_000), 2 * noise(20_000) - 4], 1)
+    labels = torch.multinomial(truth.softmax(1), 1, generator=torch.Generator().manual_seed(1))[:, 0]
+    factor, offsets = recalibration(2 * (truth + torch.tensor([0, 1])), labels)
+    assert factor == pytest.approx(0.5, abs=0.03) and float(offsets.diff()) == pytest.approx(-1, abs=0.1)
+    assert not recalibration(noise(90, 3), torch.arange(90) % 3)[1].abs().gt(1e-6).any()
 
 
 def test_muon_evens_out_each_matrixs_singular_values():

@@ -25,14 +25,17 @@ def test_boosting_gives_lightgbms_scores(classes, monkeypatch):
     boosted, blends = spy(monkeypatch, Boosting, "boost"), spy(monkeypatch, boosting, "blend")
     table = encoded(classes=classes)
     bag, by_fold = table.fit("boosting")
-    kinds = list(zip(boosted[0], blends[0], strict=True))
+    weights, offsets = blends[0]
+    kinds = list(zip(boosted[0], weights, strict=True))
     rows = torch.cat([table.rows, table.new])
     values = bag.columns(rows).numpy()
     for fold, (model, (_, held)) in enumerate(zip(by_fold, table.folds, strict=True)):
         scores = sum(w * own.by_fold[fold].predict(values, 0, own.rounds, raw_score=True) for own, w in kinds)
         scores = scores if classes > 2 else np.stack([0 * scores, scores], 1)
-        np.testing.assert_allclose(model(rows) - bag.prior, scores, atol=1e-5)
-        torch.testing.assert_close(model(table.rows[held]), sum(w * own.out_of_fold[held] for own, w in kinds))
+        np.testing.assert_allclose(model(rows) - bag.offsets, scores, atol=1e-5)
+        torch.testing.assert_close(
+            model(table.rows[held]) - offsets, sum(w * own.out_of_fold[held] for own, w in kinds)
+        )
     torch.testing.assert_close(bag(rows), torch.stack([model(rows) for model in by_fold]).mean(0))
 
 
@@ -47,7 +50,7 @@ def test_a_forest_gives_scikit_learns_probabilities_even_where_a_sample_lacks_a_
     for tree in grown[-12:]:
         expected[:, tree.classes_] += tree.predict_proba(model.columns(rows).numpy()) / 12
     assert {len(tree.classes_) for tree in grown[-12:]} == {3, 4}
-    np.testing.assert_allclose((model(rows) * model.temperature).exp() - model.floor, expected, atol=1e-6)
+    np.testing.assert_allclose(((model(rows) - model.offsets) / model.factor).exp() - model.floor, expected, atol=1e-6)
     assert len(model.trees.leaves) < 10
 
 
