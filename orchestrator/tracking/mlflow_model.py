@@ -98,7 +98,7 @@ def save_model(store: Store, path: Path) -> None:
 
 def _requirements(manifest: Manifest, bundle: Path) -> list[str]:
     families = [member.model.name for member in manifest.members]
-    backbones = [view.backbone for view in manifest.views.values() if view.backbone.has_network]
+    backbones = [own for view in manifest.views.values() for own in view.backbone.networks if own.has_network]
     families += ["torchvision" if backbone.torchvision else "huggingface" for backbone in backbones]
     configs = [json.loads(path.read_bytes()) for path in (bundle / ARCHITECTURE).rglob("config.json")]
     if any("pretrained_cfg" in config or config.get("model_type") == "timm_wrapper" for config in configs):

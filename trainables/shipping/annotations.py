@@ -136,7 +136,7 @@ def _score_titles(manifest: Manifest, header: Sequence[str], where: str) -> tupl
 
 
 def _labels(manifest: Manifest, cells: pd.Series, subject: str, advice: str) -> np.ndarray:
-    """By name, and true or 1 will do for yes. With another model's scores, they may also be the numbers of its columns."""
+    """By name, where true or 1 will do for yes. With another model's scores, also by the column's number."""
     classes = manifest.classes
     names = as_names(mapped(written, cells, object).tolist())
     indices = class_indices(set(names), classes, False)

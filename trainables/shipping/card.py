@@ -79,7 +79,7 @@ def _described(member: Member, manifest: Manifest) -> str:
     if member.view not in manifest.views:
         return member.model.name + ", on each image and its mirror image" * member.mirrored
     state = "frozen" if member.view in manifest.frozen_views else "fine-tuned"
-    return f"{member.model.name}, on the features of a {state} {manifest.views[member.view].backbone.name}"
+    return f"{member.model.name}, on the features of a {state} {manifest.views[member.view].backbone.names}"
 
 
 def _scores(scores: Any) -> Iterator[str]:

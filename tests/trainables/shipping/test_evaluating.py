@@ -17,6 +17,10 @@ from tests.test_stored_formats import extract
 from tests.trainables.shipping.test_rules import frauds
 from tests.trainables.shipping.test_score_promises import fitted
 from trainables.metrics.intervals import scores_with_intervals
+from trainables.parts.part import Part
+from trainables.shipping.card import model_card
+from trainables.shipping.format import read_bundle
+from trainables.shipping.manifest import Member
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -157,6 +161,20 @@ def test_a_bundle_without_a_network_knows_unfamiliar_rows(neighbours):
     assert bundle.evaluate(new.assign(ill=new["ill"] == "yes")).scores == bundle.evaluate(new).scores
     usual, odd = (bundle.decide(own, unfamiliar=True)["unfamiliar"].mean() for own in (new, new.assign(ward="west")))
     assert usual < 0.12 and odd > 0.5
+
+
+@pytest.mark.slow
+def test_the_card_gives_each_kind_of_member_its_weight(neighbours):
+    contents = read_bundle(neighbours / "s/best", trust_plugins=True)
+    members = tuple(
+        Member(model=Part(name=name, options={}), weight=w) for name, w in (("forest", 0.6), ("mlp", 0.2), ("mlp", 0.4))
+    )
+    for combination, weight in (("sum", 0.6), ("mean", 0.5)):
+        card = model_card(contents.stating(members=members, combination=combination))
+        assert (
+            f"1 x forest, with a weight of {weight}." in card and f"2 x mlp, with a weight of {weight} in all" in card
+        )
+        assert ("log-probabilities" in card) == (combination == "sum")
 
 
 @pytest.mark.slow
