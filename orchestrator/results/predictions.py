@@ -183,6 +183,8 @@ def calibrator_state(folder: SweepFolder, record: Record, calibrator: str) -> di
 
 def _served_bytes(candidate: Candidate, is_encoded: bool) -> float:
     trials = candidate.spec.trials
+    if candidate.is_finetuned:  # each has a backbone of its own, which must count as the frozen one does
+        return len(trials) * (_BACKBONE_BYTES + _MEMBER_BYTES)
     has_backbone = is_encoded and any(trial.learner.view == "features" for trial in trials)
     return candidate.size + len(trials) * _MEMBER_BYTES + has_backbone * _BACKBONE_BYTES
 
