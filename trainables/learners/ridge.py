@@ -14,7 +14,7 @@ from trainables.learners.out_of_fold import scaled
 
 _TUNING_ROWS = 1500
 _PENALTY = 0.3
-_KNEES = (0.02, 0.06, 0.2, 0.6)
+_KNEES = (0.02, 0.06, 0.2, 0.6, 2.0)
 _MARGIN = 6
 """Between the logits of scores of one and zero, before a temperature is fitted."""
 
