@@ -108,7 +108,7 @@ class Boosting(OneStepLearner):
 
         rounds = min(self.options.rounds, max(_MOST_TREES // _groups(len(prior)), _ROUNDS_A_CHECK))
         rate = max(self.options.rate, min(_LEAST_PROGRESS / rounds, 0.5) if rounds < self.options.rounds else 0)
-        shared = _parameters(*values.shape, len(prior))
+        shared = _parameters(len(values), values.shape[1], len(prior))
         start = prior.expand(len(labels), -1) if len(prior) > 2 else prior.diff().expand(len(labels))
         table = lightgbm.Dataset(values.numpy(), labels.numpy(), init_score=start.numpy(), params=shared)
         subsets = [table.subset(rest.tolist()) for rest, _ in folds]

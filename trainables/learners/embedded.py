@@ -7,7 +7,7 @@ rate suits small or noisy tables.
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from itertools import islice, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from pydantic import PositiveInt
@@ -138,7 +138,7 @@ def _training(networks: Networks, optimiser: _Optimiser, table: _Table) -> Itera
     """The averaged weights after each step. All networks read one batch, and each learns from its own rows."""
     layers = list(networks.weights)
     by_muon = len(layers) - 1 if optimiser.muon_rate else 0
-    groups = [
+    groups: list[dict[str, Any]] = [
         {"params": [networks.scales, networks.embeddings], "lr": _INPUT_SPEED * optimiser.adam_rate},
         {"params": layers[by_muon:]},
         {"params": list(networks.biases), "weight_decay": 0},
