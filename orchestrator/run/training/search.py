@@ -37,7 +37,7 @@ _RANDOM_TRIES = 300
 
 
 class SearchQueue(TrialQueue):
-    def __init__(self, session: Session, starters: Mapping[str, Learner]) -> None:
+    def __init__(self, session: Session, starters: Mapping[str, NetworkLearner]) -> None:
         plan = session.plan
         settings = plan.settings
         self._space = Space(settings, plan.setup.model, plan.extras)
