@@ -133,7 +133,9 @@ class _Judge:
         self.notes += [f"Not checked: the bundle's {own}" for own in made if isinstance(own, str)]
 
     def change(self, rows: np.ndarray) -> Change | None:
-        return self._profile and self._profile.compare({name: own[rows] for name, own in self._measures.items()})
+        if self._profile is None:
+            return None
+        return self._profile.compare({name: own[rows] for name, own in self._measures.items()})
 
     def measured(self, rows: np.ndarray, change: Change | None, tests: int) -> Measured:
         """``tests`` is the number of parts that share the risk of a false alarm."""

@@ -47,7 +47,7 @@ class Model:
         with self._lock:
             if not asked:
                 return self._bundle.predict(inputs)
-            decisions = self._bundle.decide(inputs, **asked | {"keep": ()})
+            decisions = self._bundle.decide(inputs, **{name: asked[name] for name in asked if name != "keep"})
         for at, (title, cells) in enumerate(beside(kept, decisions.columns).items()):
             decisions.insert(at, title, cells.set_axis(decisions.index))
         return decisions
