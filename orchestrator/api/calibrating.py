@@ -122,8 +122,8 @@ def _adapted(
 ) -> CalibrationResult:
     model = adapted(earlier, site.evidence, site.rows, site.besides(unlabelled))
     warning = harm_of_adapting(model.chosen, model.entries[0])
-    contents = for_labels(model, site, source, warning)
-    result = result_of(Bundle(contents), model.entries, model.chosen, [*notes, *model.notes], warning)
+    contents, doubts = for_labels(model, site, source, warning)
+    result = result_of(Bundle(contents), model.entries, model.chosen, [*notes, *model.notes, *doubts], warning)
     result = replace(result, account=(*model.account, *what_they_certify(contents)))
     _save_with_page(contents, folder, model.entries, model.chosen, result)
     return result

@@ -1,6 +1,6 @@
 """A bundle that is adapted to a site, from its unlabelled inputs with a few labels or with stated class frequencies."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from trainables.metrics.groups import crowding_of
 from trainables.parts.part import Part
 from trainables.shipping.certifying import certify, finding_usual
 from trainables.shipping.contents import Contents
-from trainables.shipping.drift import FEWEST_ROWS, Measures, of_probabilities
+from trainables.shipping.drift import FEWEST_ROWS, Measures, Profile, of_probabilities
 from trainables.shipping.encoded import Encoded
 from trainables.shipping.new_site import NewSite
 from trainables.shipping.recalibrating import Priors, for_priors, origin_after, origin_of, shares_in, stated
@@ -85,12 +85,12 @@ def adapted(bundle: Contents, evidence: Evidence, labelled: Encoded, unlabelled:
             account.append(f"The labels only just favour that, so the model moves {choice.share:.0%} of the way.")
     entries = [chosen if entry.name == chosen.name else entry for entry in choice.entries]
     left = _left(remeasured) if correction else None
-    notes = [*filter(None, [left]), *_doubts(as_is, evidence.classes)]
+    notes = list(filter(None, [left, _missing_classes(evidence)]))
     return Adapted(_corrected(contents, candidate), rows, remeasured.moved, entries, chosen, account, left, notes)
 
 
-def for_labels(model: Adapted, site: NewSite, source: Path, warning: str | None) -> Contents:
-    """Certified on the site's labels that the fit did not see. From now on, the site is what it finds usual."""
+def for_labels(model: Adapted, site: NewSite, source: Path, warning: str | None) -> tuple[Contents, list[str]]:
+    """Certified on the site's labels that the fit did not see; and notes. From now on, it finds the site usual."""
     evidence = model.chosen.evidence
     assumed = [*model.account, *filter(None, [model.left])]
     assumed.append("It assumes that the labelled inputs were drawn at random from those that it will meet.")
@@ -98,15 +98,19 @@ def for_labels(model: Adapted, site: NewSite, source: Path, warning: str | None)
         positive=evidence.positive_class,
         origin=origin_after(model.contents.manifest, model.chosen, source, warning) | {"assumed": list(assumed)},
     )
-    labelled = [evidence.val, *filter(None, [evidence.test])]
-    labels = torch.cat([own.labels for own in labelled])
-    fitting = len(evidence.val.labels)
-    # The fit is too sure of the rows that fitted it, so those count only where there are few others.
-    first = fitting if len(model.rows) >= 2 * fitting else 0
-    usual, measures = _measured(contents, model.rows.rows(torch.arange(first, len(model.rows))))
-    usual.labels[: len(labels) - first] = labels[first:]
-    crowding = crowding_of(Predictions.join(labelled).sources.numpy())
-    return _at_home_in(contents, usual, measures, evidence.test, crowding)
+    labelled = model.chosen.scored()  # the fit is too sure of the rows that fitted it
+    count = len(labelled.labels)
+    crowding = crowding_of(labelled.sources.numpy())
+    usual, measures = _measured(contents, model.rows)
+    usual.logits[:count], usual.labels[:count] = labelled.logits, labelled.labels
+    notes = []
+    if _stand_apart(count, usual, measures, crowding):
+        usual, measures = usual.rows(torch.arange(count)), {name: own[:count] for name, own in measures.items()}
+        notes.append(
+            "The labelled inputs do not look like a random sample of the unlabelled ones. The new model and its "
+            "guarantees are for inputs like the labelled. Label some that are drawn at random."
+        )
+    return _at_home_in(contents, usual, measures, evidence.test, crowding), notes
 
 
 def for_frequencies(
@@ -223,21 +227,22 @@ def _at_home_in(
     return replace(contents, profile=replace(contents.profile, crowding=crowding))
 
 
-def _doubts(site: Outputs, classes: Sequence[str]) -> Iterator[str]:
-    labelled, unlabelled = site.labelled, site.unlabelled
-    absent = absent_classes(labelled, classes)
-    if len(absent) == len(classes) - 1:
-        yield "The labels that fit it are all of one class, so nothing is changed. Label more inputs, at random."
-    elif absent:
-        yield f"No label that fits it is {listed(absent)}, so that counts as rare at this site."
-    if len(unlabelled.labels) >= FEWEST_ROWS:
-        own, others = (rows.logits.softmax(1).double().numpy() for rows in (labelled, unlabelled))
-        crowding = crowding_of(labelled.sources.numpy())
-        if frequencies_differ(own, others.mean(0), len(own) / crowding, len(others) / crowding):
-            yield (
-                "The labelled inputs do not look like a random sample of the unlabelled ones. The new model and its "
-                "guarantees are for inputs like the labelled. Label some that are drawn at random."
-            )
+def _stand_apart(count: int, rows: Predictions, measures: Measures, crowding: float) -> bool:
+    """Whether the first ``count`` rows would be called changed by a bundle that finds the others usual."""
+    if len(rows.labels) - count < FEWEST_ROWS:
+        return False
+    measures = measures | of_probabilities(rows.logits.double().softmax(1).numpy())
+    others = {name: own[count:] for name, own in measures.items()}
+    profile = Profile.of(others, rows.labels[count:].numpy(), rows.logits.shape[1], rows.sources[count:].numpy())
+    change = replace(profile, crowding=crowding).compare({name: own[:count] for name, own in measures.items()})
+    return change.kind in ("drift", "frequencies")
+
+
+def _missing_classes(evidence: Evidence) -> str | None:
+    absent = absent_classes(evidence.val, evidence.classes)
+    if len(absent) == len(evidence.classes) - 1:
+        return "The labels that fit it are all of one class, so nothing is changed. Label more inputs, at random."
+    return f"No label that fits it is {listed(absent)}, so the model may seldom name that." if absent else None
 
 
 def _left(remeasured: Remeasured) -> str | None:

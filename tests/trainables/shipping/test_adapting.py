@@ -139,6 +139,8 @@ def test_the_rows_that_certify_have_no_part_in_the_fit(cnn, tmp_path):
     assert "0 unlabelled inputs" in str(same) and accuracy(same.bundle, tinted(200, 60)) > 0.8
     picked = peacock.calibrate(cnn, data=tinted(60, 0, (0.9, 0.05, 0.05)), unlabelled=tinted(300)[0])
     assert "do not look like a random sample" in " ".join(picked.notes)
+    elsewhere = peacock.calibrate(cnn, data=tinted(60), unlabelled=site).bundle
+    assert "have drifted" in elsewhere.decide(tinted(200, 60)[0], coverage=0.9).attrs["notes"][0]
 
 
 def test_a_head_is_saved_exported_and_can_be_adapted_again(cnn, tmp_path):
