@@ -73,7 +73,7 @@ class Kernel(OneStepLearner):
             weights, scores = _exact(values, targets, folds, width, penalty)
         else:
             weights, scores = _nystrom(values, landmarks, targets, folds, width, penalty)
-        link, _ = Link.fit(scores, labels, shares)
+        link = Link.fit(scores, labels, shares)
         *by_fold, whole = (KernelHead(columns, landmarks, torch.tensor(width), own, link) for own in weights)
         return whole, by_fold
 

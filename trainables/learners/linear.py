@@ -1,6 +1,8 @@
-"""Multinomial logistic regression, solved to convergence by preconditioned L-BFGS."""
+"""Multinomial logistic regression, solved by preconditioned L-BFGS."""
 
 from collections.abc import Iterable
+from operator import attrgetter
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +12,7 @@ from trainables.data.info import DataInfo
 from trainables.data.splitting import FOLDS, Folds
 from trainables.learners.heads import class_shares, count_read, descend, fit_reader, load_reader, spread
 from trainables.learners.one_step import OneStepLearner
-from trainables.learners.out_of_fold import Scaled, scaled
+from trainables.learners.out_of_fold import recalibration, scaled
 from trainables.parts.registry import register
 
 _PENALTY = 0.3
@@ -35,6 +37,14 @@ class LinearHead(nn.Module):
         return functional.linear(self.columns(rows), self.weight, self.bias)
 
 
+class _Fit(NamedTuple):
+    """Under one penalty: each fold's weights, and the out-of-fold logits."""
+
+    weights: list[Tensor]
+    logits: Tensor
+    nll: float
+
+
 @register
 class Linear(OneStepLearner):
     name = "linear"
@@ -53,20 +63,23 @@ class Linear(OneStepLearner):
     ) -> tuple[nn.Module, Iterable[nn.Module]]:
         columns, values = fit_reader(rows, data)
         problem = Regression(values, labels, class_shares(labels, data).log())
-        fits: dict[float, tuple[Scaled, list[Tensor]]] = {}
+        fits: dict[float, _Fit] = {}
 
         def nll(penalty: float) -> float:
-            starts = min(fits.values(), key=lambda fit: fit[0])[1] if fits else [problem.zeros()] * folds.count
+            starts = min(fits.values(), key=attrgetter("nll")).weights if fits else [problem.zeros()] * folds.count
             weights = [problem.solve(rest, penalty, start) for (rest, _), start in zip(folds, starts, strict=True)]
             logits = torch.empty(len(rows), len(data.classes))
             for own, (_, held) in zip(weights, folds, strict=True):
                 logits[held] = problem.logits(held, own)
-            fits[penalty] = scaled(logits, labels), weights
-            return fits[penalty][0].nll
+            fits[penalty] = _Fit(weights, logits, scaled(logits, labels).nll)
+            return fits[penalty].nll
 
-        score, weights = fits[penalty := descend(nll, _PENALTY, factor=3, steps=7)]
-        refit = problem.solve(torch.arange(len(rows)), penalty, torch.stack(weights).mean(0))
-        whole, *by_fold = (LinearHead(columns, *problem.layer(own, score.temperature)) for own in (refit, *weights))
+        penalty = descend(nll, _PENALTY, factor=3, steps=7)
+        best = fits[penalty]
+        refit = problem.solve(torch.arange(len(rows)), penalty, torch.stack(best.weights).mean(0))
+        factor, offsets = recalibration(best.logits, labels)
+        layers = map(problem.layer, [refit, *best.weights])
+        whole, *by_fold = (LinearHead(columns, factor * weight, factor * bias + offsets) for weight, bias in layers)
         return whole, by_fold
 
     def load(self, state: dict[str, Tensor], data: DataInfo) -> nn.Module:
@@ -91,10 +104,10 @@ class Regression:
     def logits(self, among: Tensor, weights: Tensor) -> Tensor:
         return functional.linear(self._rows[among], weights, self._offsets)
 
-    def layer(self, weights: Tensor, temperature: float) -> tuple[Tensor, Tensor]:
+    def layer(self, weights: Tensor) -> tuple[Tensor, Tensor]:
         """The weight and bias for the values as they were given."""
         weight = weights[:, :-1] / self._spread
-        return weight / temperature, (self._offsets + weights[:, -1] - weight @ self._centre) / temperature
+        return weight, self._offsets + weights[:, -1] - weight @ self._centre
 
     def solve(self, among: Tensor, penalty: float, start: Tensor) -> Tensor:
         """Minimises those rows' summed cross-entropy, plus ``penalty`` times half the weights' squares."""

@@ -1,6 +1,5 @@
 """Ridge regression on one-hot labels, from the rows' similarities, and the link that turns its scores into logits."""
 
-import math
 from collections.abc import Mapping
 from typing import Self
 
@@ -10,7 +9,7 @@ from torch.nn.functional import one_hot
 
 from trainables.data.splitting import Folds
 from trainables.learners.heads import descend
-from trainables.learners.out_of_fold import scaled
+from trainables.learners.out_of_fold import recalibration, scaled
 
 _TUNING_ROWS = 1500
 _PENALTY = 0.3
@@ -22,28 +21,37 @@ _MARGIN = 6
 class Link(nn.Module):
     """Scores estimate probabilities, but stray below zero. So it is linear up to ``knee``, then logarithmic."""
 
-    def __init__(self, shares: Tensor, knee: Tensor, scale: Tensor) -> None:
+    def __init__(self, shares: Tensor, knee: Tensor, factor: Tensor, offsets: Tensor) -> None:
         """``shares`` are the classes' frequencies, which the regression is centred on."""
         super().__init__()
         self.shares: Tensor = nn.Buffer(shares)
         self.knee: Tensor = nn.Buffer(knee)
-        self.scale: Tensor = nn.Buffer(scale)
+        self.factor: Tensor = nn.Buffer(factor)
+        self.offsets: Tensor = nn.Buffer(offsets)
 
     @classmethod
-    def fit(cls, scores: Tensor, labels: Tensor, shares: Tensor) -> tuple[Self, float]:
-        """From out-of-fold scores. It comes with their NLL."""
-        links = [cls(shares, torch.tensor(knee), torch.tensor(_MARGIN / math.asinh(1 / knee))) for knee in _KNEES]
-        score, link = min(((scaled(link(scores), labels), link) for link in links), key=lambda pair: pair[0])
-        link.scale /= score.temperature
-        return link, score.nll
+    def fit(cls, scores: Tensor, labels: Tensor, shares: Tensor) -> Self:
+        """From out-of-fold scores."""
+        _, knee = _best_knee(scores + shares, labels)
+        factor, offsets = recalibration(_bent(scores + shares, torch.tensor(knee)), labels)
+        return cls(shares, torch.tensor(knee), torch.tensor(factor), offsets)
 
     @classmethod
     def load(cls, state: Mapping[str, Tensor]) -> Self:
         """From the state of a model that holds it as ``link``."""
-        return cls(state["link.shares"], state["link.knee"], state["link.scale"])
+        return cls(*(state[f"link.{name}"] for name in ("shares", "knee", "factor", "offsets")))
 
     def forward(self, scores: Tensor) -> Tensor:
-        return self.scale * ((scores + self.shares) / self.knee).asinh()
+        return self.factor * _bent(scores + self.shares, self.knee) + self.offsets
+
+
+def _bent(estimates: Tensor, knee: Tensor) -> Tensor:
+    return (estimates / knee).asinh() * (_MARGIN / (1 / knee).asinh())
+
+
+def _best_knee(estimates: Tensor, labels: Tensor) -> tuple[float, float]:
+    """The lowest NLL, and the knee that gives it."""
+    return min((scaled(_bent(estimates, torch.tensor(knee)), labels).nll, knee) for knee in _KNEES)
 
 
 def centred_targets(labels: Tensor, shares: Tensor) -> Tensor:
@@ -81,7 +89,7 @@ class Tuning:
         scores = torch.empty_like(targets)
         for rest, held in self._folds:
             scores[held] = gram[held] @ solve_among(gram, targets, rest, penalty)
-        return Link.fit(scores, self._labels, self._shares)[1]
+        return _best_knee(scores + self._shares, self._labels)[0]
 
     def penalty(self, gram: Tensor) -> float:
         return descend(lambda penalty: self.nll(gram, penalty), _PENALTY, factor=3, steps=3)

@@ -129,7 +129,7 @@ class Words(OneStepLearner):
         scores = torch.empty_like(targets)
         for own, (_, held) in zip(weights, folds, strict=False):
             scores[held] = (matrix @ own)[held]
-        link, _ = Link.fit(scores, labels, shares)
+        link = Link.fit(scores, labels, shares)
         *by_fold, whole = (WordsHead(terms, own, link) for own in weights)
         return whole, by_fold
 

@@ -60,7 +60,7 @@ def test_logistic_regression_is_scikit_learns(penalty, width, monkeypatch):
     labels = (rows[:, :3] + 0.5 * noise(303, 3)[3:].flip(0)).argmax(1)
     with seeded(0):
         problem = linear.Regression(rows, labels, torch.zeros(3))
-    weight, bias = problem.layer(problem.solve(torch.arange(200), penalty, problem.zeros()), temperature=1)
+    weight, bias = problem.layer(problem.solve(torch.arange(200), penalty, problem.zeros()))
     scaled = (rows - rows.mean(0)) / rows.var(0, correction=0).sum().sqrt()
     scaled = torch.cat([scaled, torch.ones(300, 1)], 1).double()
     theirs = LogisticRegression(C=1 / penalty, fit_intercept=False, tol=1e-9, max_iter=5000)
@@ -160,9 +160,10 @@ def test_the_link_keeps_the_order_and_is_tame_far_from_the_scores_it_saw():
     labels = torch.arange(300) % 3
     shares = torch.full((3,), 1 / 3)
     scores = 0.5 * centred_targets(labels, shares) + 0.2 * noise(300, 3)
-    link, nll = Link.fit(scores, labels, shares)
+    link = Link.fit(scores, labels, shares)
     assert torch.equal(link(scores).argsort(), scores.argsort())
-    assert nll == pytest.approx(float(cross_entropy(link(scores), labels)), rel=1e-4)
+    blunt, fitted, sharp = (cross_entropy(factor * link(scores), labels) for factor in (0.9, 1, 1.1))
+    assert blunt > fitted < sharp
     assert link(100 * scores).abs().max() < 20 * link(scores).abs().max()
 
 
