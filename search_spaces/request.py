@@ -11,7 +11,7 @@ from search_spaces.schema import FLAGS
 from search_spaces.studies import all_studies, study_named
 from trainables.errors import InputError
 from trainables.parts.options import Strict
-from trainables.parts.plugins import Builder, Plugin
+from trainables.parts.plugins import OwnCode, Plugin
 from trainables.upgrade import upgraded_config
 
 
@@ -21,7 +21,7 @@ class Request(Strict):
     dry_run: bool = False
     overrides: dict[str, Any]
     plugins: tuple[Plugin, ...] = ()
-    builder: Builder | None = None
+    own_code: OwnCode | None = None
     is_temporary: bool = False
     """Whether the folder is deleted once the winner has been read, so that nobody will see its report or MLflow."""
 

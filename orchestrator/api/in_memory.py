@@ -17,6 +17,7 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from orchestrator.api.own_data import Gathered, drawn_once
 from orchestrator.store.files import LocalStore
 from trainables.data.containers import as_array, as_pandas
 from trainables.data.images import is_file, is_image_name
@@ -33,15 +34,17 @@ class Copier:
     cache: Path = field(default_factory=cache_home)
     raw: bool = False
     """Whether arrays of numbers stay as they are, where they would otherwise be taken for pixels."""
+    like: Gathered = field(default_factory=lambda: Gathered(None))
+    """The training data, whose classes and normalisation a Dataset shares."""
 
     def path(self, data: Any, name: str, roles: Mapping[str, np.ndarray] = {}) -> Path:
-        """``roles`` go with a pair: a group or a split for each example, which is stored under its ``role_title``."""
+        """``roles`` are a group or a split for each example, which is stored under its ``role_title``."""
         if isinstance(data, str | os.PathLike):
             return Path(data).expanduser()
-        if isinstance(data := as_pandas(data), pd.DataFrame):
-            return self._table(data, name)
-        inputs, labels = as_pair(data)
         beside = {role_title(role): values for role, values in roles.items()}
+        if isinstance(data := as_pandas(data), pd.DataFrame):
+            return self._table(data.assign(**beside), name)
+        inputs, labels = as_pair(drawn_once(data, name, self.like) if isinstance(data, Dataset) else data)
         if isinstance(inputs, pd.DataFrame) and _is_array(inputs):
             columns = np.array(list(map(str, inputs.columns)))
             return self._arrays(
@@ -109,7 +112,7 @@ def is_signal(data: Any) -> bool:
 
     Those are uint8, or 1 or 3 channels of floats from 0 to 1.
     """
-    if not isinstance(data, Dataset | tuple | list):
+    if not isinstance(data, tuple | list):
         return False
     inputs, _ = as_pair(data)
     if isinstance(inputs, pd.DataFrame) or not isinstance(next(iter(inputs)), np.ndarray | Tensor | list):

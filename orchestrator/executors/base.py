@@ -21,7 +21,7 @@ from trainables.learners.trial import Trial
 from trainables.metrics.names import CALIBRATION_ERRORS, Scores
 from trainables.parts.options import Strict
 from trainables.parts.part import Part
-from trainables.parts.plugins import Builder, Plugin
+from trainables.parts.plugins import OwnCode, Plugin
 from trainables.support.hardware import is_gpu_fault
 from trainables.upgrade import load_plugin
 from trainables.views.features import FeatureStage
@@ -43,7 +43,7 @@ class Context(Strict):
     """Of the inputs, before any backbone."""
     stage: FeatureStage | None = None
     plugins: tuple[Plugin, ...]
-    builder: Builder | None = Field(None, exclude=True)
+    own_code: OwnCode | None = Field(None, exclude=True)
     checkpoint_seconds: float | None = None
     loaders: int = 0
     compiled: bool = False
@@ -52,8 +52,8 @@ class Context(Strict):
     def load_code(self) -> None:
         for plugin in self.plugins:
             load_plugin(plugin)
-        if self.builder:
-            self.builder.load()
+        if self.own_code:
+            self.own_code.load()
 
 
 class Watch(Strict):

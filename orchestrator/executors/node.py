@@ -17,7 +17,7 @@ from trainables.views.features import EndToEnd, Features, FeatureStage
 from trainables.views.tokens import unpacked
 
 
-@cached(LRUCache(1), key=lambda context, device: (context.model_dump_json(), context.builder, device))
+@cached(LRUCache(1), key=lambda context, device: (context.model_dump_json(), context.own_code, device))
 def open_sweep(context: Context, device: torch.device) -> tuple[SweepFolder, Data]:
     """A reused actor does this only once."""
     folder, data = check_node(context)

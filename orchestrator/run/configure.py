@@ -35,8 +35,8 @@ def configure(request: Request) -> Configuration:
     """It runs the plug-ins, and downloads the backbone if the settings have one."""
     for plugin in request.plugins:
         load_plugin(plugin)
-    if request.builder:
-        request.builder.load()
+    if request.own_code:
+        request.own_code.load()
     request = _with_full_backbone_name(request)
     if not request.leaves_preset_to_data:
         preset = str(request.overrides.get("preset") or default_preset())

@@ -17,6 +17,7 @@ from trainables.data.base import Data
 from trainables.data.info import DataInfo
 from trainables.learners.network import Training
 from trainables.learners.training.batches import crop, flip
+from trainables.learners.training.datasets import read_afresh
 from trainables.support.hardware import is_gpu_fault, worker_device
 from trainables.support.seeding import generator
 from trainables.support.tensor_files import from_bytes, to_bytes
@@ -111,7 +112,7 @@ class Encoding:
             name: self._source(split.read, len(split), fast if name == "train" else exact)
             for name, split in inputs.splits.items()
         }
-        copies = (_augmented(train.read, len(train), training, copy) for copy in range(stage.copies))
+        copies = (_augmented(_drawn(inputs, copy), len(train), training, copy) for copy in range(stage.copies))
         self._copies = [self._source(read, len(train), fast) for read in copies]
         sources = [*self._splits.values(), *self._copies]
         self._passes = {
@@ -184,6 +185,14 @@ class Encoding:
             if info.of_backbone.kind == "texts":
                 lengths[rows] = text_lengths(inputs, info.padding_id)
         return _Source(read, keys, lengths, backbone.networks)
+
+
+def _drawn(inputs: Data, copy: int) -> Reader:
+    """``train``, in a new draw if it comes from a random Dataset."""
+    train = inputs.splits["train"]
+    if (items := train.items) is None:
+        return train.read
+    return lambda rows: next(read_afresh([items[rows]], inputs.info, ("copy", copy), loaders=0, needs_pixels=True))
 
 
 def _augmented(read: Reader, count: int, training: Training, copy: int) -> Reader:

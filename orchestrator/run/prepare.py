@@ -11,6 +11,7 @@ from orchestrator.run.configure import Configuration, configure
 from orchestrator.run.encode import Views
 from orchestrator.run.plan import Plan
 from orchestrator.run.preflight import check_plan, checked_views, examined, within_reach
+from orchestrator.run.rehearsal import rehearse_own_code
 from orchestrator.run.tune import with_enough_seeds, with_rivals
 from orchestrator.store.folder import IDENTITY, SweepFolder
 from orchestrator.store.opening import check_free
@@ -40,7 +41,9 @@ def prepare(request: Request, will_train: bool = True) -> tuple[SweepFolder, Vie
     plan = Plan(study, within_reach(settings, setup), setup, views.inputs.info, configuration.settled, started)
     plan = with_rivals(plan, request.overrides, say)
     check_plan(plan)
-    return folder, views, _with_batch_size(with_enough_seeds(plan, say) if will_train else plan)
+    plan = _with_batch_size(with_enough_seeds(plan, say) if will_train else plan)
+    rehearse_own_code(plan, views.data)
+    return folder, views, plan
 
 
 def worker_context(request: Request, folder: SweepFolder, settings: Settings, views: Views) -> Context:
@@ -51,7 +54,7 @@ def worker_context(request: Request, folder: SweepFolder, settings: Settings, vi
         fingerprint=views.inputs.info.fingerprint,
         stage=views.stage,
         plugins=request.plugins,
-        builder=request.builder,
+        own_code=request.own_code,
         checkpoint_seconds=settings.run.checkpoint_seconds,
         loaders=settings.run.loaders,
         compiled=settings.run.compile,

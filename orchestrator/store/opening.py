@@ -60,7 +60,7 @@ def check_compatible(
     changes = []
     if "training" in stored and not other_model:
         tuned = {"weight_decay"} if settings.tune.weight_decays else set()
-        training = Training.parse(stored["training"]).model_dump(exclude=tuned)
+        training = Training.parse(stored["training"]).model_dump(exclude={"source", *tuned})  # edited code is welcome
         changes += _differences("training", training, settings.training.model_dump())
     if before.data.fingerprint != data.fingerprint:
         changes.append(f"  the data's fingerprint: {before.data.fingerprint} -> {data.fingerprint}")

@@ -75,7 +75,8 @@ class Split:
     same number in ``groups`` stay together when the split is divided, and when intervals resample them,
     even across shifted splits. ``subgroups`` are N x G booleans: who is in each of the corpus's subgroups.
     Peacock itself sets ``is_distinctive``: whether another row like this one would be a copy of it, and not chance.
-    With ``times``, the split is divided in their order.
+    With ``times``, the split is divided in their order. With ``items``, the inputs are one draw from the user's random
+    Dataset, and training reads those indices of it afresh.
     """
 
     inputs: Inputs
@@ -84,6 +85,7 @@ class Split:
     subgroups: Tensor | None = None
     is_distinctive: Tensor | None = None
     times: Tensor | None = None
+    items: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -99,7 +101,7 @@ class Split:
 
     def subset(self, indices: Tensor) -> "Split":
         """A view that reads nothing until asked."""
-        columns = self.groups, self.subgroups, self.is_distinctive, self.times
+        columns = self.groups, self.subgroups, self.is_distinctive, self.times, self.items
         kept = (None if column is None else column[indices] for column in columns)
         return Split(_Subset(self, indices), self.labels[indices], *kept)
 

@@ -19,7 +19,7 @@ from trainables.data.preparation import COLUMNS, DTYPES, INFO, MARKS, TOKENIZER,
 from trainables.parts.part import Part
 from trainables.support.cache import cache_home, digest
 
-_LAYOUT_VERSION = 10
+_LAYOUT_VERSION = 11
 _REFERENCED = "referenced.json"
 _latest: dict[Path, Assembly] = {}
 """The texts or the table that this process prepared last, by their folder."""

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
-from torch.utils.data import Dataset, IterableDataset
+from torch.utils.data import ConcatDataset, Dataset, IterableDataset
 
+from trainables.data.normalisation import Normalisation, are_pixels
 from trainables.errors import InputError
 
 _OVERSHOOT = 0.25
@@ -45,16 +46,41 @@ def as_array(values: Any, what: str) -> np.ndarray:
 def dataset_items(dataset: Dataset[Any]) -> list[Any]:
     if isinstance(dataset, IterableDataset):
         return list(dataset)
+    return [dataset[index] for index in range(dataset_length(dataset))]
+
+
+def dataset_length(dataset: Dataset[Any]) -> int:
     if not hasattr(dataset, "__len__"):
         raise InputError("The Dataset has no length. Give it a __len__.")
-    return [dataset[index] for index in range(len(dataset))]
+    return len(dataset)
 
 
-def as_pixels(values: np.ndarray, where: str) -> np.ndarray:
-    """N x H x W x C uint8, from N x H x W, N x H x W x C or N x C x H x W numbers from 0 to 1 or to 255."""
+def dataset_classes(dataset: Any) -> list[str]:
+    """Their names, as torchvision's data sets have them, also behind a ``Subset`` or a ``ConcatDataset``."""
+    if hasattr(names := getattr(dataset, "classes", None), "__len__"):
+        return list(map(str, names))
+    parts = dataset.datasets if isinstance(dataset, ConcatDataset) else [getattr(dataset, "dataset", None)]
+    found = {tuple(dataset_classes(part)) for part in parts if isinstance(part, Dataset)} - {()}
+    if len(found) > 1:
+        raise InputError("The parts of the ConcatDataset number their classes differently. Give them the same classes.")
+    return list(*found)
+
+
+def as_pixels(values: np.ndarray, where: str, normalisation: Normalisation | None = None) -> np.ndarray:
+    """N x H x W x C uint8, from N x H x W, N x H x W x C or N x C x H x W numbers from 0 to 1 or to 255.
+
+    With a ``normalisation``, floats have been through it.
+    """
     values = values[..., None] if values.ndim == 3 else values
     if values.shape[3] not in (1, 3) and values.shape[1] in (1, 3):
         values = values.transpose(0, 2, 3, 1)
+    if normalisation and values.dtype.kind == "f":
+        if not are_pixels(values := normalisation.undone(values)):
+            raise InputError(
+                f"The floats in {where} are not normalised as the training images were, by the mean "
+                f"{normalisation.mean} and the deviation {normalisation.std}. Normalise them so, or give uint8 pixels."
+            )
+        values = (values * 255).round().clip(0, 255).astype(np.uint8)
     if values.dtype != np.uint8:
         values = (values * (255.0 / _white(values, where))).round().clip(0, 255).astype(np.uint8)
     return np.ascontiguousarray(values)
@@ -72,7 +98,7 @@ def _white(values: np.ndarray, where: str) -> int:
     slack = 255 * _OVERSHOOT if len(fractions) else 0
     if is_dim or not -slack <= low <= high <= 255 + slack:
         raise InputError(
-            f"The pixels in {where} run from {low:g} to {high:g}. Save them as 0-255 or 0-1, without normalising. "
-            "If they are no images, set data.raw_arrays=true."
+            f"The pixels in {where} run from {low:g} to {high:g}. Save them as 0-255 or 0-1, or "
+            "say in data.mean and data.std how they were normalised. If they are no images, set data.raw_arrays=true."
         )
     return 255

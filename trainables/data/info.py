@@ -13,6 +13,8 @@ from trainables.support.wording import counted, listed
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from trainables.data.normalisation import Normalisation
+
 Official = Literal["macro F1", "worst-group accuracy", "10th-percentile accuracy"]
 """Metrics by which a data set's publishers rank models."""
 _CUT = "texts are cut"
@@ -71,6 +73,8 @@ class DataInfo(Strict):
     clock: Clock | None = Field(None, exclude_if=lambda clock: clock is None)
     mean: tuple[float, ...] = ()
     std: tuple[float, ...] = ()
+    normalised: bool = Field(False, exclude_if=lambda value: not value)
+    """Whether those two are the user's own, so that images which come as floats have been normalised by them."""
     vocabulary: int = 0
     padding_id: int = 0
     sizes: dict[str, int]
@@ -97,6 +101,12 @@ class DataInfo(Strict):
     def column_features(self) -> int:
         """How many features of a table's columns stand before the tokens of its texts."""
         return self.shape[0] - self.tokens if self.tokens else 0
+
+    @property
+    def normalisation(self) -> "Normalisation | None":
+        from trainables.data.normalisation import Normalisation  # it imports NumPy
+
+        return Normalisation(self.mean, self.std) if self.normalised else None
 
     @property
     def can_augment(self) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import reduce
 from itertools import combinations
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,13 +20,14 @@ from trainables.data.copies import distinctive_cells, marks_of
 from trainables.data.corruptions import TEST_KINDS, VALIDATION_KINDS, corrupt
 from trainables.data.images import UnreadableImages
 from trainables.data.info import DataInfo, repeats_train
+from trainables.data.normalisation import Normalisation
 from trainables.data.splitting import sample
 from trainables.errors import InputError
 from trainables.support.seeding import generator
 from trainables.support.tensor_files import to_bytes
 
 INFO = "info.json"
-COLUMNS = {column: f"{column}.safetensors" for column in ("labels", "groups", "subgroups", "is_distinctive")}
+COLUMNS = {column: f"{column}.safetensors" for column in ("labels", "groups", "subgroups", "is_distinctive", "items")}
 MARKS = "marks.safetensors"
 TOKENIZER = "tokenizer"
 DTYPES = {"images": torch.uint8, "texts": torch.int32, "features": torch.float32}
@@ -56,6 +58,8 @@ class Preparation:
         self._kind = "texts" if are_texts else "images" if first[1].dtype == torch.uint8 else "features"
         if self._kind == "images" and (len(self._shape) != 3 or self._shape[2] not in (1, 3)):
             raise InputError(f"uint8 inputs must be N x H x W x C images with 1 or 3 channels, not N x {self._shape}.")
+        stated = Normalisation.among(dict(options)) if self._kind == "images" else None
+        self._normalisation = stated and stated.for_channels(self._shape[2])
         self._histogram = torch.zeros(self._shape[-1], 256, dtype=torch.float64)
 
     def write(self) -> None:
@@ -81,6 +85,10 @@ class Preparation:
         stride = getattr(options, "pixel_stride", 1)
         if self._assembly.folds:  # the groups decide the folds
             content.update(np.asarray(self._splits["train"].groups).data)
+        if self._splits["train"].items is not None:
+            content.update(b"afresh")
+        if self._normalisation:
+            content.update(repr(tuple(self._normalisation)).encode())
         if stride > 1:
             content.update(f"stride {stride}".encode())
         info = self._describe(content.hexdigest()[:16], stride, streamed=not fits)
@@ -202,8 +210,10 @@ class Preparation:
             raise InputError(f"The masks of the {name} split have no labelled pixel. Check data.ignore_index.")
         return info.model_copy(update={"pixels": pixels})
 
-    def _channel_statistics(self) -> dict[str, list[float]]:
-        """From exact histograms, so that every machine gets the same figures."""
+    def _channel_statistics(self) -> dict[str, Any]:
+        """The user's own, or else from exact histograms, so that every machine gets the same figures."""
+        if self._normalisation:
+            return {**self._normalisation._asdict(), "normalised": True}
         levels = torch.arange(256, dtype=torch.float64) / 255
         total = self._histogram.sum(1)
         mean = self._histogram @ levels / total

@@ -17,6 +17,7 @@ Parts = dict[str, tuple[Split, Tensor]]
 
 FOLDS = 5
 DEFAULT_TEST_SIZE = 0.2
+_TEST_SHARE_OF_VAL = 0.5
 
 
 @dataclass(frozen=True)
@@ -54,18 +55,22 @@ def assign_folds(data: Data) -> dict[str, Folds]:
 
 
 def divide(corpus: Corpus, options: DataSource.Options) -> Parts:
-    """Into ``train``, ``calib``, ``val`` and ``test``."""
+    """Into ``train``, ``calib``, ``val`` and ``test``. If ``train`` is augmented, the test comes from ``val``."""
+    tests_on_val = corpus.val is not None and corpus.test is None and corpus.train.items is not None
     held_out: dict[str, int | float | None] = {"calib": options.calib_size, "val": options.val_size}
     sizes = {} if corpus.val else dict(held_out)
-    if corpus.test is None:
+    if corpus.test is None and not tests_on_val:
         sizes["test"] = options.test_size or DEFAULT_TEST_SIZE
     sizes["train"] = options.train_size
     pool = long_tail(corpus, options)
     carved = carve(corpus.train.subset(pool), sizes, generator(options.split_seed, "splits"), corpus.classes)
     parts = {name: (corpus.train, pool[rows]) for name, rows in carved.items()}
     if corpus.val:
+        test = {"test": options.test_size or _TEST_SHARE_OF_VAL} if tests_on_val else {}
         if isinstance(options.calib_size, float) and isinstance(options.val_size, float):
-            held_out = {"calib": options.calib_size / (options.calib_size + options.val_size), "val": None}
+            rest = 1 - sum(size if isinstance(size, float) else size / len(corpus.val) for size in test.values())
+            held_out = {"calib": rest * options.calib_size / (options.calib_size + options.val_size), "val": None}
+        held_out = {**test, **held_out}
         halves = carve(corpus.val, held_out, generator(options.split_seed, "val"))
         parts |= {name: (corpus.val, rows) for name, rows in halves.items()}
     if corpus.test:

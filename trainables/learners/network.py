@@ -23,6 +23,12 @@ if TYPE_CHECKING:
 
 FINETUNE = "finetune"
 EMA = "ema"
+OWN = "python"
+"""Stands for the optimiser or the scheduler that was given to ``peacock.sweep``."""
+_RISING_SHARE = 0.3
+_CYCLE_START = 1 / 25
+_CYCLE_END = _CYCLE_START / 1e4
+"""These three are the defaults of PyTorch's ``OneCycleLR``."""
 
 
 class Training(Strict):
@@ -30,12 +36,18 @@ class Training(Strict):
     batch_size: int = Field(128, ge=2)
     micro_batch: int | None = Field(None, ge=4)
     """A larger batch goes through the network in parts of at most this size, whose gradients add up."""
-    optimizer: Literal["sgd", "adam", "adamw"] = "sgd"
+    optimizer: Literal["sgd", "adam", "adamw", "python"] = "sgd"
     lr: Annotated[PositiveFloat, Range(0.005, 0.3, log=True)] = 0.05
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
     weight_decay: Annotated[NonNegativeFloat, Range(1e-5, 5e-3, log=True)] = 5e-4
-    schedule: Literal["cosine", "steps", "constant"] = "cosine"
+    schedule: Literal["cosine", "steps", "constant", "one-cycle", "python"] = "cosine"
     milestones: tuple[PositiveInt, ...] = ()
+    warmup_epochs: NonNegativeFloat = 0
+    """The rate rises from zero over these, batch by batch. Of ``one-cycle``, they are the rising part."""
+    step_each: Literal["batch", "epoch"] | None = Field(None, exclude_if=lambda unit: unit is None)
+    """For the user's own scheduler, in place of what its kind suggests."""
+    source: str | None = Field(None, exclude_if=lambda source: source is None)
+    """A hash of the code of the user's own optimiser and scheduler."""
     clip_norm: PositiveFloat | None = None
     flip: bool = False
     mirror: bool = True
@@ -52,6 +64,10 @@ class Training(Strict):
     @classmethod
     def _mirrors_only_if_it_flips(cls, values: Any) -> Any:
         return values | {"mirror": False} if isinstance(values, dict) and not values.get("flip") else values
+
+    @property
+    def is_users(self) -> bool:
+        return OWN in (self.optimizer, self.schedule)
 
     def mirrors(self, data: DataInfo) -> bool:
         return self.mirror and data.kind == "images"
@@ -70,12 +86,24 @@ class Training(Strict):
     def with_extra(self, name: str) -> Training:
         return self.model_copy(update={"ema": True} if name == EMA else {"augmentation": name})
 
-    def lr_at(self, epoch: int) -> float:
-        """The learning rate after ``epoch`` finished epochs."""
+    def lr_share(self, epoch: int, batch: int = 0, batches: int = 1) -> float:
+        """The share of the full learning rate for one of an epoch's ``batches``. Both are counted from 0."""
+        done = epoch * batches + batch
+        if self.schedule == "one-cycle":
+            rising = self.warmup_epochs if 0 < self.warmup_epochs < self.epochs else _RISING_SHARE * self.epochs
+            peak, last = max(0, rising * batches - 1), self.epochs * batches - 1
+            if done < peak:
+                return _along_cosine(_CYCLE_START, 1, done / peak)
+            return _along_cosine(1, _CYCLE_END, (done - peak) / (last - peak) if last > peak else 0)
+        warm = min(1, (done + 1) / (self.warmup_epochs * batches)) if self.warmup_epochs else 1
         if self.schedule == "cosine":
-            return self.lr * (1 + math.cos(math.pi * epoch / self.epochs)) / 2
+            return warm * (1 + math.cos(math.pi * epoch / self.epochs)) / 2
         drops = sum(epoch >= milestone for milestone in self.milestones) if self.schedule == "steps" else 0
-        return self.lr * 0.1**drops
+        return warm * 0.1**drops
+
+
+def _along_cosine(start: float, end: float, share: float) -> float:
+    return end + (start - end) * (1 + math.cos(math.pi * share)) / 2
 
 
 class NetworkLearner(Learner):

@@ -18,7 +18,7 @@ from trainables.networks.custom.graph import Graph, NoGraph, line_of, obstacle, 
 from trainables.networks.custom.habits import OBSTACLE, steadied
 from trainables.networks.custom.probing import Probe, copied
 from trainables.networks.output_layer import find_head
-from trainables.parts.plugins import loaded_function
+from trainables.parts.plugins import carried
 from trainables.parts.registry import register
 from trainables.support.cache import digest
 from trainables.support.seeding import seeded
@@ -42,7 +42,7 @@ class FromFunction(Network):
 
     def build(self, data: DataInfo) -> nn.Module:
         name = self.options.function
-        function = loaded_function(name)
+        function = carried("model").value
         try:
             model = function(data)
         except Exception as error:

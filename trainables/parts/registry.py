@@ -40,7 +40,7 @@ class Method:
 
     def __init__(self, **options: Any) -> None:
         super().__init__()
-        self.options = self.Options.parse(options, self.name)
+        self.options = self.Options.parse(options, getattr(self, "name", type(self).__name__))
 
     @classmethod
     def reads_head(cls, kind_of_input: str) -> bool:
@@ -81,7 +81,8 @@ def register(method: M) -> M:
     is_learner = method.kind == "learner"
     table = _OWN_LEARNERS if is_learner and is_built_in(method) else _METHODS
     owner = (_OWN_LEARNERS | table if is_learner else table).get(name, method)
-    if owner.__module__ != method.__module__:
+    is_in_a_file = owner.__module__.startswith(("trainables.", "peacock_plugin_"))  # or a program defines it again
+    if owner.__module__ != method.__module__ and is_in_a_file:
         raise InputError(f"The name '{name}' is taken by {owner.__module__}. Give {method.__name__} another.")
     table[name] = method
     return method

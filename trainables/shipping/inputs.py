@@ -88,7 +88,7 @@ def examples_in(inputs: Any, info: DataInfo) -> Sequence[Any] | np.ndarray | pd.
         items = [items]
         if info.kind == "texts" and isinstance(inputs, str) and "." in inputs and is_file(inputs):
             raise InputError(f"'{inputs}' is a file. Pass its texts; or, to classify that name, put it in a list.")
-    return _texts(items) if info.kind == "texts" else _images(items, info.shape)
+    return _texts(items) if info.kind == "texts" else _images(items, info)
 
 
 def _unpacked(inputs: Any, info: DataInfo) -> Any:
@@ -194,9 +194,10 @@ def _features(items: Any, shape: tuple[int, ...]) -> np.ndarray:
     return rows
 
 
-def _images(items: Any, shape: tuple[int, ...]) -> Sequence[Any] | np.ndarray:
+def _images(items: Any, info: DataInfo) -> Sequence[Any] | np.ndarray:
+    shape = info.shape
     if isinstance(items, list) and not (items and isinstance(items[0], list)):
-        return [item if isinstance(item, _IMAGE_FILES) else _one_image(item) for item in items]
+        return [item if isinstance(item, _IMAGE_FILES) else _one_image(item, info) for item in items]
     values = _numbers(items)
     if values.ndim == 2 and values.shape[1] in (math.prod(shape), math.prod(shape[:2])):
         raise InputError(f"An array of shape {values.shape} looks like flattened images. Give each the shape {shape}.")
@@ -207,15 +208,16 @@ def _images(items: Any, shape: tuple[int, ...]) -> Sequence[Any] | np.ndarray:
         )
     are_grey = values.ndim == 3 and (values.shape[2] not in _CHANNELS or (*values.shape[1:], 1) == shape)
     if values.ndim != 4 and not are_grey:
-        return [_one_image(values)]
+        return [_one_image(values, info)]
     if len(values):
-        _one_image(values[0] != 0)  # checks the shape alone: the scale is judged on all of them
-    return as_pixels(values, "the inputs") if len(values) else []
+        _one_image(values[0] != 0, info)  # checks the shape alone: the scale is judged on all of them
+    return as_pixels(values, "the inputs", info.normalisation) if len(values) else []
 
 
-def _one_image(item: Any) -> np.ndarray:
+def _one_image(item: Any, info: DataInfo) -> np.ndarray:
     values = _numbers(item)
-    pixels = as_pixels(values[None], "the inputs")[0] if values.ndim in (2, 3) and values.size else values
+    is_image = values.ndim in (2, 3) and values.size
+    pixels = as_pixels(values[None], "the inputs", info.normalisation)[0] if is_image else values
     if pixels.ndim != 3 or not pixels.size or pixels.shape[2] not in _CHANNELS:
         raise InputError(f"An image must be H x W, H x W x C or C x H x W, but an input has shape {values.shape}.")
     return pixels

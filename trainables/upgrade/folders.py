@@ -18,9 +18,23 @@ _RULE_2 = {"objective": [], "shift_weight": 0.5, "clean_margin": 0.01, "auto_cal
 PLAIN = {"processor": "plain", "pooling": "plain"}
 """It normalised and pooled for every backbone alike."""
 # The options that came later, each with the value under which a stored trial is the same trial.
-_OF_TRAINING = {"augmentation": "none", "ema": False, "layers": "all", "micro_batch": None, "mirror": False}
+_OF_TRAINING = {
+    "augmentation": "none",
+    "ema": False,
+    "layers": "all",
+    "micro_batch": None,
+    "mirror": False,
+    "warmup_epochs": 0,
+}
 _OF_BACKBONE: Document = {"beside": []}
-_OF_FILES = {"text_with_columns": False, "combined_labels": True}
+_OF_FILES = {
+    "text_with_columns": False,
+    "combined_labels": True,
+    "mean": [],
+    "std": [],
+    "class_order": [],
+    "afresh": False,
+}
 _OF_PARTS: dict[str, Document] = {"maxent": {"symmetric": True}, "huggingface": {"processor": "plain"}}
 
 

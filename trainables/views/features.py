@@ -141,7 +141,8 @@ class FeatureStage(Strict):
             notes=notes,
             **info.model_dump(include=_SHARED),
         )
-        return cls(backbone=backbone, features=features, copies=_CROPPED_COPIES if crop_padding else int(flip))
+        is_random = crop_padding or inputs.splits["train"].items is not None
+        return cls(backbone=backbone, features=features, copies=_CROPPED_COPIES if is_random else int(flip))
 
     def adapter(self, inputs: DataInfo) -> Adapter:
         """Not yet fitted."""

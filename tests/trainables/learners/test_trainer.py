@@ -40,8 +40,8 @@ def test_divergence_is_named():
 
 def test_schedules():
     steps = Training(lr=1, epochs=4, schedule="steps", milestones=(1, 3))
-    assert [steps.lr_at(epoch) for epoch in range(4)] == pytest.approx([1, 0.1, 0.1, 0.01])
-    assert [Training(lr=1, epochs=2).lr_at(epoch) for epoch in range(2)] == pytest.approx([1, 0.5])
+    assert [steps.lr_share(epoch) for epoch in range(4)] == pytest.approx([1, 0.1, 0.1, 0.01])
+    assert [Training(lr=1, epochs=2).lr_share(epoch) for epoch in range(2)] == pytest.approx([1, 0.5])
 
 
 @pytest.fixture(scope="module")

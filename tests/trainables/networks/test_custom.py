@@ -20,7 +20,7 @@ from trainables.networks.base import rebuild_network
 from trainables.networks.classifier import Classifier
 from trainables.networks.custom.habits import obstacle_to_export
 from trainables.parts.part import Part
-from trainables.parts.plugins import Builder
+from trainables.parts.plugins import OwnCode
 from trainables.support.tensor_files import from_bytes, to_bytes
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*weight_norm.*deprecated")]
@@ -34,8 +34,8 @@ AS_CODE = "Sequential Looping LoopingHead Chunked Checking Branching Rescaling P
 
 
 def setup_of(build):
-    (builder := Builder.of(build)).load()
-    return examined(Part(name="python", options={"function": builder.name}), DATA)
+    OwnCode.of({"model": build}).load()
+    return examined(Part(name="python", options={"function": "build"}), DATA)
 
 
 def typed(text, file, **names):

@@ -12,6 +12,7 @@ from trainables.data.containers import as_pixels
 from trainables.data.layouts.grid import Limit
 from trainables.data.layouts.labels import SEVERAL_TAGS, has_several_hot
 from trainables.data.layouts.listing import SPLIT_NAMES, LayoutOptions, Listing, ModelLayout
+from trainables.data.normalisation import Normalisation
 from trainables.errors import InputError
 from trainables.support.wording import listed
 
@@ -57,7 +58,7 @@ def read_arrays(path: Path, options: LayoutOptions) -> Listing:
     parts = []
     for role, (x, y) in found.items():
         names = _labels(arrays[y], classes, f"{y} in {path}")
-        parts.append(as_inputs(arrays[x], f"{x} in {path}", options.raw_arrays))
+        parts.append(as_inputs(arrays[x], f"{x} in {path}", options))
         if len(parts[-1]) != len(names) or parts[-1].shape[1:] != parts[0].shape[1:]:
             raise InputError(f"In {path}, {x} has shape {arrays[x].shape}, which does not go with {y} and the rest.")
         labels += names
@@ -75,11 +76,14 @@ def read_arrays(path: Path, options: LayoutOptions) -> Listing:
     return replace(listing, class_order=classes, notes=notes, exact_names=True, columns=columns)
 
 
-def as_inputs(values: np.ndarray, where: str, raw: bool) -> np.ndarray:
+def as_inputs(values: np.ndarray, where: str, options: LayoutOptions) -> np.ndarray:
     """Rows of features as float32, and images as N x H x W x C uint8."""
+    raw = options.raw_arrays
     if values.dtype.kind not in "biuf" or values.ndim < 2 or (values.ndim > 4 and not raw) or not values.size:
         raise InputError(f"{where} must be numbers: N x D features, or N x H x W (x C) images.")
-    return values.astype(np.float32) if values.ndim == 2 or raw else as_pixels(values, where)
+    if values.ndim == 2 or raw:
+        return values.astype(np.float32)
+    return as_pixels(values, where, Normalisation.among(dict(options)))
 
 
 def _check_size(path: Path) -> None:

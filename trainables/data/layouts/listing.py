@@ -51,6 +51,9 @@ class LayoutOptions(RoleOptions):
     date_order: DateOrder | None = None
     raw_arrays: bool = False
     """Arrays of more than two dimensions reach the network unchanged, rather than as images."""
+    mean: tuple[float, ...] = ()
+    std: tuple[float, ...] = ()
+    """Images reach the network normalised by these two, and those that come as floats have been so already."""
 
     @staticmethod
     def among(settings: Mapping[str, Any]) -> "LayoutOptions":
@@ -63,11 +66,13 @@ class LayoutOptions(RoleOptions):
         reads_numbers = info.kind == "features"
         layout = self.for_table(encoding) if encoding else ModelLayout(**self._own(), features=info.columns)
         settled = {"raw_arrays": reads_numbers, "reads_numbers": reads_numbers, "remembered": info.roles}
-        return layout.model_copy(update=settled)
+        return layout.model_copy(update=settled | (info.normalisation._asdict() if info.normalisation else {}))
 
     def for_site(self) -> "LayoutOptions":
         """Another site's data is not divided, and has the inputs that the training data has."""
-        return self.model_copy(update={"time_column": "", "subgroup_columns": (), "text_with_columns": False})
+        return self.model_copy(
+            update={"split_column": None, "time_column": "", "subgroup_columns": (), "text_with_columns": False}
+        )
 
     def for_table(self, encoding: TableEncoding) -> "ModelLayout":
         own = self._own() | {"kinds": encoding.kinds}

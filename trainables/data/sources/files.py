@@ -1,7 +1,9 @@
 """The user's own data: image folders, a table, or arrays."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+import torch
 from pydantic import NonNegativeInt
 
 from trainables.data.base import Corpus, DataSource
@@ -26,6 +28,9 @@ class Files(DataSource):
         """Gives each number of a table several features, from which a network learns a curve more easily."""
         combined_labels: bool = False
         """Whether a label that lists several tags is a class of its own. Otherwise it is refused."""
+        class_order: tuple[str, ...] = ()
+        afresh: bool = False
+        """Whether the training rows are one draw from a random Dataset, which every epoch reads again."""
 
     options: Options
 
@@ -38,4 +43,10 @@ class Files(DataSource):
         if listing.kind == "images" and isinstance(listing.items, Sequence):
             size = options.image_size or natural_size(listing.items, options.max_image_size, options.min_image_size)
             shape = rgb_shape(size)
-        return listing.corpus(options.train_domains, shape)
+        listing = replace(listing, class_order=options.class_order or listing.class_order)
+        corpus = listing.corpus(options.train_domains, shape)
+        if not options.afresh:
+            return corpus
+        note = "The training Dataset is random, so each epoch reads it afresh."
+        train = replace(corpus.train, items=torch.arange(len(corpus.train)))
+        return replace(corpus, train=train, notes=[*corpus.notes, note])

@@ -9,7 +9,9 @@ from torch import Tensor, nn
 
 from trainables.augmentations.base import Augmentation
 from trainables.data.base import Data, Split, read_ahead
+from trainables.data.info import DataInfo
 from trainables.learners.network import Training
+from trainables.learners.training.datasets import read_afresh
 from trainables.support import distributed
 from trainables.support.seeding import generator
 
@@ -35,11 +37,17 @@ def epoch_steps(
     if data.augmented is not None:
         train = one_view_each(train, data.augmented, seed, epoch)
         training = training.model_copy(update={"flip": False, "crop_padding": 0})
-    return training_steps(train, training, seed, epoch, device, loaders)
+    return training_steps(train, training, seed, epoch, device, loaders, data.info)
 
 
 def training_steps(
-    split: Split, training: Training, seed: int, epoch: int, device: torch.device, loaders: int = 0
+    split: Split,
+    training: Training,
+    seed: int,
+    epoch: int,
+    device: torch.device,
+    loaders: int = 0,
+    info: DataInfo | None = None,
 ) -> Iterator[Step]:
     """This worker's share of each global batch. Every example is used exactly once."""
     random = generator(seed, "batches", epoch)
@@ -52,7 +60,11 @@ def training_steps(
     on_host = [share[distributed.rank()] for share in shares]
     on_device = torch.cat(on_host).to(device).split([len(rows) for rows in on_host])
     resident = isinstance(split.inputs, Tensor) and split.inputs.device.type == device.type
-    batches = read_ahead(split, on_device if resident else on_host, loaders)
+    if split.items is None or info is None:
+        batches = read_ahead(split, on_device if resident else on_host, loaders)
+    else:
+        needs_pixels = bool(training.flip or training.crop_padding or training.augmentation != "none")
+        batches = read_afresh([split.items[rows] for rows in on_host], info, (seed, epoch), loaders, needs_pixels)
     classes = split.labels.to(device) if split.labels.ndim == 1 else None
     augment = None if training.augmentation == "none" else Augmentation.named(training.augmentation)()
     own_random = generator(seed, "augmentation", epoch, distributed.rank())
@@ -68,6 +80,11 @@ def training_steps(
         if augment:
             inputs = augment(inputs, own_random)
         yield Step(inputs, labels, [len(part) for part in share], *place)
+
+
+def batch_count(examples: int, training: Training) -> int:
+    """How many updates an epoch makes."""
+    return len(_batches(torch.arange(examples), training.batch_size))
 
 
 def one_view_each(split: Split, augmented: Tensor, seed: int, epoch: int) -> Split:

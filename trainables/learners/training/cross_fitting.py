@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from trainables.calibrators.base import Predictions
-from trainables.data.base import Data, Split
+from trainables.data.base import Data
 from trainables.data.splitting import assign_folds
 from trainables.learners.network import NetworkLearner, OnHalves
 from trainables.learners.training.trainer import Trainer
@@ -80,10 +80,15 @@ class CrossFitter(Trainer):
             fold.history = self.history
         return self._folds
 
-    def _train_epoch(self, lr: float) -> None:
+    def _train_epoch(self) -> float:
         for fold in self._in_step():
-            fold._train_epoch(lr)
-        super()._train_epoch(lr)
+            fold._train_epoch()
+        return super()._train_epoch()
+
+    def _after_scores(self, row: dict[str, float]) -> None:
+        for fold in self._folds:
+            fold._after_scores(row)
+        super()._after_scores(row)
 
     def _end_epoch(self, calib: Predictions | None) -> dict[str, float]:
         for fold in self._folds:
@@ -100,6 +105,8 @@ class CrossFitter(Trainer):
 
 def with_train(data: Data, rows: Tensor) -> Data:
     whole = data.splits["train"]
-    train = Split(whole.read(rows), whole.labels[rows]) if isinstance(whole.inputs, Tensor) else whole.subset(rows)
+    train = whole.subset(rows)
+    if isinstance(whole.inputs, Tensor):
+        train = replace(train, inputs=whole.read(rows))
     augmented = None if data.augmented is None else data.augmented[:, rows]
     return replace(data, splits={**data.splits, "train": train}, augmented=augmented)

@@ -21,9 +21,10 @@ from trainables.data.info import DataInfo
 from trainables.learners.base import Learner
 from trainables.learners.network import FineTuning, NetworkLearner
 from trainables.learners.training.averaging import WeightAverage
-from trainables.learners.training.batches import epoch_steps, upload
+from trainables.learners.training.batches import batch_count, epoch_steps, upload
 from trainables.learners.training.cross_fitting import Fits
-from trainables.learners.training.trainer import Trainer, check_finite, logits_diverged, optimizer_for, val_scores
+from trainables.learners.training.optimising import Schedule, optimizer_for
+from trainables.learners.training.trainer import Trainer, check_finite, logits_diverged, val_scores
 from trainables.metrics.names import History
 from trainables.networks.base import Network, build_network
 from trainables.networks.classifier import Normaliser
@@ -39,7 +40,7 @@ def pack_kind(learner: Learner, data: DataInfo) -> Hashable | None:
         return None
     training = learner.training
     is_plain = (training.precision, training.keep, training.layers) == ("float32", "last", "all")
-    if not is_plain or training.micro_batch or not can_pack(learner.recipe, data.class_counts):
+    if not is_plain or training.micro_batch or training.is_users or not can_pack(learner.recipe, data.class_counts):
         return None
     mixup = mixing_of(learner.recipe)
     return (
@@ -94,9 +95,7 @@ class Pack:
     def run_epoch(self) -> float:
         """Returns one trial's share of the seconds. A trial that has diverged gets no more rows of history."""
         started = time.perf_counter()
-        lr = self.learners[0].training.lr_at(self.epochs)
-        for block in self._blocks:
-            block.train_epoch(self.epochs, lr)
+        lr, *_ = [block.train_epoch(self.epochs) for block in self._blocks]
         calib = self._predict("calib") if self._blocks[0].criterion.adapts else None
         reports: dict[int, list[dict[str, float]]] = {}
         for block in self._blocks:
@@ -177,21 +176,25 @@ class _Block:
         self._decays = torch.tensor(decays, device=device)[:, None] if len(set(decays)) > 1 else None
         shared_decay = decays[0] if self._decays is None else 0
         self._optimizer = optimizer_for(self.network, training.model_copy(update={"weight_decay": shared_decay}))
+        self._schedule = Schedule(self._optimizer, training, batch_count(len(runs[0].data.splits["train"]), training))
         steps = training.epochs * math.ceil(len(runs[0].data.splits["train"]) / training.batch_size)
         self._averaged = [number for number, learner in enumerate(learners) if learner.training.ema]
         self._average = WeightAverage(self.network, steps) if self._averaged else None
         self._unaveraged = self.network
 
-    def train_epoch(self, epoch: int, lr: float) -> None:
-        for group in self._optimizer.param_groups:
-            group["lr"] = lr
+    def train_epoch(self, epoch: int) -> float:
+        """Returns the learning rate of its first batch."""
         self.network.seed_dropout([derive(run.seed, "dropout", epoch, 0) for run in self.runs])
         self.network.train()
-        for inputs, labels in self.batches(epoch):
-            self.step(inputs, labels, lr)
+        rates = []
+        for batch, (inputs, labels) in enumerate(self.batches(epoch)):
+            self._schedule.before_batch(epoch, batch)
+            rates.append(self._schedule.lr)
+            self.step(inputs, labels, rates[-1])
         if self._average and epoch + 1 == self._training.epochs:
             self._unaveraged = deepcopy(self.network)
             self._average.apply_to(self.network, ([inputs] for inputs, _ in self.batches(epoch, augmented=False)))
+        return rates[0]
 
     def predict(self, inputs: Sequence[Tensor]) -> Tensor:
         logits = self._unaveraged.eval()(inputs)

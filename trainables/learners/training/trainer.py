@@ -15,9 +15,10 @@ from trainables.criterion.loss import adapts, build_loss
 from trainables.data.base import Data, read_ahead
 from trainables.errors import Diverged
 from trainables.learners.base import Fitting
-from trainables.learners.network import NetworkLearner, Training
+from trainables.learners.network import NetworkLearner
 from trainables.learners.training.averaging import WeightAverage
-from trainables.learners.training.batches import Step, epoch_steps, upload
+from trainables.learners.training.batches import Step, batch_count, epoch_steps, upload
+from trainables.learners.training.optimising import load_state, optimizer_for, plain_state, schedule_for
 from trainables.metrics.evaluation import Scorer, score_logits
 from trainables.metrics.names import COMPARED
 from trainables.networks.base import Network, build_network
@@ -75,6 +76,7 @@ class Trainer(Fitting):
         self._compiled = torch.compile(self._replica, dynamic=False) if compiled else self._replica
         self.criterion = build_loss(learner.recipe, data.info.class_counts, seed).to(device)
         self._optimizer = optimizer_for(self.model, training)
+        self._schedule = schedule_for(self._optimizer, training, batch_count(len(data.splits["train"]), training))
         steps = training.epochs * math.ceil(len(data.splits["train"]) / training.batch_size)
         self._average = WeightAverage(self.model, steps) if training.ema else None
         self._classifier = Classifier(self._normalise, self.model, anatomy.head, training.mirrors(data.info))
@@ -124,8 +126,7 @@ class Trainer(Fitting):
         """Train for an epoch, adapt the loss on ``calib``, score ``val``, and add the row to ``history``."""
         epoch = len(self.history)
         started = time.perf_counter()
-        lr = self.training.lr_at(epoch)
-        self._train_epoch(lr)
+        lr = self._train_epoch()
         calib = self._predict_unmirrored("calib") if self._adapts else None
         report = self._end_epoch(calib)
         check_finite(report["loss/total"], epoch + 1)
@@ -133,6 +134,7 @@ class Trainer(Fitting):
         val = self._predict_unmirrored("val")
         scores = val_scores(val.logits, val.labels, is_last=epoch + 1 == self.training.epochs)
         self.history.append({"epoch": epoch + 1, "lr": lr, "seconds": seconds, **report, **scores})
+        self._after_scores(self.history[-1])
         if self.training.keep == "best_accuracy":
             self._keep_best()
         return self.history[-1]
@@ -149,13 +151,14 @@ class Trainer(Fitting):
             yield chunk
 
     def state_dict(self) -> dict[str, Any]:
-        """All state between epochs. Batch order and dropout need none: they follow from the epoch."""
-        parts: dict[str, Any] = {"model": self.model, "optimizer": self._optimizer, "criterion": self.criterion}
+        """All state between epochs. Batches and dropout follow from the epoch, and the schedule from the history."""
+        parts: dict[str, Any] = {"model": self.model, "criterion": self.criterion}
         if self._average:
             parts["average"] = self._average
         return {
             "history": self.history,
             "best": self._best,
+            "optimizer": plain_state(self._optimizer),
             **{name: part.state_dict() for name, part in parts.items()},
         }
 
@@ -164,20 +167,31 @@ class Trainer(Fitting):
         self.criterion.load_state_dict(state["criterion"])
         if self._average:
             self._average.load_state_dict(state["average"])
-        self._optimizer.load_state_dict(state["optimizer"])
+        self._schedule.restore(state["history"])
+        load_state(self._optimizer, state["optimizer"])
         self.history = list(state["history"])
         self._best = state["best"]
 
-    def _train_epoch(self, lr: float) -> None:
-        for group in self._optimizer.param_groups:
-            group["lr"] = lr
-        torch.manual_seed(derive(self.seed, "dropout", len(self.history), distributed.rank()))
+    def _train_epoch(self) -> float:
+        """Returns the learning rate of its first batch."""
+        epoch = len(self.history)
+        torch.manual_seed(derive(self.seed, "dropout", epoch, distributed.rank()))
         self.model.train()
+        rates: list[float] = []
         for step in self.steps():
+            if step.is_first:
+                self._schedule.before_batch(epoch, len(rates))
+                rates.append(self._schedule.lr)
             self.step(step)
-        if self._average and len(self.history) + 1 == self.training.epochs:
+            if step.is_last:
+                self._schedule.after_batch()
+        if self._average and epoch + 1 == self.training.epochs:
             self._average.apply_to(self.model, (self._normalise(step.inputs) for step in self.steps(augmented=False)))
         distributed.share_buffers(self.model)
+        return rates[0]
+
+    def _after_scores(self, row: dict[str, float]) -> None:
+        self._schedule.after_epoch(row)
 
     def _predict_unmirrored(self, name: str) -> Predictions:
         """Between epochs, so that mirroring neither slows the training nor changes it."""
@@ -238,13 +252,6 @@ def check_finite(loss: float, epoch: int) -> None:
 
 def logits_diverged(split: str) -> Diverged:
     return Diverged(f"The logits on {split} are not finite. Lower training.lr, or set training.clip_norm.")
-
-
-def optimizer_for(model: nn.Module, training: Training) -> torch.optim.Optimizer:
-    shared: dict[str, Any] = {"lr": training.lr, "weight_decay": training.weight_decay, "fused": True}
-    if training.optimizer == "sgd":
-        return torch.optim.SGD(model.parameters(), momentum=training.momentum, **shared)
-    return (torch.optim.Adam if training.optimizer == "adam" else torch.optim.AdamW)(model.parameters(), **shared)
 
 
 def _interleave(own: list[Tensor]) -> Tensor:

@@ -2,12 +2,15 @@
 
 The file holds the user's own functions, from whichever script, notebook or module, and imports only installed
 libraries. It sets each layer's attributes and calls no constructor, so it needs nothing that building needed.
+The user's calibrator is written out likewise, and the hash of such a text names any other code of theirs.
 """
 
+import hashlib
 import marshal
 import math
 import re
 import sys
+from collections.abc import Iterable
 from enum import EnumMeta
 from functools import cached_property, partial
 from pathlib import Path
@@ -17,7 +20,9 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils.data import DataLoader
 
+from trainables.errors import InputError
 from trainables.networks.custom.definitions import (
     address_of,
     imports_of,
@@ -30,8 +35,13 @@ from trainables.networks.custom.definitions import (
     without_places,
 )
 from trainables.networks.custom.habits import EMPTY_LAYER
+from trainables.parts.plugins import pickled
+from trainables.parts.registry import Method
+from trainables.support.seeding import GENERATORS
 
 CODE = "network.py"
+_CALLED = ("__init__", "fit", "step")
+"""What Peacock calls, of a class that it is given."""
 
 _HELPERS = '''
 def function(code, imports=None):
@@ -62,14 +72,58 @@ def layer(kind):
 
 '''
 
+_PLUGIN = """from math import inf, nan
+import torch
+from trainables import register
+
+constants = {{{constants}}}
+{text}
+
+@register
+class Registered(Written):
+    name = {name!r}
+    packs = False
+
+    class Options(Written.Options):
+        {options}
+"""
+
 
 def write(network: nn.Module) -> tuple[str, dict[str, Tensor]]:
     """The file's text, and the tensors that it needs besides the ``state_dict``."""
-    writer = _Writer(network)
-    name = writer.expression(network)
-    writer.add_members()
-    imports = ["import builtins, marshal, sys, types", "import torch", *sorted(writer.imports)]
-    return "\n".join([*imports, "", _HELPERS, *writer.lines, f"network = {name}", ""]), writer.constants
+    layer_kinds = {kind for layer in network.modules() for kind in type(layer).__mro__}
+    writer = _Writer(network.state_dict(keep_vars=True).values(), layer_kinds)
+    return writer.text("network", network), writer.constants
+
+
+def as_plugin(method: type[Method], name: str) -> str:
+    """The text of a plug-in that registers the class under that name. Its options keep their defaults."""
+    writer = _Writer(mentioned=_CALLED)
+    try:
+        text = writer.text("Written", method)
+    except Exception as error:
+        raise InputError(f"The code of {name} cannot be written out ({error}). Put it in a plug-in file.") from None
+    constants = (
+        f"{key!r}: torch.tensor({own.tolist()}, dtype={own.dtype}).reshape({list(own.shape)})"
+        for key, own in writer.constants.items()
+    )
+    defaults = method.Options.model_construct().model_dump(mode="json")
+    options = (f"{key}: object = {defaults.get(key, ...)!r}" for key in method.Options.model_fields)
+    return _PLUGIN.format(
+        constants=", ".join(constants), text=text, name=name, options="\n        ".join(options) or "pass"
+    )
+
+
+def fingerprint(value: Any) -> str:
+    """A hash of its code and of the values that this reads. Comments and the state of a generator are no part of it."""
+    writer = _Hasher(mentioned=_CALLED)
+    try:
+        content = hashlib.sha256(writer.text("value", value).encode())
+    except Exception:  # a pickle can differ between launches, which only trains the trials again
+        return hashlib.sha256(pickled(value, "code")).hexdigest()[:16]
+    for tensor in writer.constants.values():
+        content.update(tensor.cpu().flatten().view(torch.uint8).numpy().data)
+    return content.hexdigest()[:16]
 
 
 def run(text: str, constants: dict[str, Tensor]) -> nn.Module:
@@ -83,15 +137,25 @@ def holds_code(architecture: Path) -> bool:
 
 
 class _Writer:
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(
+        self, stored: Iterable[Tensor] = (), layer_kinds: Iterable[type] = (), mentioned: Iterable[str] = ()
+    ) -> None:
+        """The ``stored`` tensors are written as zeros, and the constructors of the ``layer_kinds`` are left out."""
         self.lines: list[str] = []
         self.imports: set[str] = set()
         self.constants: dict[str, Tensor] = {}
-        self._stored = {id(value) for value in network.state_dict(keep_vars=True).values()}
-        self._layer_kinds = {kind for layer in network.modules() for kind in type(layer).__mro__}
+        self._stored = set(map(id, stored))
+        self._layer_kinds = set(layer_kinds)
         self._named: dict[int, tuple[str, Any]] = {}
-        self._mentioned: set[str] = set()
+        self._mentioned = set(mentioned)
         self._members: list[tuple[Any, str]] = []
+
+    def text(self, name: str, value: Any) -> str:
+        """Of a file that gives ``value`` that name."""
+        expression = self.expression(value)
+        self._add_members()
+        imports = ["import builtins, marshal, sys, types", "import torch", *sorted(self.imports)]
+        return "\n".join([*imports, "", _HELPERS, *self.lines, f"{name} = {expression}", ""])
 
     def expression(self, value: Any) -> str:
         """Adds the statements that it needs."""
@@ -110,7 +174,7 @@ class _Writer:
             self._define(value)
         return self._named[id(value)][0]
 
-    def add_members(self) -> None:
+    def _add_members(self) -> None:
         """Of the user's classes, modules and objects, only what the network reaches. The rest may be their data."""
         is_needed = partial(is_reached, mentioned=self._mentioned, layer_kinds=self._layer_kinds)
         while reached := [member for member in self._members if is_needed(*member)]:
@@ -179,7 +243,8 @@ class _Writer:
             self._assign(kind, kind.__name__, f"namedtuple({kind.__name__!r}, {kind._fields!r})")
         else:
             self._assign(kind, kind.__name__, self._call(type(kind), kind.__name__, kind.__bases__, {}))
-            self._members += [(kind, name) for name in vars(kind)]
+            is_method = issubclass(kind, Method)  # its options are written apart
+            self._members += [(kind, name) for name in vars(kind) if not (is_method and name == "Options")]
 
     def _function(self, function: FunctionType) -> None:
         code = function.__code__
@@ -241,3 +306,13 @@ class _Writer:
             self._fill(f"vars({name})", (state[0] or {}) | state[1])
         elif state:
             self._attributes(value, state)
+
+
+class _Hasher(_Writer):
+    def _define(self, value: Any) -> None:
+        if isinstance(value, GENERATORS):
+            self._assign(value, "generator", "None")
+        elif isinstance(value, DataLoader):  # a schedule asks it for its length, and its data has a hash of its own
+            self._assign(value, "loader", f"range({len(value)})")
+        else:
+            super()._define(value)

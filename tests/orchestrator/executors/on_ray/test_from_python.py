@@ -44,6 +44,9 @@ def test_the_example_notebook_runs_and_its_kernel_keeps_its_own_ray_and_its_stat
 
     outputs = [output for cell in example for output in cell.get("outputs", [])]
     assert any("Winner:" in output.get("data", {}).get("text/html", "") for output in outputs)
-    assert float(printed(example[-1]).split()[-1]) > 0.8
-    assert any("on the Ray cluster at 127.0.0.1" in printed(cell, "stderr") for cell in example)
+    on_arrays, on_folders = (float(printed(cell).split()[-1]) for cell in example if "ccuracy" in printed(cell))
+    assert on_arrays > 0.8 and on_folders > 0.7
+    assert sum("on the Ray cluster at 127.0.0.1" in printed(cell, "stderr") for cell in example) == 2
+    said = printed(example[-1], "stderr")
+    assert "reads it afresh" in said and "steps after each batch" in said and "failed" not in said
     assert "Did you mean 'peacock'" in printed(after) and printed(after).endswith("the program's own\n")
