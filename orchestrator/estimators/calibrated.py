@@ -137,8 +137,11 @@ class CalibratedClassifier(MetaEstimatorMixin, BundleClassifier):
 def _check_estimator(estimator: Any) -> None:
     if not any(hasattr(estimator, method) for method in ("predict_proba", "decision_function")):
         raise InputError(f"{type(estimator).__name__} has neither predict_proba nor decision_function to calibrate.")
-    if not hasattr(estimator, "fit") and not hasattr(estimator, "classes_"):
+    is_fitted = hasattr(estimator, "classes_")
+    if not is_fitted and not hasattr(estimator, "fit"):
         raise InputError(f"{type(estimator).__name__} has no fit. If it is fitted, name its columns in `classes_`.")
+    if not is_fitted and isinstance(estimator, BaseEstimator) and get_tags(estimator).input_tags.pairwise:
+        raise InputError("A precomputed kernel cannot be divided into folds. Fit the estimator first, on other rows.")
     settings = estimator.get_params() if hasattr(estimator, "get_params") else {}
     if any(name.endswith("decision_function_shape") and value == "ovo" for name, value in settings.items()):
         raise InputError("Each class needs one score, and 'ovo' gives one to each pair. Use the shape 'ovr'.")

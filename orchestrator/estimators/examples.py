@@ -18,7 +18,7 @@ from sklearn.utils import _safe_indexing, check_array, column_or_1d, indexable
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from torch import Tensor
 
-from trainables.data.containers import as_pandas
+from trainables.data.containers import as_array, as_pandas
 from trainables.data.copies import copy_numbers, distinctive, joined_groups, marks_of
 from trainables.data.layouts.labels import SEVERAL_TAGS
 from trainables.data.splitting import Folds
@@ -149,6 +149,7 @@ def _copies(inputs: Any, labels: np.ndarray) -> np.ndarray:
 
 def _hashes(inputs: Any) -> tuple[np.ndarray, Iterable[np.ndarray]]:
     """Of each row; and the columns, which for anything but a table are those hashes alone."""
+    inputs = as_array(inputs, "X") if isinstance(inputs, Tensor) else inputs
     if isinstance(inputs, np.ndarray) and inputs.ndim == 2 and inputs.dtype != object:
         return marks_of(inputs), inputs.T
     if issparse(inputs):

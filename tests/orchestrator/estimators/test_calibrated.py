@@ -136,6 +136,7 @@ def test_three_rows_of_a_class_fit_and_one_is_refused():
     [
         (CalibratedClassifier(LinearRegression()), "neither predict_proba nor decision_function"),
         (CalibratedClassifier(SVC(decision_function_shape="ovo")), "one to each pair"),
+        (CalibratedClassifier(SVC(kernel="precomputed")), "Fit the estimator first"),
         (CalibratedClassifier(SVC(), cv=1), "at least 2"),
         (CalibratedClassifier(SVC(), calibrators="plat"), "Did you mean 'platt'"),
     ],

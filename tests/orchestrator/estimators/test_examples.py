@@ -39,7 +39,14 @@ def test_any_weights_are_kept_to_within_one_repeat_in_bounded_room(spread):
 
 @pytest.mark.parametrize(
     "form",
-    [np.asarray, coo_array, pd.DataFrame, lambda x: pd.DataFrame(x).astype(object), lambda x: list(map(str, x))],
+    [
+        np.asarray,
+        torch.tensor,
+        coo_array,
+        pd.DataFrame,
+        lambda x: pd.DataFrame(x, dtype=object),
+        lambda x: list(map(str, x)),
+    ],
 )
 def test_copies_share_a_group_in_any_container(form):
     groups = Examples.of(form(np.concatenate([X, X[:50]])), np.append(Y, Y[:50]), None, None).groups

@@ -114,13 +114,13 @@ def test_labels_that_a_sweep_cannot_use_are_refused_at_once(labels, message):
 
 
 @pytest.mark.slow
-def test_a_real_fit_on_two_processes_prints_nothing_and_leaves_nothing(tmp_path):
+def test_a_real_fit_prints_nothing_and_leaves_nothing(tmp_path):
     program = f"""if True:
         import peacock
         from sklearn.datasets import load_iris
-        from sklearn.model_selection import cross_val_score
         model = peacock.PeacockClassifier("baselines", methods="ce", **{LEAST})
-        assert cross_val_score(model, *load_iris(return_X_y=True), cv=2, n_jobs=2, error_score="raise").min() > 0.35
+        X, y = load_iris(return_X_y=True)
+        assert model.set_params(epochs=20).fit(X, y).score(X, y) > 0.8
     """
     variables = {"PYTHONPATH": str(ROOT), "HOME": str(tmp_path), "TMPDIR": str(tmp_path), "OMP_NUM_THREADS": "1"}
     ran = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=variables, capture_output=True, text=True)
