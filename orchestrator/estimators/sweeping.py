@@ -69,7 +69,8 @@ class PeacockClassifier(BundleClassifier):
         self.memory = memory
         self.random_state = random_state
         self.verbose = verbose
-        vars(self).update({name: keywords.get(name, parameter.default) for name, parameter in _KEYWORDS.items()})
+        for name, parameter in _KEYWORDS.items():
+            setattr(self, name, keywords.get(name, parameter.default))
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Rows with the same value in ``groups`` stay in one split. docs/scikit-learn.md says what weights do."""

@@ -17,8 +17,9 @@ _LABELS = ("label", "labels")
 
 def run(model: nn.Module, inputs: Inputs) -> Tensor:
     """A dict's entries are keywords, unless the model has no parameter that is named like one."""
-    as_keywords = isinstance(inputs, Mapping) and not _takes_whole(model, inputs)
-    return logits_in(model(**inputs) if as_keywords else model(inputs))
+    if isinstance(inputs, Mapping) and not _takes_whole(model, inputs):
+        return logits_in(model(**inputs))
+    return logits_in(model(inputs))
 
 
 def logits_in(output: Any) -> Tensor:
