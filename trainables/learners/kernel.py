@@ -67,7 +67,7 @@ class Kernel(OneStepLearner):
         columns, values = fit_reader(rows[order], data)
         shares = class_shares(labels, data)
         width, penalty = _tuned(values, Tuning(labels, folds, shares))
-        landmarks = values[: _count_landmarks(*values.shape, self.options.rows)].clone()
+        landmarks = values[: _count_landmarks(len(values), values.shape[1], self.options.rows)].clone()
         targets = centred_targets(labels, shares)
         if len(landmarks) == len(values):
             weights, scores = _exact(values, targets, folds, width, penalty)
