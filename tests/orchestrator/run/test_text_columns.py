@@ -14,6 +14,7 @@ from tokenizers import Tokenizer
 from peacock import load_bundle
 from tests.helpers import miniatures as mini
 from tests.helpers.commands import records, scored_probabilities, summary
+from tests.trainables.shipping.sweeps import ONE_FIT, ship
 
 OUT = Path("s")
 SWEEP = ["sweep", "baselines", "--methods=ce", "--out=s", "--components=dual", "--data=t.csv"]
@@ -67,6 +68,17 @@ def test_with_no_backbone_at_hand_every_form_of_the_model_reads_both(run, monkey
     assert by_ward.filter(like="Accuracy").iloc[1, 0] == pytest.approx(
         100 * is_right[test["ward"] == "north"].mean(), abs=0.06
     )
+
+
+def test_the_learner_of_the_columns_alone_ships_and_passes_over_the_texts(run):
+    test = saved("note")
+    flags = ["--preset=table", "--learners=columns", "--set=options.columns={steps: 30, widths: [16]}"]
+    ship("--data=t.csv", *ONE_FIT, *flags, method="columns")
+    test = test.assign(note=test["note"].where(test["note"].isna(), "other words"))
+    scored = scored_probabilities(OUT)
+    run("export", "s/best", "--onnx=m.onnx")
+    assert np.abs(load_bundle(OUT / "best").predict(test) - scored).max() < 1e-5
+    assert np.abs(through_onnx(test, "note") - scored).max() < 1e-4
 
 
 def test_a_backbone_reads_the_text_and_can_be_fine_tuned(run):

@@ -56,7 +56,7 @@ class Subgroups:
     def of(cls, table: pd.DataFrame) -> Self:
         """A column's rarest categories count as one, if it has too many for a table."""
         edges = {str(title): band_edges(cells) for title, cells in table.items()}
-        members = {}
+        members: dict[str, np.ndarray] = {}
         for title, own in edges.items():
             of_row = np.array(subgroups_of(table[title], own), object)
             commonest = sorted(name for name, _ in Counter(of_row).most_common(_MOST_SUBGROUPS) if name != _MISSING)
