@@ -14,7 +14,7 @@ import warnings
 from collections.abc import Iterator
 from itertools import count, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 import torch
@@ -44,6 +44,13 @@ Sites = dict[str, tuple[Any, pd.Series]]
 """The inputs and labels of each, by name. The source's own are called home."""
 
 
+class Source(NamedTuple):
+    name: str
+    training: pd.DataFrame
+    sites: Sites
+    settings: tuple[str, ...] = ()
+
+
 def request(out: Path, *settings: str) -> Request:
     study = ["methods=[ce]", "finalists=0", "run.executor=process", *settings]
     gathered = Request.gather("baselines", None, assignments(study), str(out), False)
@@ -63,43 +70,43 @@ def trained_on(table: pd.DataFrame, out: Path, *settings: str) -> Path:
     return swept(out, f"data.path={file}", *plain, *settings)
 
 
-def among(domains: dict[str, pd.DataFrame], column: str, out: Path) -> Iterator[tuple[str, Path, Sites]]:
+def among(domains: dict[str, pd.DataFrame], column: str) -> Iterator[Source]:
     """The first rows of each domain train its model."""
     for source, own in domains.items():
         others = {name: table for name, table in domains.items() if name != source}
         tables = {"home": own[TRAINING_ROWS:], **others}
         sites = {name: (table[column].tolist(), table["label"]) for name, table in tables.items()}
-        yield source, trained_on(own[:TRAINING_ROWS][[column, "label"]], out / source), sites
+        yield Source(source, own[:TRAINING_ROWS][[column, "label"]], sites)
 
 
-def pacs(folder: Path, out: Path) -> Iterator[tuple[str, Path, Sites]]:
+def pacs(folder: Path) -> Iterator[Source]:
     domains = {}
     for name in ("photo", "art_painting", "cartoon", "sketch"):
         paths = sorted((folder / name).resolve().glob("*/*"))
         table = pd.DataFrame({"path": map(str, paths), "label": [path.parent.name for path in paths]})
         domains[name] = table.sample(frac=1, random_state=0)[:2000]
-    return among(domains, "path", out)
+    return among(domains, "path")
 
 
-def amazon(file: Path, out: Path) -> Iterator[tuple[str, Path, Sites]]:
+def amazon(file: Path) -> Iterator[Source]:
     domains = {}
     for name, own in pd.read_csv(file).groupby("domain"):
         is_test = own["split"] == "test"
         domains[str(name)] = pd.concat([own[~is_test].sample(TRAINING_ROWS, random_state=0), own[is_test]])
-    return among(domains, "text", out)
+    return among(domains, "text")
 
 
-def nusax(files: list[Path], out: Path) -> Iterator[tuple[str, Path, Sites]]:
+def nusax(files: list[Path]) -> Iterator[Source]:
     """The languages hold translations of the same reviews, so only their test rows are another site."""
     tables = {file.name.partition(".")[0]: pd.read_csv(file) for file in files}
     tests = {name: table[table["split"] == "test"] for name, table in tables.items()}
     for source, own in tables.items():
         sites = {"home" if name == source else name: (t["text"].tolist(), t["label"]) for name, t in tests.items()}
         training = own[own["split"] != "test"][["text", "label"]]
-        yield source, trained_on(training, out / source, "preset=pretrained-multilingual"), sites
+        yield Source(source, training, sites, ("preset=pretrained-multilingual",))
 
 
-def bank(file: Path, out: Path) -> Iterator[tuple[str, Path, Sites]]:
+def bank(file: Path) -> Iterator[Source]:
     """The calls are in time order from May 2008. A call's duration is known only afterwards."""
     table = pd.read_csv(file).rename(columns={"deposit": "label"})
     month = pd.to_datetime(table["month"], format="%b").dt.month
@@ -111,7 +118,7 @@ def bank(file: Path, out: Path) -> Iterator[tuple[str, Path, Sites]]:
         name: own.sample(frac=1, random_state=0)[:3000] for name, own in months.items() if len(own) >= FEWEST_ROWS
     }
     sites = {str(name): (own.drop(columns="label"), own["label"]) for name, own in tables.items()}
-    yield "bank", trained_on(home[:8000], out / "bank"), sites
+    yield Source("bank", home[:8000], sites)
 
 
 def rehearsals(site: KnownSite, name: str, is_changed: bool, draws: int) -> Iterator[Rehearsal]:
@@ -127,19 +134,25 @@ def rehearsals(site: KnownSite, name: str, is_changed: bool, draws: int) -> Iter
     return islice(filter(None, map(draw, islice(count(), 10 * draws))), draws)
 
 
-def scored(source: str, path: Path, sites: Sites, draws: int) -> Iterator[dict[str, Any]]:
+def scored(source: Source, out: Path, settings: list[str], draws: int) -> Iterator[dict[str, Any]]:
     """The new temperature has all 50 labels, and adapting has the 35 that do not certify."""
-    bundle = read_bundle(path)
-    for name, (inputs, labels) in sites.items():
+    bundle = read_bundle(trained_on(source.training, out / source.name, *source.settings, *settings))
+    for name, (inputs, labels) in source.sites.items():
         known = torch.tensor([bundle.manifest.classes.index(str(label)) for label in labels])
         site = KnownSite.of(bundle, Encoded.by(bundle, bundle.batches(inputs, BATCH_SIZE)), known, None)
         for is_changed in (False, True):
-            for own in rehearsals(site, f"{source} {name}", is_changed, draws):
+            for own in rehearsals(site, f"{source.name} {name}", is_changed, draws):
                 temperature = Adjustment.towards(own.labelled.logits, own.labelled.labels)
                 logits = {"as it is": own.before.logits, "temperature": temperature(own.before.logits)}
                 for model, values in (logits | {"adapted": own.after.logits}).items():
                     scores = evaluate(values, own.before.labels, only=_METRICS)
-                    keys = {"source": source, "site": name, "changed": is_changed, "model": model, "chosen": own.chosen}
+                    keys = {
+                        "source": source.name,
+                        "site": name,
+                        "changed": is_changed,
+                        "model": model,
+                        "chosen": own.chosen,
+                    }
                     yield keys | {metric: scores[metric] for metric in _METRICS}
 
 
@@ -197,11 +210,12 @@ def main() -> None:
     parser.add_argument("--bank", type=Path, help="bank marketing, with deposit as its label")
     parser.add_argument("--cifar", type=Path, help="CIFAR-10 as image folders")
     parser.add_argument("--draws", type=int, default=5, help="of the labels (default: 5)")
+    parser.add_argument("--set", action="append", default=[], help="a setting for every sweep but CIFAR-10's")
     args = parser.parse_args()
     (out := args.out.resolve()).mkdir(exist_ok=True)
     for title, sources in {"PACS": pacs, "Amazon": amazon, "NusaX": nusax, "Bank": bank}.items():
         if given := getattr(args, title.lower()):
-            results = pd.DataFrame([row for source in sources(given, out) for row in scored(*source, args.draws)])
+            results = pd.DataFrame([row for own in sources(given) for row in scored(own, out, args.set, args.draws)])
             results.to_csv(out / f"{title.lower()}-results.csv", index=False)
             summarise(title, results)
     if args.cifar:

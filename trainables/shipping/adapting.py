@@ -65,7 +65,7 @@ def adapted(bundle: Contents, evidence: Evidence, labelled: Encoded, unlabelled:
     remeasured = Remeasured.on(bundle, pool, torch.ones(len(pool)))
     as_is = _outputs(bundle, rows, evidence)
     other = _outputs(remeasured.bundle(bundle), remeasured.moved(rows), evidence) if remeasured.changes else None
-    choice = choose_adaptation(evidence, as_is, other and (remeasured.name, other))
+    choice = choose_adaptation(evidence, as_is, (remeasured.name, other) if other else None)
 
     candidate, outputs = choice.chosen, choice.chosen.outputs
     remeasured = remeasured.shrunk(0 if outputs is as_is else choice.share)
@@ -222,8 +222,8 @@ def _at_home_in(
     """Unlabelled inputs name no groups, so they are taken to be as crowded as the labelled, or the earlier ones."""
     crowding = max(crowding, contents.profile.crowding if contents.profile else 1)
     contents = finding_usual(certify(contents, usual, test), usual, measures)
-    assert contents.profile is not None
     contents = contents.stating(priors_from=len(usual.labels) / crowding)
+    assert contents.profile is not None
     return replace(contents, profile=replace(contents.profile, crowding=crowding))
 
 

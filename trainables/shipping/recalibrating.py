@@ -100,7 +100,7 @@ def shares_in(frequencies: Sequence[float], classes: Sequence[str]) -> str:
 
 def origin_of(earlier: Manifest, source: Path | None, **facts: JsonValue) -> dict[str, JsonValue]:
     """What an earlier step has assumed still holds, since its changes to the members stay."""
-    kept = {name: earlier.origin[name] for name in ("method", "assumed") if name in earlier.origin}
+    kept = {name: value for name, value in earlier.origin.items() if name in ("method", "assumed")}
     return {"made_by": MADE_BY, "from": source.resolve().name if source else "arrays", **kept, **facts}
 
 

@@ -128,7 +128,7 @@ def _batch_norm(bundle: Contents, classifier: torch.nn.Module, site: Encoded) ->
             if not mode.noted:
                 break
     saved = set(classifier.state_dict(keep_vars=True).values())
-    values = {}
+    values: dict[Tensor, Tensor] = {}
     for olds, noted in mode.noted.items():
         values |= {old: new for old, new in zip(olds, torch.stack(noted).mean(0), strict=True) if old in saved}
     return values
