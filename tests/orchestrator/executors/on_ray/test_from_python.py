@@ -9,6 +9,7 @@ from tests.helpers.cluster import private_home
 
 BEFORE = """
 import functools, logging, os, signal, ray, peacock, sklearn.datasets, torch
+import torchvision  # it sets a variable
 
 def state():
     handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
