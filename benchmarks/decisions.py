@@ -23,9 +23,10 @@ POSITIVE = 3
 
 def one_round(population: Population, weights: np.ndarray, seed: int) -> dict[str, float]:
     random = np.random.default_rng(seed)
-    rows = ROWS * (1 if population.logits.shape[1] > 2 else 2)
+    # The rare class's logits are for the pool's frequencies, so they need an intercept to be calibrated.
+    rows, calibrator = (ROWS, "temperature") if population.logits.shape[1] > 2 else (2 * ROWS, "platt")
     table = population.table(*population.draw(random, rows), random)
-    bundle = peacock.calibrate(table, calibrators="temperature").bundle
+    bundle = peacock.calibrate(table, calibrators=calibrator).bundle
     positive = min(POSITIVE, len(bundle.classes) - 1)
     probabilities = from_scores(bundle._contents, population.logits, "logits", None).probabilities
     is_positive = population.labels == positive
