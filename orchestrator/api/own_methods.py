@@ -47,7 +47,7 @@ class OwnMethods:
         return found
 
     def _add(self, own: Any, name: str | None, keyword: str) -> str:
-        kind = own if isinstance(own, type) else type(own)
+        kind: type[Any] = own if isinstance(own, type) else type(own)
         is_method = issubclass(kind, _KINDS[keyword])
         if is_method and is_built_in(kind):
             name = kind.name

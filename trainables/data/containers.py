@@ -57,7 +57,8 @@ def dataset_length(dataset: Dataset[Any]) -> int:
 
 def dataset_classes(dataset: Any) -> list[str]:
     """Their names, as torchvision's data sets have them, also behind a ``Subset`` or a ``ConcatDataset``."""
-    if hasattr(names := getattr(dataset, "classes", None), "__len__"):
+    names: Any = getattr(dataset, "classes", None)
+    if hasattr(names, "__len__"):
         return list(map(str, names))
     parts = dataset.datasets if isinstance(dataset, ConcatDataset) else [getattr(dataset, "dataset", None)]
     found = {tuple(dataset_classes(part)) for part in parts if isinstance(part, Dataset)} - {()}

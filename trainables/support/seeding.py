@@ -35,7 +35,7 @@ def reseed(generator: Any, seed: int) -> None:
     if isinstance(generator, torch.Generator):
         generator.manual_seed(seed)
     elif isinstance(generator, np.random.Generator):
-        generator.bit_generator.state = type(generator.bit_generator)(seed).state  # type: ignore[call-arg]
+        generator.bit_generator.state = type(generator.bit_generator)(seed).state
     else:  # NumPy's older kind takes only 32 bits
         generator.seed(seed % 2**32)
 
