@@ -6,9 +6,9 @@ from pathlib import Path
 from jinja2 import Environment, StrictUndefined
 
 from orchestrator.report.drawing import Section
+from orchestrator.report.evidence import DEFINITIONS, advice, evidence
 from orchestrator.report.sections import calibration, choice, components, diagnostics, shipped, subgroups
 from orchestrator.report.table import latex_document
-from orchestrator.report.verdict import DEFINITIONS, advice, evidence
 from orchestrator.results.outcome import Outcome
 from orchestrator.results.predictions import SavedPredictions, settled
 from orchestrator.results.warnings import NO_BACKBONE, weakness

@@ -29,6 +29,15 @@ def rare_class_sentences(outcome: Outcome) -> Iterator[str]:
         yield f"To find more of it, give peacock predict --min-recall 0.9{which}, --threshold or --costs."
 
 
+def finding(name: str, scores: Mapping[str, float]) -> str:
+    """The gist of how well it is found."""
+    alarms = f", and is right {scores['precision']:.0%} of the times that it names it" if "precision" in scores else ""
+    return (
+        f"It finds {scores['recall']:.0%} of the {scores['positives']:,.0f} test examples of the rare class "
+        f"'{name}'{alarms}. Its AUROC is {scores['auroc']:.3f}."
+    )
+
+
 def _ranged(scores: Mapping[str, float], metric: str) -> str:
     if f"{metric}_low" not in scores:
         return f"{scores[metric]:.3f}"

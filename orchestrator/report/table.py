@@ -30,6 +30,11 @@ def scale(metric: str) -> tuple[int, int]:
     return (1, 3) if metric in ("nll", "brier") else (100, 1)
 
 
+def shown(value: float, metric: str) -> str:
+    """In a sentence."""
+    return f"{value:.3f}" if metric == "nll" else f"{value:.1%}"
+
+
 def metric_label(metric: str) -> str:
     """For an axis or a column."""
     return f"{metric_name(metric)} (%)" if scale(metric)[0] == 100 else metric_name(metric)

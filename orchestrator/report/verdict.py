@@ -1,227 +1,244 @@
-"""The answer in plain sentences, for the terminal and for the top of the report."""
+"""The answer in plain words, for the terminal and for the top of a page. It needs no PyTorch."""
 
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from shlex import quote
+from statistics import fmean
 
-from orchestrator.report.rare_class import rare_class_sentences
-from orchestrator.report.table import metric_name
+from orchestrator.report.evidence import DEFINITIONS, QUOTED, advice, evidence  # noqa: F401
+from orchestrator.report.names import calibrator_name, capitalised, joined, model_name, real_sites, site_name
+from orchestrator.report.rare_class import finding
+from orchestrator.report.table import shown
 from orchestrator.results.outcome import Outcome
-from orchestrator.results.ranking import FAIR_CALIBRATOR, Candidate
+from orchestrator.results.ranking import Candidate
+from orchestrator.results.warnings import NO_BACKBONE, weakness
 from orchestrator.store.folder import BEST
-from trainables.learners.network import EMA
-from trainables.metrics.names import FLOOR, GENERATED_SPLITS, shift_groups
-from trainables.support.wording import counted, listed
+from trainables.data.info import cut_note_in
+from trainables.learners.trial import Blend
+from trainables.metrics.names import FLOOR
+from trainables.support.wording import counted
 
-DEFINITIONS = (
-    "NLL is the mean negative log of the probability given to the true class; it falls as a model gets more accurate "
-    "and better calibrated. ECE is the mean gap between confidence and accuracy; its floor is what a perfectly "
-    "calibrated model would score by chance."
-)
-QUOTED = ("accuracy", "nll", "ece")
-_CALIBRATORS = {
-    "none": "no calibrator",
-    "temperature": "a temperature",
-    FAIR_CALIBRATOR: "a temperature fitted on clean and shifted data",
-    "input-temperature": "a temperature for each input",
-    "adats": "AdaTS",
-}
-_NAMED_SITES = 8
+HOW_GOOD = "How good is it?"
+ELSEWHERE = "Is it safe elsewhere?"
+_LEAST_GAP = 0.05
+_LEAST_FALL = 0.05
+_WORSE_NLL = 1.5
 
 
-def advice(outcome: Outcome) -> str:
+@dataclass(frozen=True)
+class Verdict:
+    headline: str
+    next_step: str
+    command: str = ""
+    """That of the next step, quoted for a shell."""
+    answers: Mapping[str, str] = field(default_factory=dict)
+    """By question."""
+    makeup: str = ""
+    """What the model consists of, and what it costs."""
+    warnings: Sequence[str] = ()
+
+
+def verdict_of(outcome: Outcome) -> Verdict:
+    """A doubt about the whole comparison takes the headline, and its remedy is the next step."""
     winner = outcome.winner
     if winner is None:
-        return "No method has finished all its seeds yet, so there is no verdict."
+        headline = "No method has finished all its seeds yet, so there is no verdict."
+        return Verdict(headline, *_next_step(outcome), warnings=list(_warnings(outcome)))
+    headline, makeup = _advice(outcome, winner), " ".join(_makeup(outcome, winner))
+    answers = {HOW_GOOD: " ".join(_quality(outcome, winner)), ELSEWHERE: _elsewhere(outcome)}
+    next_step, command = _next_step(outcome)
+    if outcome.doubts:
+        doubt, _, remedy = outcome.doubts[0].partition(". ")
+        headline, makeup = f"{doubt.removesuffix('.')}.", f"{headline} {makeup}".strip()
+        if remedy and outcome.has_bundle:
+            next_step, command = f"{remedy} To try the model as it is:", predict_command(bundle_of(outcome))
+        elif remedy:
+            next_step = f"{remedy} {next_step}"
+    return Verdict(headline, next_step, command, answers, makeup, list(_warnings(outcome)))
+
+
+def bundle_of(outcome: Outcome) -> str:
+    """For a command."""
+    return quote(f"{outcome.folder}/{BEST}")
+
+
+def predict_command(bundle: str, flags: str = "") -> str:
+    return " ".join(filter(None, ["peacock predict", bundle, "INPUT", flags, "--out predictions.csv"]))
+
+
+def adapt_command(bundle: str) -> str:
+    return f"peacock calibrate {bundle} --unlabelled SITE --data LABELLED"
+
+
+def gap(scores: Mapping[str, float], classes: int) -> float:
+    """How far the probabilities are off. With two classes, the ECE of the likeliest one can hide a biased risk."""
+    return scores["sce" if classes == 2 else "ece"]
+
+
+def is_miscalibrated(scores: Mapping[str, float], classes: int) -> bool:
+    """By enough to matter, and by far more than chance would give."""
+    return gap(scores, classes) > max(scores[FLOOR] + _LEAST_GAP, 2 * scores[FLOOR])
+
+
+def worst_first(scores: Mapping[str, Mapping[str, float]], classes: int) -> list[str]:
+    """The miscalibrated by their gap, and then the others by NLL."""
+
+    def badness(name: str) -> tuple[float, float]:
+        return is_miscalibrated(scores[name], classes) * gap(scores[name], classes), scores[name]["nll"]
+
+    return sorted(scores, key=badness, reverse=True)
+
+
+def points(share: float) -> str:
+    return f"{100 * share:.1f} points"
+
+
+def _advice(outcome: Outcome, winner: Candidate) -> str:
     calibrator = calibrator_name(winner.calibrator)
+    text = f"ship {model_name(winner)}, with {calibrator}."
     if winner is outcome.baseline:
-        text = f"keep cross-entropy with {calibrator}: on validation data, nothing else can be expected to do better."
-    else:
-        text = f"ship {_model(winner)}, with {calibrator}."
-    return text[0].upper() + text[1:] if outcome.plan.complete else f"So far, {text}"
+        text = f"keep cross-entropy with {calibrator}: nothing else that was tried can be expected to do better."
+    return capitalised(text if outcome.plan.complete else f"so far, {text}")
 
 
-def evidence(outcome: Outcome) -> list[str]:
-    """What the winner gains and costs, and how sure that is."""
-    winner = outcome.winner
-    if winner is None:
-        return []
-    baseline = None if winner is outcome.baseline else outcome.baseline
-    is_mean = len(winner.records) > 1
-    lines = [*rare_class_sentences(outcome), *_shipped(outcome, winner)]
-    if baseline:
-        lines.append(
-            f"{'Its method' if is_mean else 'It'} is held against the baseline: one cross-entropy network, with a "
-            "temperature fitted on clean data. A difference is clear if its 95% interval excludes zero."
-        )
-    mean = f", as the mean of {len(winner.records)} seeds" * is_mean
-    for split in outcome.reported:
-        scores = [_score(outcome, winner, baseline, split, metric) for metric in _spoken_of(outcome)]
-        floor = winner.scores[split][FLOOR]
-        lines.append(f"{_place(outcome, split)}{mean}: {'; '.join(scores)}, where the floor is {floor:.1%}.")
-        if split == "shift" and not (is_mean and outcome.has_bundle):
-            lines += _sites(outcome, winner)
-    return [*lines, *_fair_baseline(outcome), *_credit(outcome), *_cost(outcome, winner), *_choice(outcome, winner)]
-
-
-def seeds_behind(outcome: Outcome, winner: Candidate) -> str:
-    networks = winner if winner.is_network else outcome.baseline or winner
-    return counted(len(networks.members or networks.records), "fresh seed" if outcome.final else "seed")
-
-
-def calibrator_name(calibrator: str) -> str:
-    return _CALIBRATORS.get(calibrator, f"the calibrator {calibrator}")
-
-
-def _spoken_of(outcome: Outcome) -> list[str]:
-    """Beside a rare class, accuracy says little."""
-    return [metric for metric in QUOTED if not (metric == "accuracy" and outcome.plan.detection)]
-
-
-def _place(outcome: Outcome, split: str) -> str:
-    if split == "test":
-        return "On test data"
-    sites = _real_sites(outcome) if split == "shift" else []
-    if not sites:
-        return "Under generated corruptions"
-    return f"On {sites[0].removeprefix('shift/')}" if len(sites) == 1 else f"Over the {len(sites)} shifted sets"
-
-
-def _shipped(outcome: Outcome, winner: Candidate) -> Iterator[str]:
-    if not outcome.has_bundle:
-        return
-    if len(winner.records) == 1:
-        yield f"The winner's scores below are those of the model in {BEST}/ itself."
-        return
-    own = outcome.shipped_alone
-    yield f"The model in {BEST}/ is seed {own.spec.seed}, the best of {len(winner.records)} on validation data."
-    for split in outcome.reported:
-        scores = (_score(outcome, own, None, split, metric) for metric in _spoken_of(outcome))
-        floor = own.scores[split][FLOOR]
-        yield f"{_place(outcome, split)}, its own {'; '.join(scores)}, where the floor is {floor:.1%}."
-        if split == "shift":
-            yield from _sites(outcome, own)
-
-
-def _model(candidate: Candidate) -> str:
-    count = len(candidate.members)
-    if candidate.is_network:
-        return f"{f'an ensemble of {count} networks' if count else 'one network'} trained with {_training(candidate)}"
-    if not count:
-        return f"the learner {candidate.method}"
-    return f"a blend of {count} models ({listed([_member(member) for member in candidate.members], count)})"
-
-
-def _member(member: Candidate) -> str:
-    return f"a network trained with {_training(member)}" if member.is_network else member.method
-
-
-def _training(candidate: Candidate) -> str:
-    spec = candidate.spec
-    if len(methods := dict.fromkeys(member.method for member in candidate.members)) > 1:
-        return f"a mix of methods ({listed(list(methods))})"
-    parts = [spec.learner.recipe.label() if spec.learner.recipe.losses else "cross-entropy"]
-    parts += ["weight averaging" if name == EMA else name for name in spec.extras]
-    parts += ["the settings that the search found"] * ("search-" in candidate.method)
-    return " and ".join([*parts, *["fine-tuning"] * candidate.is_finetuned])
-
-
-def shown(value: float, metric: str) -> str:
-    return f"{value:.3f}" if metric == "nll" else f"{value:.1%}"
-
-
-def _score(outcome: Outcome, winner: Candidate, baseline: Candidate | None, split: str, metric: str) -> str:
-    own = winner.scores[split][metric]
-    text = f"{metric_name(metric)} is {shown(own, metric)}"
-    if baseline is None:
-        return text
-    other = baseline.scores[split][metric]
-    if shown(own, metric) == shown(other, metric):
-        return f"{text} for both"
-    text += f" against {shown(other, metric)}"
-    margin = outcome.plan.margins.get(split, {}).get(metric)
-    if margin is None:
-        return f"{text} (too few groups to tell)" if split in outcome.plan.margins else text
-    if abs(own - other) <= margin:
-        return f"{text} (could be chance)"
-    return f"{text} (clearly {'better' if (own > other) == (metric == 'accuracy') else 'worse'})"
-
-
-def _real_sites(outcome: Outcome) -> list[str]:
-    splits = shift_groups(outcome.data.sizes).get("shift", [])
-    return [] if set(splits) == set(GENERATED_SPLITS) else splits
-
-
-def _sites(outcome: Outcome, winner: Candidate) -> Iterator[str]:
-    sites = sorted(_real_sites(outcome), key=lambda split: -winner.scores[split]["nll"])
-    if len(sites) > 1:
-        first = _spoken_of(outcome)[0]
-        worst, *others = (
-            f"{split.removeprefix('shift/')} ({metric_name(first)} {shown(winner.scores[split][first], first)}, "
-            f"ECE {winner.scores[split]['ece']:.1%})"
-            for split in sites
-        )
-        yield f"The worst by NLL is {worst}" + (f", and then {listed(others)}." if len(sites) <= _NAMED_SITES else ".")
-
-
-def _fair_baseline(outcome: Outcome) -> Iterator[str]:
-    fair = outcome.deciding.fair_baseline
-    if fair and fair is not outcome.winner:
-        split = outcome.main_split
-        own = fair.scores[split]
-        yield (
-            f"With a temperature that has also seen shifted data, the baseline has an NLL of {own['nll']:.3f} and an "
-            f"ECE of {own['ece']:.1%} {_lower(_place(outcome, split))}."
-        )
-
-
-def _credit(outcome: Outcome) -> Iterator[str]:
-    if len(outcome.steps) > 2:
-        for split in outcome.reported[:2]:
-            changes = [
-                f"{after.cause} {after.candidate.scores[split]['nll'] - before.candidate.scores[split]['nll']:+z.3f}"
-                for before, after in pairwise(outcome.steps)
-            ]
-            yield f"The change in NLL {_lower(_place(outcome, split))}, by cause: {', '.join(changes)}."
-
-
-def _cost(outcome: Outcome, winner: Candidate) -> Iterator[str]:
+def _makeup(outcome: Outcome, winner: Candidate) -> Iterator[str]:
+    members = list(dict.fromkeys(map(model_name, winner.members)))
+    if isinstance(winner.spec, Blend):
+        yield f"It blends {joined(members)}, the heaviest first."
+    elif len(members) > 1:
+        yield f"It holds {joined(members)}."
     if outcome.has_bundle and (serving := outcome.plan.serving):
         yield (
-            f"The bundle takes {serving.megabytes:,.1f} MB, and {serving.milliseconds:,g} ms for one input on this "
-            "machine's processor."
+            f"The bundle takes {serving.megabytes:,.1f} MB, and {serving.milliseconds:,g} ms for one input on the "
+            "sweep's processor."
         )
-    if not (count := len(winner.members)):
-        return
-    if outcome.data.encoded and not winner.is_finetuned:
-        yield f"Its {count} members share one backbone, which takes most of that time."
-    elif winner.is_network:
-        yield f"It is {count} times as large and as slow as one network; --max-members 1 forbids ensembles."
+
+
+def _quality(outcome: Outcome, winner: Candidate) -> Iterator[str]:
+    own = _scores(outcome)["test"]
+    if detection := outcome.plan.detection:
+        name = next(iter(detection))
+        yield finding(name, detection[name]["test"])
     else:
-        yield "--max-members limits how many models a blend may hold."
-
-
-def _choice(outcome: Outcome, winner: Candidate) -> Iterator[str]:
-    ranking = outcome.deciding
-    objective = outcome.plan.objective
-    if (best := ranking.best) and best is not winner:
-        ahead = f"On {objective.where}, {' with '.join(best.name)} scores better"
-        if objection := ranking.objection(best):
-            yield f"{ahead}, but cannot win: {objection}."
-        else:
-            yield f"{ahead}, but by no more than chance or a larger size would explain."
-    lowest = min(ranking.candidates, key=lambda candidate: objective.costs(candidate.scores))
-    harm = ranking.baseline and objective.objection(lowest.scores, ranking.baseline.scores)
-    if harm and objective.clean_margin is not None and objective.share < 1:
+        rows = counted(outcome.data.rows("test"), "test pixel" if outcome.data.pixels else "test example")
+        yield f"It is right on {own['accuracy']:.1%} of {rows}."
+    yield (
+        f"Its confidence is off by {points(own['ece'])} on average (ECE), where chance alone gives "
+        f"{100 * own[FLOOR]:.1f}."
+    )
+    if (baseline := outcome.baseline) and baseline is not winner:
+        whose = "Its" if len(winner.records) == 1 else f"Over {len(winner.records)} seeds, its method's"
+        nll, other = (shown(candidate.scores["test"]["nll"], "nll") for candidate in (winner, baseline))
         yield (
-            f"{lowest.method} with {lowest.calibrator} scores better, but has {harm}. If shifted data is all that "
-            "matters, use --select-on val_shift."
+            f"{whose} log loss (NLL) is {nll}, against {other} for a plain network with temperature scaling"
+            f"{sureness(outcome, 'test', 'nll')}."
         )
-    if outcome.final:
-        figures = "These figures" if winner.is_network else "The networks' figures"
-        yield f"{figures} are from {seeds_behind(outcome, winner)}. Test and shift scores played no part in the choice."
-    elif winner.is_network:
-        yield f"It was not confirmed on fresh seeds, so its {objective} is flattered by luck."
 
 
-def _lower(text: str) -> str:
-    return text[0].lower() + text[1:]
+def sureness(outcome: Outcome, split: str, metric: str) -> str:
+    """Of the winner's difference from the baseline, in brackets. It is empty until that has been measured."""
+    assert outcome.winner is not None
+    assert outcome.baseline is not None
+    difference = outcome.winner.scores[split][metric] - outcome.baseline.scores[split][metric]
+    margin = outcome.plan.margins.get(split, {}).get(metric)
+    if margin is None:
+        return " (too few groups to tell)" * (split in outcome.plan.margins)
+    if abs(difference) <= margin:
+        return " (could be chance)"
+    return f" (clearly {'better' if (difference > 0) == (metric == 'accuracy') else 'worse'})"
+
+
+def _elsewhere(outcome: Outcome) -> str:
+    scores, classes = _scores(outcome), len(outcome.data.classes)
+    sites = worst_first({split: scores[split] for split in real_sites(outcome)}, classes)
+    if not outcome.shifts:
+        return "That is not known, since the sweep had no data from another site. It takes some with --shift."
+    if not sites:
+        return (
+            "That is not known, since no real site was tested. Under generated noise, blur, contrast and brightness, "
+            f"{_figures(outcome, 'shift')}."
+        )
+    tested = "the one shifted set" if len(sites) == 1 else f"the {len(sites)} shifted sets"
+    if off := sum(is_miscalibrated(scores[split], classes) for split in sites):
+        some = "" if len(sites) == 1 else "all of " if off == len(sites) else f"{off} of "
+        answer = f"No. Its probabilities are far off on {some}{tested} tested."
+    elif worse := _weaker_sites(outcome):
+        answer, sites = "Only with care. Its probabilities are not far off, but it does worse than at home.", worse
+    else:
+        answer = f"It held up on {tested} tested, which promises nothing for others."
+    worst = f"On {site_name(sites[0])}{', the worst' * (len(sites) > 1)}"
+    return f"{answer} {worst}, {_figures(outcome, sites[0])}."
+
+
+def _weaker_sites(outcome: Outcome) -> list[str]:
+    """Those where it is miscalibrated, or much worse than on ``test``. The worst is first."""
+    scores, classes = _scores(outcome), len(outcome.data.classes)
+    home = scores["test"]
+    weaker = {
+        split: own
+        for split in real_sites(outcome)
+        if is_miscalibrated(own := scores[split], classes)
+        or own["accuracy"] < home["accuracy"] - _LEAST_FALL
+        or own["nll"] > _WORSE_NLL * home["nll"]
+    }
+    return worst_first(weaker, classes)
+
+
+def _figures(outcome: Outcome, split: str) -> str:
+    own, classes = _scores(outcome)[split], len(outcome.data.classes)
+    first = f"its NLL is {own['nll']:.3f}" if outcome.plan.detection else f"it is right on {own['accuracy']:.1%}"
+    return f"{first}, and its {'risk' if classes == 2 else 'confidence'} is off by {points(gap(own, classes))}"
+
+
+def _scores(outcome: Outcome) -> Mapping[str, Mapping[str, float]]:
+    """Of the one model that ships, and not of its method."""
+    return outcome.shipped_alone.scores
+
+
+def _next_step(outcome: Outcome) -> tuple[str, str]:
+    folder = quote(str(outcome.folder))
+    if not outcome.has_bundle:
+        text = "Let the sweep finish, or run its command again to resume it. To see where it stands:"
+        return text, f"peacock status {folder}"
+    if "://" in folder:
+        return "Bring the sweep and its model to your machine:", f"peacock fetch {folder}"
+    if (weaker := _weaker_sites(outcome)) and not outcome.data.pixels:
+        text = "Trust it only on data like its training data. To use it at another site, label a few dozen of that "
+        text += "site's inputs, and adapt it."
+        if tried := next((split for split in weaker if outcome.plan.site_gains.get(split)), None):
+            text += f" On {site_name(tried)}, that took {_gain(outcome, tried)}."
+        return text, adapt_command(bundle_of(outcome))
+    text = "Predict with it, on inputs like those it was trained on."
+    if detection := outcome.plan.detection:
+        name = next(iter(detection))
+        which = f" --positive {quote(name)}" * (len(outcome.data.classes) > 2)
+        text += f" To find more of '{name}', add --min-recall 0.9{which}, --threshold or --costs."
+    return text, predict_command(bundle_of(outcome))
+
+
+def _gain(outcome: Outcome, split: str) -> str:
+    draws = outcome.plan.site_gains[split]
+
+    def change(metric: str) -> str:
+        before, after = fmean(own.before[metric] for own in draws), fmean(own.after[metric] for own in draws)
+        return f"from {shown(before, metric)} to {shown(after, metric)}"
+
+    first = f"NLL {change('nll')}" if outcome.plan.detection else f"accuracy {change('accuracy')}"
+    return f"{first}, and ECE {change('ece')}"
+
+
+def _warnings(outcome: Outcome) -> Iterator[str]:
+    """Without the one that is the headline."""
+    yield from outcome.warnings[bool(outcome.doubts) :]
+    if (quoted := outcome.quoted) and (weak := weakness(outcome.identity, quoted)):
+        yield weak
+    yield from (note for note in outcome.data.notes if NO_BACKBONE in note)
+    if (cut := cut_note_in(outcome.data.notes)) and not any(cut in line for line in outcome.doubts):
+        yield cut
+    if (winner := outcome.winner) and (baseline := outcome.baseline) and outcome.shifts:
+        own, plain = (candidate.scores["test"]["ece"] for candidate in (winner, baseline))
+        if own - plain > outcome.plan.margins.get("test", {}).get("ece", 1):
+            yield (
+                f"On unshifted data the winner is worse calibrated than the baseline: ECE {own:.1%} against "
+                f"{plain:.1%}. If you expect no shift, run the sweep again with --select-on val."
+            )

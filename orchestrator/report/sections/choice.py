@@ -6,8 +6,8 @@ from itertools import pairwise
 from typing import Any
 
 from orchestrator.report.drawing import Section
+from orchestrator.report.evidence import QUOTED, seeds_behind
 from orchestrator.report.table import Cell, Figure, Table, scale
-from orchestrator.report.verdict import QUOTED, seeds_behind
 from orchestrator.results.outcome import Outcome
 from orchestrator.results.predictions import SavedPredictions
 from orchestrator.results.ranking import Candidate

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import comb
 
 from orchestrator.report.drawing import BLUE, GREY, ORANGE, Section
+from orchestrator.report.evidence import calibrator_name
 from orchestrator.report.table import Figure, Table, metric_label, metric_name, scale
-from orchestrator.report.verdict import calibrator_name
 from orchestrator.results.outcome import Outcome
 from orchestrator.results.ranking import Ranking, by_subset
 from trainables.contest.calibrating import is_for_fitting
