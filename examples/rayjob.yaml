@@ -1,4 +1,4 @@
-# A sweep on Kubernetes, through KubeRay. Set the values marked CHANGE ME; docs/kubernetes.md has the rest.
+# A sweep on Kubernetes, through KubeRay. Set the values marked CHANGE ME; docs/clusters.md has the rest.
 #   kubectl apply -f examples/rayjob.yaml
 apiVersion: ray.io/v1
 kind: RayJob

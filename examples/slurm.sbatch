@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# A sweep on Slurm, with Peacock's environment active. docs/slurm.md has the rest.
+# A sweep on Slurm, with Peacock's environment active. docs/clusters.md has the rest.
 #   sbatch examples/slurm.sbatch sweep components --preset cifar10 --out /shared/sweeps/cifar10
 #SBATCH --job-name=peacock
 #SBATCH --nodes=1

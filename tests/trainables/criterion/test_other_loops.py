@@ -1,4 +1,4 @@
-"""Logits that the user has computed, dicts of inputs, and the examples in docs/trainers.md."""
+"""Logits that the user has computed, dicts of inputs, and the examples in docs/own-loop.md."""
 
 import re
 from types import SimpleNamespace
@@ -16,7 +16,7 @@ COUNTS = [1, 1, 1]
 
 
 def example(heading):
-    page = (ROOT / "docs/trainers.md").read_text()
+    page = (ROOT / "docs/own-loop.md").read_text()
     return re.search(rf"## {heading}\n\n```python\n(.*?)```", page, re.DOTALL)[1]
 
 

@@ -192,7 +192,7 @@ def test_an_image_is_resized_as_the_docs_say_and_no_file_names_this_machine(run,
 
 
 def test_the_kubernetes_image_takes_the_source_alone():
-    copied = re.findall(r"^COPY (.*) \S+$", (ROOT / "docs/kubernetes.md").read_text(), re.MULTILINE)
+    copied = re.findall(r"^COPY (.*) \S+$", (ROOT / "docs/clusters.md").read_text(), re.MULTILINE)
     packages = {path.parent.name for path in ROOT.glob("*/py.typed")}
     assert set(" ".join(copied).split()) == packages | {"pyproject.toml", "README.md", "requirements.lock"}
 
