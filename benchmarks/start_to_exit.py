@@ -18,6 +18,8 @@ import psutil
 from benchmarks.timing import Ran, compare, show
 
 HERE = Path(__file__).parents[1]
+SAME_TRIALS = ["--learners=network", "--set=options.adats.temperature_widths=[128, 128]"]
+"""What makes this checkout train the trials of version 0.2, which has no other learners."""
 ONE_TRIAL = """
 import sys, time
 import torch
@@ -77,7 +79,8 @@ def main() -> None:
         if not args.rounds:
             return
         one_trial_seconds(*theirs, args.data)  # it fills that cache too, with any backbone's features
-        new, old = zip(*((run(*ours, *sweep), run(*theirs, *sweep)) for _ in range(args.rounds)), strict=True)
+        rounds = [(run(*ours, *sweep, *SAME_TRIALS), run(*theirs, *sweep)) for _ in range(args.rounds)]
+    new, old = zip(*rounds, strict=True)
     compare("The other checkout's sweep / this one's", [ran.seconds for ran in old], [ran.seconds for ran in new])
     show("Peak memory (PSS), the other checkout", max(ran.peak_gigabytes for ran in old), "GB")
     show("Peak memory (PSS), this one", max(ran.peak_gigabytes for ran in new), "GB", at_most=2.5)
