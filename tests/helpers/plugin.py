@@ -83,7 +83,11 @@ class Broken(Calibrator):
     name = "broken"
 
     def fit(self, logits, labels, features=None):
-        raise ValueError("cannot fit")
+        if len(labels) > 200:  # it passes the rehearsal, which has fewer rows
+            raise ValueError("cannot fit")
+
+    def forward(self, logits, features=None):
+        return logits
 
 
 @register

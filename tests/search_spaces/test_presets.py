@@ -119,7 +119,7 @@ def test_a_preset_trains_and_is_scored(run, preset, monkeypatch):
     if "--set=model.checkpoint=roberta" in flags:
         mini.roberta(Path("roberta"))
     # Without the baseline, which would double the time.
-    monkeypatch.setattr(Study, "learners", lambda study, own, model: dict(study.propose(own, Catalogue(own, model))))
+    monkeypatch.setattr(Study, "networks", lambda study, own, model: dict(study.propose(own, Catalogue(own, model))))
     quick = [
         "--epochs=1",
         "--finalists=0",

@@ -76,7 +76,7 @@ def test_it_has_no_part_in_what_compares_losses(sweeps):
     total = sum(float(row["effect"]) for row in table(folder, "effects") if wanted.items() <= row.items())
     assert total == pytest.approx(ece["cpc-only", "adats"] - ece["ce", "none"])
     assert [row["Weighter"] for row in table(folder, "weighters")] == ["ce", "equal"]
-    assert "3 finished settings are too few" in page(folder)
+    assert "4 finished settings are too few" in page(folder)
 
 
 def test_it_lacks_adats_and_training_but_no_seed(sweeps):

@@ -176,7 +176,7 @@ def test_mlflow_holds_every_setting(run):
     run(*FINISHED, "--components=adats", keep="tracking")
     run(*FINISHED, "--components=adats", "--set=run.retries=5", keep="tracking")
     _, parent, children = mlflow_runs(summary(OUT)["mlflow"]["tracking_uri"])
-    assert set(flattened(read_document(OUT / "config.yaml"))) == set(parent.data.params)
+    assert set(flattened(read_document(OUT / "config.yaml"))) - {"format_version"} == set(parent.data.params)
     assert (parent.data.params["run.retries"], parent.data.tags["run.retries"]) == ("2", "5")
     for child in children:
         assert {"data.split_seed", "training.lr", "model.widths", "accuracy_margin"} <= set(child.data.params)

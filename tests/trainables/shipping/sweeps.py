@@ -31,5 +31,5 @@ def two_signals(path):
     x = random.normal(size=(1500, 2)).astype(np.float32)
     y = np.where(random.random(1500) < 0.5, x[:, 0] > 0, np.abs(x[:, 1]) > 0.67).astype(int)
     np.savez(path, x_train=x[300:], y_train=y[300:], x_test=x[:300], y_test=y[:300])
-    flags = [f"--data={path}", *HISTOGRAM, "--set=model={name: head}", "--set=training.lr=0.03", *ONE_FIT]
+    flags = [f"--data={path}", "--set=model={name: head}", "--set=training.lr=0.03", *ONE_FIT, *HISTOGRAM]
     return flags, x[:300]

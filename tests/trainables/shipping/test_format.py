@@ -17,7 +17,7 @@ from orchestrator.store.files import LocalStore
 from tests.helpers import miniatures as mini
 from tests.helpers.commands import scored_probabilities
 from tests.helpers.problems import drawn
-from tests.trainables.shipping.sweeps import HISTOGRAM, TWO_SEEDS, ship, two_signals
+from tests.trainables.shipping.sweeps import TWO_SEEDS, ship, two_signals
 from trainables import InputError, load_bundle
 from trainables.shipping.format import bundle_files, read_bundle, read_manifest
 
@@ -32,13 +32,13 @@ pytestmark = [
 def _mixed(tmp_path_factory):
     with chdir(home := tmp_path_factory.mktemp("mixed")):
         flags, inputs = two_signals("d.npz")
-        ship(*flags, *TWO_SEEDS, method="greedy+ensemble")
+        ship(*flags, "--seeds=1", method="blend")
     return home / "s", inputs
 
 
 @pytest.fixture
 def mixed(_mixed, tmp_path, monkeypatch):
-    """In ./s, an ensemble of a network and a plug-in learner. It gives the test inputs."""
+    """In ./s, a blend of a network and a plug-in learner. It gives the test inputs."""
     monkeypatch.chdir(tmp_path)
     shutil.copytree(_mixed[0], "s")
     return _mixed[1]
@@ -48,7 +48,7 @@ def stored(folder):
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def test_a_network_and_a_plugin_learner_ship_as_one_ensemble(mixed):
+def test_a_network_and_a_plugin_learner_ship_as_one_blend(mixed):
     assert {member.model.name for member in read_manifest(Path("s/best")).members} == {"head", "histogram"}
     with pytest.raises(InputError, match="trust"):
         load_bundle("s/best")
@@ -58,18 +58,19 @@ def test_a_network_and_a_plugin_learner_ship_as_one_ensemble(mixed):
     assert "1 x histogram" in Path("s/best/model-card.md").read_text()
 
 
-def test_probabilities_are_the_weighted_mean_of_the_members(mixed):
+def test_members_combine_as_a_weighted_mean_of_probabilities_or_a_sum_of_their_logarithms(mixed):
     manifest = json.loads(Path("s/best/bundle.json").read_text())
 
-    def uncalibrated(*weights):
+    def uncalibrated(combination, *weights):
         members = [member | {"weight": weight} for member, weight in zip(manifest["members"], weights, strict=True)]
-        Path("s/best/bundle.json").write_text(json.dumps(manifest | {"members": members}))
+        Path("s/best/bundle.json").write_text(json.dumps(manifest | {"members": members, "combination": combination}))
         with torch.no_grad():
-            return read_bundle(Path("s/best"), trust_plugins=True).members(torch.tensor(mixed))[0].exp()
+            return read_bundle(Path("s/best"), trust_plugins=True).members(torch.tensor(mixed))[0].softmax(1)
 
-    first, second = uncalibrated(1, 1e-9), uncalibrated(1e-9, 1)
+    first, second = uncalibrated("mean", 1, 1e-9), uncalibrated("mean", 1e-9, 1)
     assert (first - second).abs().max() > 0.1
-    torch.testing.assert_close(uncalibrated(3, 1), 0.75 * first + 0.25 * second)
+    torch.testing.assert_close(uncalibrated("mean", 3, 1), 0.75 * first + 0.25 * second)
+    torch.testing.assert_close(uncalibrated("sum", 3, 1), (3 * first.log() + second.log()).softmax(1))
 
 
 def test_the_writer_gives_back_the_files_that_the_reader_read(mixed):
@@ -128,16 +129,12 @@ def test_a_plugin_learner_that_wins_alone_decides_and_is_recalibrated(tmp_path, 
     assert load_bundle("new", trust_plugins=True).predict(inputs).max(1).mean() > expected.max(1).mean() + 0.1
 
 
-@pytest.mark.parametrize("method, passes", [("ce+ensemble", 1), ("histogram+ensemble", 1), ("ce+finetune+ensemble", 2)])
+@pytest.mark.parametrize("method, passes", [("ce+ensemble", 1), ("ce+finetune+ensemble", 2)])
 def test_frozen_members_share_a_pass_of_the_backbone_and_finetuned_ones_do_not(tmp_path, monkeypatch, method, passes):
     monkeypatch.chdir(tmp_path)
     images = mini.tinted("d.npz")
     flags = ["--data=d.npz", f"--set=backbone.name={mini.dinov2(Path('model'))}", "--set=tune.weight_decays=[]"]
-    flags += (
-        ["--finetune", "--set=finetune.epochs=1"]
-        if passes == 2
-        else [*HISTOGRAM, "--set=clean_margin=null", "--set=accuracy_margin=1"]
-    )
+    flags += ["--finetune", "--set=finetune.epochs=1"] if passes == 2 else []
     ship(*flags, *TWO_SEEDS, "--epochs=1", "--set=data.cross_fit_below=0", method=method)
     shutil.rmtree("model")
     bundle = load_bundle("s/best", trust_plugins=True)

@@ -87,7 +87,7 @@ def texts():
 
 def mixed():
     flags, rows = two_signals("d.npz")
-    ship(*flags, *TWO_SEEDS, method="greedy+ensemble")
+    ship(*flags, "--seeds=1", method="blend")
     return rows, rows.tolist(), rows.tolist()
 
 
