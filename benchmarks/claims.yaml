@@ -36,7 +36,7 @@ sweeps:
       # The last layer alone, as in the paper, but on features that are computed once.
       preset: pacs
       data: {image_size: 64}
-      backbone: {name: timm/resnet18.a1_in1k, image_size: 64, precision: float32}
+      backbone: {name: timm/resnet18.a1_in1k, image_size: 64, precision: float32, processor: plain, pooling: plain}
       model: {name: head}
       training: {optimizer: adam, lr: 0.1, weight_decay: 0.0001, layers: all}
       components: [adafocal, dual, maxent, cpc, rankmixup, acls, adats]

@@ -145,13 +145,13 @@ class Schema(Strict):
     positive: Annotated[
         str | None,
         BeforeValidator(lambda name: name if name is None else str(name)),
-        Flag("of two classes, the one to detect (default: the second)", "CLASS"),
+        Flag("of two classes, the one to detect (default: one such as yes or 1, or else a rare one)", "CLASS"),
     ] = None
     learners: Annotated[
         Names,
         Flag(
-            "of network (the study's networks), linear, kernel, words, boosting, forest, embedded and any plug-ins "
-            "(default: on your own data, all that suit it); cross-entropy always enters",
+            "of network (the study's networks), linear, kernel, words, boosting, forest, embedded, columns and any "
+            "plug-ins (default: on your own data, all that suit it); cross-entropy always enters",
             "A,B",
         ),
     ] = ()

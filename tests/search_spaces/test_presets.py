@@ -236,4 +236,4 @@ def test_wilds_calibrates_and_selects_on_id_val_alone(tmp_path):
 def test_a_missing_library_is_named_with_its_install_command(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "timm", None)
     _, err = run("sweep", "components", "--set=model={name: timm, architecture: resnet18}", status=2)
-    assert "package timm" in err and "pip install '.[vision]'" in err
+    assert "package timm" in err and "pip install ." in err

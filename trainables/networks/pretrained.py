@@ -87,7 +87,7 @@ def full_name(name: str) -> str:
 
     if name.startswith(TORCHVISION) or name in models.list_models(models):
         return TORCHVISION + known_architecture(name.removeprefix(TORCHVISION), models)
-    if "/" not in (own := name.removeprefix("timm/")) and (timm := require("timm", "vision")).is_model(own):
+    if "/" not in (own := name.removeprefix("timm/")) and (timm := require("timm")).is_model(own):
         return timm.get_pretrained_cfg(own).hf_hub_id or name
     return name
 

@@ -116,7 +116,7 @@ class Timm(ZooNetwork):
     name = "timm"
 
     def build(self, data: DataInfo) -> nn.Module:
-        timm = require("timm", "vision")
+        timm = require("timm")
         options = self.options
         with loading(f"the timm model '{options.architecture}'"):
             fixed = (

@@ -141,6 +141,8 @@ def _revealed(contents: Contents) -> Iterator[str]:
     if (inputs := contents.manifest.inputs) is None:
         return
     yield "The weights, from which something of the training data can be learnt, as from any model's."
+    if any(member.model.name == "kernel" for member in contents.manifest.members):
+        yield "The kernel head holds the features of thousands of training examples, or of all where they are fewer."
     if contents.familiarity:
         yield "The features of up to 1,000 training examples. Without a hidden layer, those are the rows themselves."
     if not inputs.pixels:

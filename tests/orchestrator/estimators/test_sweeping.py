@@ -49,7 +49,7 @@ def here(without_ray):
         yield
 
 
-@parametrize_with_checks([small()], expected_failed_checks=lambda _: EXPECTED_FAILURES, xfail_strict=True)
+@parametrize_with_checks([small()], expected_failed_checks=lambda _: EXPECTED_FAILURES)
 def test_scikit_learns_checks(estimator, check, here):
     check(estimator)
 

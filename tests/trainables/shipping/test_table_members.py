@@ -21,9 +21,11 @@ from tests.trainables.learners.test_trees import spy
 from tests.trainables.shipping.test_serving import DOCS
 from trainables import OneStepLearner
 from trainables.data.tabular.encoding import TableEncoding
+from trainables.shipping.format import bundle_files, read_bundle
 from trainables.shipping.model import joined_state
 from trainables.support.tensor_files import to_bytes
 
+KINDS = BRIEF | {"linear": {}, "kernel": {}}
 WITHOUT_THE_LIBRARIES = """
 import json, sys
 sys.modules["lightgbm"] = sys.modules["sklearn.tree"] = None
@@ -35,7 +37,7 @@ print(json.dumps(trainables.load_bundle(sys.argv[1]).predict(json.load(sys.stdin
 def hold_only(models, bundle):
     """Whichever of them the sweep would have kept, the bundle gets them all, and a temperature of 1."""
     manifest = json.loads((bundle / "bundle.json").read_text())
-    manifest["members"] = [{"model": {"name": name, "options": BRIEF[name]}, "weight": 0.3} for name in models]
+    manifest["members"] = [{"model": {"name": name, "options": KINDS[name]}, "weight": 0.3} for name in models]
     manifest |= {"combination": "sum", "calibrator": {"name": "temperature", "options": {}}, "features": 0}
     (bundle / "bundle.json").write_text(json.dumps(manifest))
     (bundle / "model.safetensors").write_bytes(to_bytes(joined_state({}, [m.state_dict() for m in models.values()])))
@@ -46,10 +48,10 @@ def hold_only(models, bundle):
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_the_fit_the_bundle_onnx_and_mlflow_agree_with_gaps_and_unseen_categories(run, monkeypatch):
     monkeypatch.setattr(sys, "path", [*sys.path])  # saving a model adds its code
-    fits = {name: spy(monkeypatch, OneStepLearner.named(name), "fit_folds") for name in BRIEF}
+    fits = {name: spy(monkeypatch, OneStepLearner.named(name), "fit_folds") for name in KINDS}
     table, labels = cells(300, 3)
     table.assign(label=labels).to_csv("d.csv", index=False)
-    flags = [f"--learners=network,{','.join(BRIEF)}", f"--set=options={json.dumps(BRIEF)}"]
+    flags = [f"--learners=network,{','.join(KINDS)}", f"--set=options={json.dumps(BRIEF)}"]
     run("sweep", "baselines", "--methods=ce", *QUICK, "--set=tune.weight_decays=[]", *flags, "--data=d.csv", "--out=s")
     models = {name: own[0][0] for name, own in fits.items()}
     hold_only(models, Path("s/best"))
@@ -59,6 +61,7 @@ def test_the_fit_the_bundle_onnx_and_mlflow_agree_with_gaps_and_unseen_categorie
     features = encoding.features(torch.from_numpy(encoding.reading(new).values))
     expected = (0.3 * sum(model(features) for model in models.values())).softmax(1).detach().numpy()
     np.testing.assert_allclose(load_bundle("s/best").predict(new), expected, atol=1e-6)
+    assert "kernel head holds the features" in bundle_files(read_bundle(Path("s/best")))["model-card.md"].decode()
 
     rows = new.to_json(orient="records")
     command = [sys.executable, "-c", WITHOUT_THE_LIBRARIES, Path("s/best").resolve()]
