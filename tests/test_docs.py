@@ -34,8 +34,8 @@ from trainables.views.backbone import Backbone
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 SMALL = {"finalists": 0, "learners": "network", "options.adats.epochs": 1, "tune.weight_decays": []}
 """Settings for every sweep. A page's own flags override them."""
-ONLY_PARSED = ("ui", "check", "reproduce", "report")
-"""These start a server or Ray, or need the papers' data. Their own tests run them."""
+ONLY_PARSED = ("ui", "check", "reproduce")
+"""These start a server or Ray, or need the papers' data for more than a dry run. Their own tests run them."""
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
@@ -118,7 +118,7 @@ def follow(_home, run, sweep_here, without_ray, monkeypatch):
                 with without_ray():
                     exec(code, names)
             for arguments in commands(code) * (language == "sh"):
-                if arguments[0] not in ONLY_PARSED:
+                if arguments[0] not in ONLY_PARSED or "--dry-run" in arguments:
                     run(*shrunk(arguments))
         return names
 
@@ -212,6 +212,12 @@ def test_plug_ins(follow):
     follow("plugins.md", [(code, "")])
     assert {row["components"] for row in results(Path("sweeps/digits"))} == {"none", "dual", "entropy", "dual+entropy"}
     assert "logit-penalty" in methods("spirals") and "neighbours" in methods("loans")
+
+
+def test_the_papers_page(follow):
+    Path("datasets").mkdir()
+    follow("papers.md", [("sweeps/a sweeps/b", "sweeps/loans sweeps/photos")])
+    assert Path("both/report.html").exists()
 
 
 @pytest.mark.slow
