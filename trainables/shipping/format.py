@@ -224,7 +224,10 @@ def _loading(path: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, SafetensorError, RuntimeError, KeyError, TypeError) as error:
-        raise InputError(f"Cannot load {path} ({str(error)[:200]}). Copy the bundle again.") from None
+        advice = "Copy the bundle again."
+        if "Missing key" in str(error) and (path.parent / ARCHITECTURE).exists():
+            advice += " If it is whole, install the transformers that made it, since a release can rename tensors."
+        raise InputError(f"Cannot load {path} ({str(error)[:200]}). {advice}") from None
 
 
 def _arrays(tensors: State) -> dict[str, np.ndarray]:
