@@ -14,9 +14,11 @@ import psutil
 
 from orchestrator.cli.reading import cluster_holding, folder_named
 from orchestrator.errors import DONE, SweepStopped
+from orchestrator.results.outcome import Outcome
 from orchestrator.store.folder import MLFLOW_LOG, SweepFolder
 from orchestrator.store.lock import Busy, exclusive
 from orchestrator.terminal import say
+from orchestrator.tracking.comparison import Comparison
 from trainables.errors import InputError
 
 _USUAL_PORT = 5000
@@ -28,19 +30,20 @@ def ui(args: argparse.Namespace) -> int:
         return cluster.peacock("ui", args.folder, f"--port={port}", tunnel=port)
     folder = folder_named(args.folder)
 
-    from orchestrator.tracking.mlflow_store import MlflowStore, run_table_link  # slow to import
+    from orchestrator.tracking.mlflow_comparison import comparison_link  # slow to import
+    from orchestrator.tracking.mlflow_store import MlflowStore
 
     store = MlflowStore(folder.local_files(), folder.store.url)
+    identity = folder.identity()
     _catch_up(folder)
     try:
-        _, experiment_id = store.open(folder.identity().name)
+        link = comparison_link(*store.open(identity.name), identity.id)
     except Exception as error:
         raise SweepStopped(f"Cannot open MLflow's store: {str(error).strip().splitlines()[0]}") from None
     if store.is_server:
-        print(run_table_link(store.uri, experiment_id))
+        print(f"{store.uri.rstrip('/')}/{link}")
         return DONE
-    link = run_table_link(f"http://127.0.0.1:{port}", experiment_id)
-    _serve(store.uri, port, folder.local_files() / MLFLOW_LOG, link)
+    _serve(store.uri, port, folder.local_files() / MLFLOW_LOG, f"http://127.0.0.1:{port}/{link}")
     return DONE
 
 
@@ -48,12 +51,13 @@ def _catch_up(folder: SweepFolder) -> None:
     from orchestrator.tracking.mirror import Mirror
 
     with suppress(Busy), exclusive(folder.store):  # while a sweep runs, its driver is the only writer
-        plan = folder.plan()
+        plan, records = folder.plan(), folder.records()
+        comparison = Comparison.of(Outcome.of(folder, plan, records)) if plan and plan.complete else None
         mirror = Mirror(is_live=False)
         mirror.follow(folder.store.url, plugins=())
-        if mirror.send(folder.records(), studies={}):
-            mirror.log_model()
-        mirror.end("FINISHED" if plan and plan.complete else "KILLED", {})
+        if mirror.send(records, studies={}):
+            mirror.conclude(comparison)
+        mirror.end("FINISHED" if comparison else "KILLED")
         for note in mirror.news()[0]:
             say(note)
 

@@ -31,6 +31,7 @@ from orchestrator.store.opening import check_compatible, claim, write_data, writ
 from orchestrator.store.records import PlanRecord, Record
 from orchestrator.store.retention import remove_leftovers
 from orchestrator.terminal import Progress, redirected, say, sayer
+from orchestrator.tracking.comparison import Comparison
 from orchestrator.tracking.tracker import Tracker
 from search_spaces.request import Request
 from trainables.parts.plugins import Plugin
@@ -116,13 +117,12 @@ def _choose(
 def _report(outcome: Outcome, tracker: Tracker, needs_page: bool) -> None:
     """The plan is marked complete last."""
     folder = outcome.folder
-    tracker.finish()
+    tracker.finish(Comparison.of(outcome))
     if needs_page:
         _write_page(outcome)
     write_summary(outcome, tracker.flush())
     folder.save(PLAN, outcome.plan)
-    winner = outcome.winner
-    tracker.close("FINISHED", {"winner": f"{winner.method} with {winner.calibrator}"} if winner else {})
+    tracker.close("FINISHED")
 
 
 def _write_page(outcome: Outcome) -> None:
@@ -150,5 +150,5 @@ def _session(
         except BaseException:
             with suppress(OSError):
                 write_results(folder, session.plan_record, folder.records())
-            tracker.close("KILLED", {})
+            tracker.close("KILLED")
             raise

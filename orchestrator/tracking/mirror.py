@@ -6,6 +6,7 @@ from typing import Any
 
 from orchestrator.store.folder import SweepFolder
 from orchestrator.store.records import Record
+from orchestrator.tracking.comparison import Comparison
 from orchestrator.tracking.mlflow_store import MlflowStore
 from orchestrator.tracking.mlflow_view import MlflowView
 from orchestrator.tracking.optuna_view import StoredStudies, StudyChange
@@ -44,11 +45,11 @@ class Mirror:
             self._note("Optuna's database is behind the records; the next launch writes it again.", error)
         return self._attempt(self._send)
 
-    def log_model(self) -> bool:
-        return self._attempt(lambda view: self._ids.update(model_uri=view.log_model()))
+    def conclude(self, comparison: Comparison | None) -> bool:
+        return self._attempt(lambda view: self._ids.update(model_uri=view.conclude(comparison)))
 
-    def end(self, status: str, tags: Mapping[str, str]) -> bool:
-        works = self._view is not None and self._attempt(lambda view: view.end(status, tags))
+    def end(self, status: str) -> bool:
+        works = self._view is not None and self._attempt(lambda view: view.end(status))
         if not works:
             self._notes.append("MLflow is behind the records. Run this command again, or `peacock ui`, to catch it up.")
         return works

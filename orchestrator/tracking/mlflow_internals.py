@@ -1,20 +1,24 @@
-"""The places where Peacock writes straight into MLflow's SQLite tables. Tests fail if the schema changes.
+"""What Peacock knows of MLflow's insides: its SQLite tables, and its UI's saved views. Tests fail if those change.
 
 MLflow's client builds two ORM objects for each metric value, and reads the whole run and commits at each call. That
 would cost more than a packed trial does.
 """
 
+import json
 import math
 import sqlite3
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from mlflow.entities import Metric, Param, RunTag
 
+RUN_NAME = "mlflow.runName"
+SAVED_VIEW = "mlflow.sharedViewState."
+"""With the key that a link gives, the experiment's tag that holds a view."""
 _ROW = "(run_uuid, key, step, timestamp, value, is_nan) VALUES (?, ?, ?, ?, ?, ?)"
 _LATEST = f"""
     INSERT INTO latest_metrics {_ROW} ON CONFLICT (key, run_uuid) DO UPDATE
@@ -44,6 +48,8 @@ def write_changes(database: Path, changes: Iterable[RunChange]) -> None:
             for table, pairs in (("params", change.params), ("tags", change.tags)):
                 statement = f"INSERT OR REPLACE INTO {table} (run_uuid, key, value) VALUES (?, ?, ?)"
                 connection.executemany(statement, [(run, pair.key, pair.value) for pair in pairs])
+            names = [(tag.value, run) for tag in change.tags if tag.key == RUN_NAME]
+            connection.executemany("UPDATE runs SET name = ? WHERE run_uuid = ?", names)
             if change.status:
                 ended = None if change.status == "RUNNING" else int(time.time() * 1000)
                 connection.execute(_STATUS, (change.status, ended, run))
@@ -53,6 +59,7 @@ def move_artifacts(database: Path, old: str, new: str) -> None:
     """MLflow stores absolute artifact paths and has no call to change them when the folder has moved."""
     with _transaction(database) as connection:
         connection.execute("UPDATE runs SET artifact_uri = replace(artifact_uri, ?, ?)", (old, new))
+        connection.execute("UPDATE logged_models SET artifact_location = replace(artifact_location, ?, ?)", (old, new))
         connection.execute("UPDATE experiments SET artifact_location = ? WHERE artifact_location = ?", (new, old))
 
 
@@ -60,6 +67,22 @@ def forget_default_experiment(database: Path) -> None:
     """It names the working directory of whoever made the database. MLflow adds it again when that is next opened."""
     with _transaction(database) as connection:
         connection.execute("DELETE FROM experiments")
+
+
+def saved_view(name: str, created: int, query: str, order: str, metrics: Sequence[str], tags: Sequence[str]) -> str:
+    """The run table with these columns, as the UI's own "Save as new view" would store it."""
+    widths = {f"metrics.`{metric}`": min(35 + 6 * len(metric), 240) for metric in metrics}
+    widths |= {f"tags.`{tag}`": 140 for tag in tags}
+    run_name = "attributes.`Run Name`"
+    state = {
+        "searchFilter": query,
+        "orderByKey": order,
+        "orderByAsc": True,
+        "selectedColumns": list(widths),
+        "columnOrder": [run_name, *widths],
+        "columnWidths": {run_name: 280, **widths},
+    }
+    return json.dumps({"name": name, "createdAt": created, "state": json.dumps(state, ensure_ascii=False)})
 
 
 @contextmanager

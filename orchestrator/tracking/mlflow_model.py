@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from mlflow import MlflowClient
+from mlflow.entities import LoggedModel, LoggedModelOutput, LoggedModelStatus, Run
 from mlflow.models import ModelSignature, infer_signature
 from mlflow.types import ParamSchema, ParamSpec
 from PIL import Image
@@ -24,7 +25,7 @@ from trainables.shipping.format import BundleFolder
 from trainables.shipping.manifest import ARCHITECTURE, MANIFEST, TOKENIZER, Manifest
 from trainables.support.cache import digest
 
-_LOGGED = "peacock.model"
+_WINNER = "winner"
 _LOADER = Path(__file__).with_name("peacock_loader.py")
 _ALWAYS = (
     "mlflow",
@@ -60,21 +61,35 @@ _PARAMS = (
 _CELLS = {"category": "example", "date": "2000-01-01", "text": "A text to classify."}
 
 
-def log_bundle(client: MlflowClient, run_id: str, store: Store) -> str | None:
-    """The model's URI. Each distinct bundle is logged once for each loader, under a name of its own."""
+def log_bundle(client: MlflowClient, parent: Run, store: Store) -> LoggedModel | None:
+    """Each distinct bundle is logged once for each loader. An earlier winner may be in use, so it stays."""
     content = store.read(f"{BEST}/{MANIFEST}")
-    if content is None:
+    suffix = content and digest(content.decode() + _LOADER.read_text("utf-8"))[:8]
+    run_id, experiment_id = parent.info.run_id, parent.info.experiment_id
+    model = None
+    for own in client.search_logged_models([experiment_id], f"source_run_id = '{run_id}'"):
+        if own.name.endswith(f"-{suffix}"):
+            model = own
+        elif own.tags.get(_WINNER) == "true":
+            client.set_logged_model_tags(own.model_id, {_WINNER: "false"})
+    if not content:
         return None
-    name = f"model-{digest(content.decode() + _LOADER.read_text('utf-8'))[:8]}"
-    if client.get_run(run_id).data.tags.get(_LOGGED) != name:
+    if model is None or model.status != LoggedModelStatus.READY:
         with tempfile.TemporaryDirectory() as scratch:
-            save_model(store, Path(scratch, name))
-            client.log_artifacts(run_id, str(Path(scratch, name)), name)
-        client.set_tag(run_id, _LOGGED, name)
-    return f"runs:/{run_id}/{name}"
+            manifest = save_model(store, path := Path(scratch, "model"))
+            params = {"method": manifest.origin["method"], "calibrator": manifest.calibrator.name}
+            name = re.sub(r"[^\w+-]", "_", f"{params['method'][:100]}-{suffix}")
+            model = model or client.create_logged_model(experiment_id, name, run_id, params=params)
+            client.log_model_artifacts(model.model_id, str(path))
+        if model.model_id not in [output.model_id for output in parent.outputs.model_outputs]:
+            client.log_outputs(run_id, [LoggedModelOutput(model.model_id, step=0)])
+        client.finalize_logged_model(model.model_id, LoggedModelStatus.READY)
+    if model.tags.get(_WINNER) != "true":
+        client.set_logged_model_tags(model.model_id, {_WINNER: "true"})
+    return model
 
 
-def save_model(store: Store, path: Path) -> None:
+def save_model(store: Store, path: Path) -> Manifest:
     """Files that the user keeps in ``best/`` stay behind."""
     from mlflow import pyfunc  # slow to import
 
@@ -94,6 +109,7 @@ def save_model(store: Store, path: Path) -> None:
             input_example=example,
             pip_requirements=_requirements(manifest, bundle.path),
         )
+    return manifest
 
 
 def _requirements(manifest: Manifest, bundle: Path) -> list[str]:

@@ -75,11 +75,6 @@ class MlflowStore:
         return client, experiment.experiment_id
 
 
-def run_table_link(server: str, experiment_id: str) -> str:
-    """Without its query the link opens a tracing page that shows no runs."""
-    return f"{server.rstrip('/')}/#/experiments/{experiment_id}/runs?workflowType=machine_learning"
-
-
 def _create(path: Path) -> None:
     """A copy of an empty database, because MLflow's migrations take seconds, and one cut short would be refused."""
     cache, name = LocalStore(cache_home()), f"empty-mlflow-{mlflow.__version__}.db"

@@ -8,7 +8,9 @@ from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 
 from orchestrator.store.folder import CONFIG, RECORD, REPORT, RESULTS, SUMMARY, SweepFolder
 from orchestrator.store.records import Record
-from orchestrator.tracking.mlflow_internals import RunChange, write_changes
+from orchestrator.tracking.comparison import Comparison
+from orchestrator.tracking.mlflow_comparison import SWEEP, Stored, mark_trials, write_headline
+from orchestrator.tracking.mlflow_internals import RUN_NAME, RunChange, write_changes
 from orchestrator.tracking.mlflow_model import log_bundle
 from orchestrator.tracking.mlflow_store import MlflowStore
 from search_spaces.documents import flattened
@@ -18,7 +20,6 @@ from trainables.metrics.names import with_shift_mean
 from trainables.support.cache import digest
 
 _STATUS = {"started": "RUNNING", "finished": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
-_SWEEP = "peacock.sweep"
 _TRIAL = "peacock.trial"
 _REVISION = "peacock.revision"
 _DIFFER_BY_TRIAL = ("components", "weighter", "options", "model", "training")
@@ -44,6 +45,11 @@ class MlflowView:
         self._ids = {key: run.info.run_id for key, run in runs.items()}
         self._revisions = {key: run.data.tags.get(_REVISION) or None for key, run in runs.items()}
         self._parameters = {key: run.data.params for key, run in runs.items()}
+        self._trials = {
+            key: Stored(run.info.run_id, run.data.tags, run.data.metrics)
+            for key, run in runs.items()
+            if key and key not in self._deleted
+        }
         self._ended = {} if is_live else {run.info.run_id: run.info for run in runs.values() if run.info.end_time}
         self._config = folder.config()
         self._logged: dict[str, set[tuple[str, int]]] = {}
@@ -56,13 +62,7 @@ class MlflowView:
 
     def sync(self, records: Iterable[Record]) -> None:
         """A run's revision is written last, so that it vouches for all the rest."""
-        changes = [change for record in records for change in self._changes(record)]
-        if self._database:
-            write_changes(self._database, changes)
-            return
-        for change in changes:
-            self._write_status(change.run_id, change.status)
-            self._client.log_batch(change.run_id, change.metrics, change.params, change.tags)
+        self._write([change for record in records for change in self._changes(record)])
 
     def begin(self) -> None:
         """The parent's parameters are the first launch's settings. Its tags hold those that have changed since."""
@@ -73,14 +73,18 @@ class MlflowView:
         changed = [name for name, value in settings.items() if name in tagged or self._parameters[None][name] != value]
         self._client.log_batch(self.parent_id, params=params, tags=[RunTag(name, settings[name]) for name in changed])
 
-    def log_model(self) -> str | None:
-        """The fault may be the model's own, so the report is tried all the same."""
+    def conclude(self, comparison: Comparison | None) -> str | None:
+        """Log ``best/``, and give its URI. Without a comparison, an earlier study's marks stay, as its bundle does."""
+        parent = self._client.get_run(self.parent_id)
         could_upload = self._can_upload
-        uri = self._upload(log_bundle, self._client, self.parent_id, self._folder.store)
-        self._can_upload = could_upload
-        return uri
+        model = self._upload(log_bundle, self._client, parent, self._folder.store)
+        self._can_upload = could_upload  # the fault may be the model's own, so the report is tried all the same
+        if comparison:
+            self._write(mark_trials(comparison, self._trials))
+            write_headline(self._client, parent, comparison, model)
+        return model.artifact_location if model else None  # MLflow resolves models:/ only in its global store
 
-    def end(self, status: str, tags: Mapping[str, str]) -> None:
+    def end(self, status: str) -> None:
         """Attach the sweep's files to the parent, and close it and any run that is still open."""
         for key, revision in self._revisions.items():
             if revision == _OPEN and key not in self._deleted:
@@ -88,8 +92,15 @@ class MlflowView:
         for name in (CONFIG, RESULTS, SUMMARY, REPORT):
             if content := self._folder.store.read(name):
                 self._upload(self._client.log_text, self.parent_id, content.decode(), name)
-        self._client.log_batch(self.parent_id, tags=[RunTag(name, value) for name, value in tags.items()])
         self._set_status(self.parent_id, status)
+
+    def _write(self, changes: Iterable[RunChange]) -> None:
+        if self._database:
+            write_changes(self._database, changes)
+            return
+        for change in changes:
+            self._write_status(change.run_id, change.status)
+            self._client.log_batch(change.run_id, change.metrics, change.params, change.tags)
 
     def _changes(self, record: Record) -> Iterator[RunChange]:
         """A run that the user deleted in the UI stays deleted."""
@@ -101,6 +112,7 @@ class MlflowView:
             links = {_TRIAL: key, "mlflow.parentRunId": self.parent_id}
             name = record.method if isinstance(record.spec, Ensemble) else f"{record.method} (seed {record.spec.seed})"
             self._ids[key] = self._create(name, links)
+            self._trials[key] = Stored(self._ids[key], {RUN_NAME: name})
             self._logged[key] = set()
             self._unscored.add(key)
         run_id = self._ids[key]
@@ -145,10 +157,10 @@ class MlflowView:
         return None
 
     def _create(self, name: str, tags: Mapping[str, str]) -> str:
-        return self._client.create_run(self.experiment_id, None, {_SWEEP: self._identity.id, **tags}, name).info.run_id
+        return self._client.create_run(self.experiment_id, None, {SWEEP: self._identity.id, **tags}, name).info.run_id
 
     def _existing_runs(self) -> Iterator[Run]:
-        query = f"tags.`{_SWEEP}` = '{self._identity.id}'"
+        query = f"tags.`{SWEEP}` = '{self._identity.id}'"
         token = None
         while True:
             page = self._client.search_runs([self.experiment_id], query, ViewType.ALL, 500, page_token=token)

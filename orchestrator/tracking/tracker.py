@@ -1,7 +1,7 @@
 """Feeds the databases in batches from beside the driver, so that neither they nor a slow server hold up training."""
 
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 from optuna.trial import FrozenTrial
@@ -9,6 +9,7 @@ from optuna.trial import FrozenTrial
 from orchestrator.forking import Helper
 from orchestrator.store.folder import SweepFolder
 from orchestrator.store.records import Record
+from orchestrator.tracking.comparison import Comparison
 from orchestrator.tracking.optuna_view import StudyChange
 from trainables.contest.objective import Objective
 from trainables.parts.plugins import Plugin
@@ -24,6 +25,7 @@ class Tracker:
         self._helper = Helper(_new_mirror) if is_wanted else None
         self._records: dict[str, Record] = {}
         self._studies: dict[str, StudyChange] = {}
+        self._comparison: Comparison | None = None
         self._lock = threading.Lock()
         self._finishing = threading.Event()
         self._finished = threading.Event()
@@ -55,19 +57,20 @@ class Tracker:
         with self._lock:
             self._studies.setdefault(name, StudyChange()).trials.append(trial)
 
-    def finish(self) -> None:
-        """Start to send what is left, and the winner's model."""
+    def finish(self, comparison: Comparison) -> None:
+        """Start to send what is left, the winner's model and the comparison."""
+        self._comparison = comparison
         self._finishing.set()
 
     def flush(self) -> dict[str, Any]:
-        """Wait for ``finish``, and say where the runs are."""
-        self.finish()
+        """Wait until all is sent, and say where the runs are."""
+        self._finishing.set()
         self._finished.wait()
         return self._where
 
-    def close(self, status: str, tags: Mapping[str, str]) -> None:
+    def close(self, status: str) -> None:
         self.flush()
-        self._call("end", status, tags)
+        self._call("end", status)
 
     def _work(self, url: str, plugins: Sequence[Plugin]) -> None:
         try:
@@ -75,7 +78,7 @@ class Tracker:
             while not self._finishing.wait(_PAUSE_SECONDS if works else _RETRY_SECONDS):
                 works = self._send()
             if self._send():
-                self._call("log_model")
+                self._call("conclude", self._comparison)
         finally:
             self._finished.set()
 

@@ -128,11 +128,10 @@ def test_an_unreachable_mlflow_server_is_caught_up_later(run, monkeypatch):
 
     server = start("ui", "host", f"--port={port}")
     try:
-        assert (
-            server.stdout.readline() == f"http://127.0.0.1:{port}/#/experiments/1/runs?workflowType=machine_learning\n"
-        )
+        table = f"http://127.0.0.1:{port}/#/experiments/1/runs?workflowType=machine_learning"
+        assert server.stdout.readline().startswith(f"{table}&viewStateShareKey=")
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")
-        assert "MLflow" not in run(*sweep, keep="tracking")[1]
+        assert "MLflow" not in run(*sweep, keep="tracking model")[1]
         assert_tracked_once(f"http://127.0.0.1:{port}", trials=2, epochs=3, experiment_id="2")
     finally:
         server.terminate()
