@@ -13,7 +13,7 @@ import pandas as pd
 
 import peacock
 from benchmarks.guarantees import ROWS, Population, populations
-from trainables.shipping.predicting import from_scores
+from trainables.shipping.prediction.probabilities import from_scores
 
 ROUNDS = 500
 RECALLS = (0.8, 0.9)

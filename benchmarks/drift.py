@@ -21,9 +21,9 @@ from search_spaces.request import Request
 from search_spaces.settings import Settings
 from trainables.data.cache import load_data
 from trainables.shipping.contents import Watched
-from trainables.shipping.drift import Measures, Profile, joined, of_probabilities
+from trainables.shipping.evidence.drift import Measures, Profile, joined, of_probabilities
+from trainables.shipping.evidence.guarantees import Guarantees
 from trainables.shipping.format import read_bundle
-from trainables.shipping.guarantees import Guarantees
 
 ROUNDS = 500
 HOME_BATCHES = (50, 500, 5000)

@@ -16,7 +16,7 @@ from scipy.special import logsumexp
 
 import peacock
 from trainables.calibrators.adjustment import frequencies_differ
-from trainables.shipping.drift import of_probabilities
+from trainables.shipping.evidence.drift import of_probabilities
 
 ROUNDS = 500
 ROWS = 3000

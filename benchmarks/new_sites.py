@@ -28,9 +28,9 @@ from search_spaces.documents import assignments
 from search_spaces.request import Request
 from trainables import evaluate
 from trainables.calibrators.adjustment import Adjustment
-from trainables.shipping.encoded import BATCH_SIZE, Encoded
+from trainables.shipping.adaptation.known_site import FEWEST_ROWS, SCORED, UNLABELLED, KnownSite, Rehearsal
+from trainables.shipping.calibration.encoded_inputs import BATCH_SIZE, Encoded
 from trainables.shipping.format import read_bundle
-from trainables.shipping.rehearsal import FEWEST_ROWS, SCORED, UNLABELLED, KnownSite, Rehearsal
 from trainables.support.seeding import generator
 
 TRAINING_ROWS = 1000

@@ -11,12 +11,12 @@ from trainables.support.lazy import lazy_exports
 if TYPE_CHECKING:
     from orchestrator.api.calibrating import calibrate as calibrate
     from orchestrator.api.calibration_result import CalibrationResult as CalibrationResult
-    from orchestrator.api.results import SweepResult as SweepResult
-    from orchestrator.api.results import load_sweep as load_sweep
+    from orchestrator.api.sweep_result import SweepResult as SweepResult
+    from orchestrator.api.sweep_result import load_sweep as load_sweep
     from orchestrator.api.sweeping import sweep as sweep
     from orchestrator.errors import SweepStopped as SweepStopped
-    from orchestrator.estimators.calibrated import CalibratedClassifier as CalibratedClassifier
-    from orchestrator.estimators.sweeping import PeacockClassifier as PeacockClassifier
+    from orchestrator.estimators.calibrated_classifier import CalibratedClassifier as CalibratedClassifier
+    from orchestrator.estimators.peacock_classifier import PeacockClassifier as PeacockClassifier
     from orchestrator.results.ranking import Candidate as Candidate
     from trainables.data.info import DataInfo as DataInfo
     from trainables.errors import InputError as InputError

@@ -28,16 +28,17 @@ from trainables.data.layouts.labels import positive_index
 from trainables.data.layouts.paths import read_listing
 from trainables.data.layouts.table import TABLE_SUFFIXES
 from trainables.errors import InputError
-from trainables.shipping.adapting import adapted, for_frequencies, for_labels
+from trainables.shipping.adaptation.adapting import adapted, for_frequencies, for_labels
 from trainables.shipping.bundle import Bundle
+from trainables.shipping.calibration.encoded_inputs import Encoded
+from trainables.shipping.calibration.labelled_scores import LabelledScores, from_arrays, from_file, from_table
+from trainables.shipping.calibration.new_site import NewSite, read_site, read_unlabelled
+from trainables.shipping.calibration.priors import Priors, for_priors, is_estimate, stated
+from trainables.shipping.calibration.recalibrating import MADE_BY, for_scores, for_site
 from trainables.shipping.contents import Contents
-from trainables.shipping.encoded import Encoded
 from trainables.shipping.format import bundle_files, read_bundle, read_manifest
-from trainables.shipping.labelled_scores import LabelledScores, from_arrays, from_file, from_table
-from trainables.shipping.labelling import labels_needed, what_they_certify
+from trainables.shipping.labels_needed import labels_needed, what_they_certify
 from trainables.shipping.manifest import MANIFEST
-from trainables.shipping.new_site import NewSite, read_site, read_unlabelled
-from trainables.shipping.recalibrating import MADE_BY, Priors, for_priors, for_scores, for_site, is_estimate, stated
 from trainables.shipping.scores.columns import ScoreOptions
 from trainables.shipping.scores.table import read_score_table
 

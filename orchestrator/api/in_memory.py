@@ -17,7 +17,7 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from orchestrator.api.own_data import Gathered, drawn_once
+from orchestrator.api.own_datasets import Gathered, drawn_once
 from orchestrator.store.files import LocalStore
 from trainables.data.containers import as_array, as_pandas
 from trainables.data.images import is_file, is_image_name

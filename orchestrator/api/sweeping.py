@@ -14,10 +14,10 @@ from torch import nn
 
 from orchestrator.api.driver_process import run_elsewhere
 from orchestrator.api.in_memory import Copier, is_signal, role_title
-from orchestrator.api.own_data import gather
+from orchestrator.api.own_datasets import gather
 from orchestrator.api.own_methods import OwnMethods
-from orchestrator.api.own_training import own_training
-from orchestrator.api.results import SweepResult, load_sweep
+from orchestrator.api.own_optimizer import own_training
+from orchestrator.api.sweep_result import SweepResult, load_sweep
 from orchestrator.errors import SweepStopped
 from orchestrator.store.folder import IDENTITY, SweepFolder, locate
 from search_spaces.request import Request

@@ -12,10 +12,10 @@ from orchestrator.store.folder import REPORT
 from orchestrator.store.outputs import check_writable, replace_file
 from search_spaces.documents import assignments, merged
 from trainables.errors import InputError
-from trainables.shipping import evaluating
-from trainables.shipping.annotations import ONLY_FOR_PARTS
+from trainables.shipping.evaluation import evaluating
+from trainables.shipping.evaluation.annotations import ONLY_FOR_PARTS
+from trainables.shipping.evaluation.new_data import observe
 from trainables.shipping.format import read_bundle
-from trainables.shipping.observing import observe
 
 
 def evaluate(args: argparse.Namespace) -> int:

@@ -19,11 +19,11 @@ from orchestrator.terminal import say
 from search_spaces.documents import assignments, merged
 from trainables.data.tabular.cells import written
 from trainables.errors import InputError
-from trainables.shipping.decisions import COLUMNS, DECISIONS, Asked, Decisions, check, decide
 from trainables.shipping.format import read_bundle
-from trainables.shipping.keeping import beside, kept_columns, titles_in
-from trainables.shipping.predicting import from_files, read_file
-from trainables.shipping.rules import Threshold
+from trainables.shipping.prediction.decisions import COLUMNS, DECISIONS, Asked, Decisions, check, decide
+from trainables.shipping.prediction.files import from_files, read_file
+from trainables.shipping.prediction.kept_columns import beside, kept_columns, titles_in
+from trainables.shipping.prediction.rules import Threshold
 from trainables.support.wording import counted, inert, to_csv
 
 _ARRAYS = ("inputs", "classes", "probabilities")

@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from trainables.shipping.bundle import Bundle
-from trainables.shipping.predicting import from_inputs
+from trainables.shipping.prediction.probabilities import from_inputs
 
 _BATCH_SIZE = 64
 

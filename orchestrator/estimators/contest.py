@@ -17,10 +17,10 @@ from trainables.contest.warnings import caveats, harm
 from trainables.learners.scores import Scores, Zeros
 from trainables.metrics.checks import checked
 from trainables.shipping.bundle import Bundle
-from trainables.shipping.division import as_given, with_copies_together, with_marks
-from trainables.shipping.labelled_scores import LabelledScores
-from trainables.shipping.recalibrating import for_scores
-from trainables.shipping.seen import Seen
+from trainables.shipping.calibration.division import as_given, with_copies_together, with_marks
+from trainables.shipping.calibration.labelled_scores import LabelledScores
+from trainables.shipping.calibration.recalibrating import for_scores
+from trainables.shipping.evidence.seen import Seen
 
 _FOR_TWO_CLASSES = ("temperature", "platt", "beta", "isotonic")
 _FOR_MORE = ("temperature", "structured-vector")

@@ -8,8 +8,8 @@ import numpy as np
 from orchestrator.report.table import Table, metric_name
 from orchestrator.terminal import format_table
 from trainables.metrics.names import DETECTION, FLOOR
-from trainables.shipping.checking import Checked
-from trainables.shipping.evaluation import Evaluation, Measured
+from trainables.shipping.evaluation.promises import Checked
+from trainables.shipping.evaluation.result import Evaluation, Measured
 from trainables.support.wording import listed
 
 _WIDTH = 120

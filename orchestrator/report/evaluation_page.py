@@ -11,12 +11,12 @@ from orchestrator.report.page import render
 from orchestrator.report.sections.shipped import two_classes_section
 from trainables.metrics.evaluation import Outcomes
 from trainables.metrics.names import FLOOR
-from trainables.shipping.annotations import MONTH
 from trainables.shipping.contents import Contents
-from trainables.shipping.drift import CLASSES, CONFIDENCE, DIRECTIONS, DISTANCE, LEAST_CHANGE, TRAITS
-from trainables.shipping.evaluating import held_out_scores, labelled_rows
-from trainables.shipping.evaluation import Evaluation, Measured
-from trainables.shipping.observing import Observed
+from trainables.shipping.evaluation.annotations import MONTH
+from trainables.shipping.evaluation.evaluating import held_out_scores, labelled_rows
+from trainables.shipping.evaluation.new_data import Observed
+from trainables.shipping.evaluation.result import Evaluation, Measured
+from trainables.shipping.evidence.drift import CLASSES, CONFIDENCE, DIRECTIONS, DISTANCE, LEAST_CHANGE, TRAITS
 
 TITLE = "evaluation of"
 """By which a page is known as one that may be replaced."""

@@ -5,8 +5,9 @@ from dataclasses import replace
 from orchestrator.results.outcome import Outcome
 from orchestrator.results.predictions import SavedPredictions
 from trainables.calibrators.base import Predictions
+from trainables.data.info import rare_classes
 from trainables.metrics.intervals import scores_with_intervals
-from trainables.metrics.names import DETECTION, rare_classes, shift_groups
+from trainables.metrics.names import DETECTION, shift_groups
 
 _MOST_CLASSES = 3
 _MOST_SITES = 8

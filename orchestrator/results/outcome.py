@@ -11,7 +11,7 @@ from functools import cached_property
 from orchestrator.results import warnings as adequacy
 from orchestrator.results.credit import Step, steps_to
 from orchestrator.results.ranking import LEADERS, Candidate, Ranking, rankings_of
-from orchestrator.results.warnings import Stale, find_stale
+from orchestrator.results.stale import Stale, find_stale
 from orchestrator.store.folder import BEST, SweepFolder
 from orchestrator.store.records import Identity, PlanRecord, Record, StagePlan
 from search_spaces.studies import study_named

@@ -1,8 +1,7 @@
 """Whether there is enough data, and a good enough model, for a comparison to mean anything."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 from safetensors import SafetensorError
@@ -10,13 +9,11 @@ from safetensors.numpy import load
 
 from orchestrator.results.ranking import Candidate, Ranking
 from orchestrator.store.folder import LABELS, SOURCES, SweepFolder
-from orchestrator.store.records import Identity, PlanRecord, Record
-from trainables.data.info import DataInfo, cut_note_in
-from trainables.learners.corrections import Correction, Use, missed_corrections
+from orchestrator.store.records import Identity
+from trainables.data.info import DataInfo, cut_note_in, rare_classes
 from trainables.metrics.groups import effective_groups
-from trainables.metrics.names import Scores, rare_classes
-from trainables.parts.part import Part
-from trainables.support.wording import counted, listed
+from trainables.metrics.names import Scores
+from trainables.support.wording import counted
 
 NO_BACKBONE = "A small network is trained from scratch instead, which is usually far less accurate."
 """Part of the note that a sweep gets when its backbone cannot be downloaded."""
@@ -166,26 +163,3 @@ def _advice(data: DataInfo) -> str:
     if data.kind == "features":
         return "Try more --epochs or other model.widths, or give that model's probabilities to peacock.calibrate."
     return f"Try --preset pretrained-{data.kind}, or more --epochs."
-
-
-@dataclass(frozen=True)
-class Stale:
-    correction: Correction
-    records: list[Record]
-
-    def __str__(self) -> str:
-        names = [f"{record.method} (seed {record.spec.seed}, trial {record.key})" for record in self.records]
-        trials = counted(len(names), "stored trial")
-        return f"A correction changes {trials}, in which {self.correction.reason}: {listed(names)}."
-
-
-def find_stale(
-    plans: Mapping[str, PlanRecord], records: Mapping[str, Record], use: Callable[[Part], Use]
-) -> list[Stale]:
-    """Among those that a study still quotes."""
-    quoted = {key for plan in plans.values() for stage in plan.stages.values() for key in stage.trial_keys()}
-    found: dict[Correction, list[Record]] = {}
-    for record in (record for key, record in records.items() if key in quoted and record.status == "finished"):
-        for correction in dict.fromkeys(fix for part in record.parts for fix in missed_corrections(use(part))):
-            found.setdefault(correction, []).append(record)
-    return [Stale(*item) for item in found.items()]

@@ -10,12 +10,12 @@ from orchestrator.report.summary import write_results, write_summary
 from orchestrator.results.detection import with_detection
 from orchestrator.results.outcome import Outcome
 from orchestrator.results.predictions import SavedPredictions, settled
-from orchestrator.results.warnings import find_stale
+from orchestrator.results.stale import find_stale
 from orchestrator.run import budget
+from orchestrator.run.auto_executor import place
 from orchestrator.run.encode import Views, encode
 from orchestrator.run.estimate import dry_run
 from orchestrator.run.memory import fit_memory, fit_packs
-from orchestrator.run.placing import place
 from orchestrator.run.plan import Plan
 from orchestrator.run.prepare import prepare, worker_context
 from orchestrator.run.references import fit_references

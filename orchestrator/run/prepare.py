@@ -11,7 +11,7 @@ from orchestrator.run.configure import Configuration, configure
 from orchestrator.run.encode import Views
 from orchestrator.run.plan import Plan
 from orchestrator.run.preflight import check_plan, checked_views, examined, within_reach
-from orchestrator.run.rehearsal import rehearse_own_code
+from orchestrator.run.preflight_own_code import rehearse_own_code
 from orchestrator.run.tune import with_enough_seeds, with_rivals
 from orchestrator.store.folder import IDENTITY, SweepFolder
 from orchestrator.store.opening import check_free

@@ -10,11 +10,11 @@ from orchestrator.store.records import SiteGain
 from trainables.calibrators.base import Predictions
 from trainables.data.base import Data
 from trainables.metrics.evaluation import score_logits
+from trainables.shipping.adaptation.known_site import FEWEST_ROWS, SCORED, UNLABELLED, KnownSite, shuffled_groups
+from trainables.shipping.calibration.encoded_inputs import BATCH_SIZE, Encoded
 from trainables.shipping.contents import Contents
-from trainables.shipping.encoded import BATCH_SIZE, Encoded
-from trainables.shipping.labelling import ENOUGH_TO_ADAPT
-from trainables.shipping.rehearsal import FEWEST_ROWS, SCORED, UNLABELLED, KnownSite, shuffled_groups
-from trainables.shipping.seen import Seen
+from trainables.shipping.evidence.seen import Seen
+from trainables.shipping.labels_needed import ENOUGH_TO_ADAPT
 from trainables.support.seeding import generator
 from trainables.support.wording import counted
 

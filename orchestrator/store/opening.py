@@ -18,7 +18,7 @@ from trainables.errors import InputError
 from trainables.learners.corrections import READER_CORRECTIONS
 from trainables.learners.network import Training
 from trainables.parts.plugins import Plugin
-from trainables.shipping.seen import certifying_test_rows
+from trainables.shipping.evidence.seen import certifying_test_rows
 from trainables.support.tensor_files import to_bytes
 from trainables.support.wording import listed
 from trainables.upgrade import FORMAT_VERSION

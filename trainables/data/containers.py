@@ -1,5 +1,6 @@
 """Examples in whatever a Python program holds them: lists, arrays, tensors, Series, DataFrames and ``Dataset``s."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -103,3 +104,13 @@ def _white(values: np.ndarray, where: str) -> int:
             "say in data.mean and data.std how they were normalised. If they are no images, set data.raw_arrays=true."
         )
     return 255
+
+
+def table_in(inputs: Any) -> pd.DataFrame | None:
+    """If the inputs have named columns: as a DataFrame, a dict of columns, or one dict or many for rows."""
+    inputs = as_pandas(inputs)
+    if isinstance(inputs, Mapping):
+        return as_frame([inputs] if all(map(pd.api.types.is_scalar, inputs.values())) else dict(inputs))
+    if isinstance(inputs, list | tuple) and inputs and all(isinstance(row, Mapping) for row in inputs):
+        return as_frame(list(inputs))
+    return inputs if isinstance(inputs, pd.DataFrame) else None

@@ -1,6 +1,6 @@
 """What networks and records need to know about prepared data. It needs no PyTorch, so that reports can quote it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import date, timedelta
 from math import floor
 from typing import TYPE_CHECKING, Literal
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 Official = Literal["macro F1", "worst-group accuracy", "10th-percentile accuracy"]
 """Metrics by which a data set's publishers rank models."""
 _CUT = "texts are cut"
+_COMMONEST_SHARE = 0.8
 
 
 class Binned(Strict):
@@ -152,3 +153,10 @@ def cut_note(cut: int, total: int, limit: int, remedy: str) -> str:
 
 def cut_note_in(notes: Iterable[str]) -> str | None:
     return next((note for note in notes if _CUT in note), None)
+
+
+def rare_classes(counts: Sequence[float]) -> list[int]:
+    """Rarest first. Where one class is most of the data, accuracy says little, and all the others are rare."""
+    if not counts or max(counts) < _COMMONEST_SHARE * sum(counts):
+        return []
+    return sorted(range(len(counts)), key=lambda label: counts[label])[:-1]

@@ -21,14 +21,6 @@ History = list[dict[str, float]]
 """One row for each finished epoch."""
 
 GENERATED_SPLITS = ("shift/noise", "shift/blur", "shift/contrast", "shift/brightness")
-_COMMONEST_SHARE = 0.8
-
-
-def rare_classes(counts: Sequence[float]) -> list[int]:
-    """Rarest first. Where one class is most of the data, accuracy says little, and all the others are rare."""
-    if not counts or max(counts) < _COMMONEST_SHARE * sum(counts):
-        return []
-    return sorted(range(len(counts)), key=lambda label: counts[label])[:-1]
 
 
 def shift_groups(splits: Iterable[str]) -> dict[str, list[str]]:

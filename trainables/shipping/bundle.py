@@ -14,15 +14,15 @@ from torch import Tensor, nn
 
 from trainables.errors import InputError
 from trainables.shipping.contents import Contents
-from trainables.shipping.decisions import Asked, check, decide, threshold_for
-from trainables.shipping.drift import Change
-from trainables.shipping.evaluating import Names, evaluate, to_check
-from trainables.shipping.evaluation import Evaluation
+from trainables.shipping.evaluation.evaluating import Names, evaluate, to_check
+from trainables.shipping.evaluation.new_data import observe
+from trainables.shipping.evaluation.result import Evaluation
+from trainables.shipping.evidence.drift import Change
 from trainables.shipping.format import bundle_files, read_bundle
-from trainables.shipping.keeping import split_off
-from trainables.shipping.observing import observe
-from trainables.shipping.predicting import Predicted, from_inputs, from_scores
-from trainables.shipping.rules import ByClass
+from trainables.shipping.prediction.decisions import Asked, check, decide, threshold_for
+from trainables.shipping.prediction.kept_columns import split_off
+from trainables.shipping.prediction.probabilities import Predicted, from_inputs, from_scores
+from trainables.shipping.prediction.rules import ByClass
 from trainables.shipping.scores.columns import in_class_order, named_columns
 
 

@@ -5,9 +5,8 @@ from typing import Any
 
 from trainables.metrics.names import FLOOR
 from trainables.shipping.contents import Contents
-from trainables.shipping.guarantees import CONFIDENCE, Guarantees
-from trainables.shipping.manifest import Manifest, Member
-from trainables.shipping.rules import positive_of
+from trainables.shipping.evidence.guarantees import CONFIDENCE, Guarantees
+from trainables.shipping.manifest import Manifest, Member, positive_of
 from trainables.support.wording import counted, escaped, listed
 
 ERRORS = (0.01, 0.05, 0.1)

@@ -11,10 +11,10 @@ from trainables.data.base import Data
 from trainables.data.splitting import sample
 from trainables.metrics.groups import crowding_of
 from trainables.shipping.contents import Contents
-from trainables.shipping.drift import TRAITS, Measures, Profile, joined, of_probabilities
-from trainables.shipping.guarantees import Guarantees
-from trainables.shipping.measures import Familiarity
-from trainables.shipping.seen import Seen, certifying_test_rows
+from trainables.shipping.evidence.drift import TRAITS, Measures, Profile, joined, of_probabilities
+from trainables.shipping.evidence.familiarity import Familiarity
+from trainables.shipping.evidence.guarantees import Guarantees
+from trainables.shipping.evidence.seen import Seen, certifying_test_rows
 from trainables.support.seeding import generator
 
 _SAMPLE = 1000

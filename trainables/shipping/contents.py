@@ -12,13 +12,14 @@ from torch import Tensor
 from trainables.calibrators.base import Calibrator
 from trainables.networks.output_layer import intercept
 from trainables.parts.plugins import Plugin
-from trainables.shipping.drift import TRAITS, Measures, Profile
-from trainables.shipping.guarantees import Guarantees
+from trainables.shipping.evidence.drift import TRAITS, Measures, Profile
+from trainables.shipping.evidence.familiarity import Familiarity
+from trainables.shipping.evidence.guarantees import Guarantees
+from trainables.shipping.evidence.seen import Seen
+from trainables.shipping.evidence.traits import Traits
 from trainables.shipping.inputs import Preprocessing
 from trainables.shipping.manifest import Manifest
-from trainables.shipping.measures import Familiarity, Traits
 from trainables.shipping.model import CalibratedModel, Members
-from trainables.shipping.seen import Seen
 
 
 class Watched(list[Tensor]):

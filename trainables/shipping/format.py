@@ -23,13 +23,13 @@ from trainables.parts.plugins import Plugin
 from trainables.parts.registry import Method, is_built_in
 from trainables.shipping.card import model_card
 from trainables.shipping.contents import Contents
-from trainables.shipping.drift import Profile
-from trainables.shipping.guarantees import Guarantees
+from trainables.shipping.evidence.drift import Profile
+from trainables.shipping.evidence.familiarity import Familiarity
+from trainables.shipping.evidence.guarantees import Guarantees
+from trainables.shipping.evidence.seen import Seen
 from trainables.shipping.inputs import Preprocessing
 from trainables.shipping.manifest import ARCHITECTURE, MANIFEST, TOKENIZER, WEIGHTS, Manifest, Member
-from trainables.shipping.measures import Familiarity
 from trainables.shipping.model import Members, State
-from trainables.shipping.seen import Seen
 from trainables.support.tensor_files import from_bytes, to_bytes
 from trainables.upgrade import load_plugin, upgraded_bundle
 from trainables.views.features import FeatureStage

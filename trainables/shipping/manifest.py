@@ -1,14 +1,17 @@
 """``bundle.json``, and the names of the files beside it."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, JsonValue, PositiveFloat, model_validator
 
 from trainables.calibrators.adjustment import Adjustment
 from trainables.data.info import DataInfo
+from trainables.data.layouts.labels import class_named, usual_positive
+from trainables.errors import InputError
 from trainables.learners.scores import Scores
 from trainables.parts.options import Strict
 from trainables.parts.part import Part
+from trainables.support.wording import listed
 from trainables.upgrade import FORMAT_VERSION
 from trainables.views.features import FeatureStage
 
@@ -78,3 +81,16 @@ class Manifest(Strict):
     def scores(self) -> Scores:
         """How ``Bundle.calibrate`` reads what it is given. A bundle's own members give plain logits."""
         return Scores(**({} if self.inputs else self.members[0].model.options))
+
+
+def positive_of(manifest: Manifest, named: Any = None) -> int:
+    """The class to detect: the one named now, or when the bundle was made, or else the usual one of two."""
+    classes = manifest.classes
+    if (name := manifest.positive if named is None else named) is not None:
+        return class_named(name, classes)
+    if len(classes) != 2:
+        raise InputError(
+            f"Say which of the classes ({listed(classes)}) to detect, with --positive CLASS. To weigh several, use "
+            "--costs."
+        )
+    return usual_positive(classes, manifest.inputs.class_counts if manifest.inputs else manifest.priors)

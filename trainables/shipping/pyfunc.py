@@ -18,7 +18,7 @@ from trainables.errors import InputError
 from trainables.shipping.bundle import Bundle
 from trainables.shipping.format import read_bundle
 from trainables.shipping.inputs import examples_in
-from trainables.shipping.keeping import beside, split_off
+from trainables.shipping.prediction.kept_columns import beside, split_off
 
 FROM_CSV = "peacock.from_csv"
 """Among a DataFrame's ``attrs`` if its cells are the text of a CSV request, which is read as that file would be."""

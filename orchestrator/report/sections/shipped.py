@@ -14,12 +14,11 @@ from orchestrator.results.outcome import Outcome
 from orchestrator.results.predictions import SavedPredictions
 from orchestrator.store.folder import COPIES
 from trainables.calibrators.base import Predictions
-from trainables.data.layouts.labels import positive_index
+from trainables.data.layouts.labels import positive_index, usual_positive
 from trainables.metrics.binary import THRESHOLDS, Binary, Measure
 from trainables.metrics.bounds import FEWEST_GROUPS
 from trainables.shipping.certifying import guarantees_from
-from trainables.shipping.guarantees import CONFIDENCE, Guarantees
-from trainables.shipping.rules import usual_positive
+from trainables.shipping.evidence.guarantees import CONFIDENCE, Guarantees
 from trainables.support.tensor_files import from_bytes
 
 _COVERAGE = 0.9

@@ -19,7 +19,7 @@ from trainables.contest.cross_validation import assess, calibrator_parts
 from trainables.contest.objective import Objective
 from trainables.learners.trial import Trial
 from trainables.parts.part import Part
-from trainables.shipping.labelled_scores import from_arrays
+from trainables.shipping.calibration.labelled_scores import from_arrays
 
 COMPONENTS = {"ce": [], "a": ["cpc"], "b": ["acls"], "c": ["cpc", "acls"]}
 

@@ -10,7 +10,7 @@ import torch
 
 from tests.helpers import miniatures as mini
 from tests.helpers.reading import load
-from trainables.shipping.seen import certifying_test_rows
+from trainables.shipping.evidence.seen import certifying_test_rows
 
 pytestmark = pytest.mark.usefixtures("in_a_folder")
 

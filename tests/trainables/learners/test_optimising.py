@@ -7,7 +7,7 @@ import torch
 from torch import optim
 from torch.optim import lr_scheduler as lrs
 
-from orchestrator.api.own_training import own_training
+from orchestrator.api.own_optimizer import own_training
 from tests.helpers import tiny
 from trainables.errors import InputError
 from trainables.learners.network import Training

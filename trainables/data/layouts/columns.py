@@ -87,3 +87,13 @@ def matches(header: Sequence[str], names: Sequence[str]) -> list[int]:
 
 def no_column(where: str, name: str, setting: str, header: Sequence[str]) -> InputError:
     return InputError(f"{where} has no column '{name}' for data.{setting}. It has: {listed(header, 50)}.")
+
+
+def position_of(title: str, header: Sequence[str], where: str) -> int:
+    """By its exact title, or else in any letter case and spacing."""
+    found = [at for at, own in enumerate(header) if own == title] or matches(header, [column_name(title)])
+    if not found:
+        raise InputError(f"{where} has no column '{title}'. It has: {listed(header, 50)}.")
+    if len(found) > 1:
+        raise two_columns(where, title)
+    return found[0]

@@ -3,9 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
+from trainables.data.info import rare_classes
 from trainables.data.tabular.names import MISSING, fold
 from trainables.errors import InputError, unknown
 from trainables.support.wording import listed
@@ -191,3 +193,21 @@ def positive_last(labels: Iterable[str], positive: str | None) -> list[str]:
     if positive is None:
         raise InputError(f"Say whether the scores are for '{classes[0]}' or '{classes[1]}', with --positive CLASS.")
     return classes if positive_index(positive, classes) else classes[::-1]
+
+
+def class_named(name: Any, classes: Sequence[str]) -> int:
+    text = str(name).strip()
+    if (index := class_indices({text}, classes, False)[text]) is None:
+        raise unknown("class", text, classes)
+    return index
+
+
+def usual_positive(classes: Sequence[str], counts: Sequence[float]) -> int:
+    """Of two: the one that custom names, such as yes or 1; or else a rare one; or else the second."""
+    if are_customary(classes):
+        return list(map(side_of, classes)).index(1)
+    return next(iter(rare_classes(counts)), 1)
+
+
+def are_customary(classes: Sequence[str]) -> bool:
+    return len(classes) == 2 and set(map(side_of, classes)) == {0, 1}

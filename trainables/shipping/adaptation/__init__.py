@@ -1,0 +1,1 @@
+"""``peacock calibrate --unlabelled``: changes the model itself, to suit a site."""

@@ -1,0 +1,1 @@
+"""``peacock evaluate``: how a bundle does on new data."""

@@ -1,0 +1,1 @@
+"""``peacock predict``: each row's probabilities, and the decisions that hold for its batch."""
