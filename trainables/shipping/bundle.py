@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from trainables.data.layouts.labels import ByClass
 from trainables.errors import InputError
 from trainables.shipping.contents import Contents
 from trainables.shipping.evaluation.evaluating import Names, evaluate, to_check
@@ -22,7 +23,6 @@ from trainables.shipping.format import bundle_files, read_bundle
 from trainables.shipping.prediction.decisions import Asked, check, decide, threshold_for
 from trainables.shipping.prediction.kept_columns import split_off
 from trainables.shipping.prediction.probabilities import Predicted, from_inputs, from_scores
-from trainables.shipping.prediction.rules import ByClass
 from trainables.shipping.scores.columns import in_class_order, named_columns
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,11 @@ SEVERAL_TAGS = (
 _BETWEEN_TAGS = re.compile(r"""[\s'"]*[#|,;+&/][\s'"]*""")
 _IN_A_LIST = re.compile(r"""[\s'"]*[#|,;][\s'"]*""")
 _MANY_VALUES = 20
+_ASSIGNMENT = re.compile(r"(.+?)=([^=,]*)(?:,|$)", re.DOTALL)
+"""A class's name may hold either sign, as ``<=50K`` does."""
+
+ByClass = str | Mapping[Any, float]
+"""A number for some of the classes: ``{"fraud": 20}``, or as on the command line, ``fraud=20``."""
 
 
 def class_names(labels: Iterable[str], are_exact: bool) -> list[str]:
@@ -200,6 +205,22 @@ def class_named(name: Any, classes: Sequence[str]) -> int:
     if (index := class_indices({text}, classes, False)[text]) is None:
         raise unknown("class", text, classes)
     return index
+
+
+def by_class(given: ByClass, classes: Sequence[str], flag: str, form: str) -> dict[int, Any]:
+    """Each value as it was written, by its class's position. ``form`` says how to write the flag."""
+    if isinstance(given, str) and not _ASSIGNMENT.sub("", given).strip():
+        pairs = _ASSIGNMENT.findall(given)
+    elif hasattr(given, "items"):
+        pairs = list(given.items())
+    else:
+        raise InputError(form)
+    values = {}
+    for name, value in pairs:
+        if (index := class_named(name, classes)) in values:
+            raise InputError(f"{flag} names '{classes[index]}' twice. Drop one.")
+        values[index] = value
+    return values
 
 
 def usual_positive(classes: Sequence[str], counts: Sequence[float]) -> int:

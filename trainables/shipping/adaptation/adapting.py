@@ -13,13 +13,14 @@ from trainables.calibrators.fitting import absent_classes
 from trainables.calibrators.site_head import SiteHead
 from trainables.contest.adaptation import Candidate, Outputs, choose_adaptation
 from trainables.contest.cross_validation import Entry, Evidence, applied
+from trainables.data.layouts.labels import ByClass
 from trainables.errors import InputError
 from trainables.metrics.groups import crowding_of
 from trainables.parts.part import Part
 from trainables.shipping.adaptation.normalisation import Remeasured
 from trainables.shipping.calibration.encoded_inputs import Encoded
 from trainables.shipping.calibration.new_site import NewSite
-from trainables.shipping.calibration.priors import Priors, for_priors, shares_in, stated
+from trainables.shipping.calibration.priors import for_priors, shares_in, stated
 from trainables.shipping.calibration.recalibrating import origin_after, origin_of
 from trainables.shipping.certifying import certify, finding_usual
 from trainables.shipping.contents import Contents
@@ -115,7 +116,7 @@ def for_labels(model: Adapted, site: NewSite, source: Path, warning: str | None)
 
 
 def for_frequencies(
-    bundle: Contents, unlabelled: Encoded, priors: Priors, source: Path
+    bundle: Contents, unlabelled: Encoded, priors: ByClass, source: Path
 ) -> tuple[Contents, list[str], list[str]]:
     """Also what was done, and notes. Without labels nothing can check a change, so it takes drift to justify one."""
     manifest = bundle.manifest
@@ -156,7 +157,7 @@ def calibrated(bundle: Contents, rows: Predictions) -> Predictions:
     return replace(rows, logits=bundle.manifest.adjustment(applied(bundle.calibrator, rows)))
 
 
-def _without_drift(bundle: Contents, logits: Tensor, priors: Priors, source: Path) -> tuple[Contents, list[str]]:
+def _without_drift(bundle: Contents, logits: Tensor, priors: ByClass, source: Path) -> tuple[Contents, list[str]]:
     """Bayes' rule is then all that it takes, and the inputs can speak against the stated frequencies."""
     manifest = bundle.manifest
     contents, notes = for_priors(bundle, source, priors, None, {})

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from trainables.calibrators.adjustment import Adjustment, estimate_priors, frequencies_differ, separation
-from trainables.data.layouts.labels import class_indices
-from trainables.errors import InputError, unknown
+from trainables.data.layouts.labels import ByClass, by_class
+from trainables.errors import InputError
 from trainables.shipping.calibration.recalibrating import origin_of
 from trainables.shipping.contents import Contents
 from trainables.shipping.evidence.drift import of_probabilities
@@ -18,7 +18,6 @@ from trainables.shipping.prediction.files import predict_files
 from trainables.shipping.prediction.probabilities import Predicted, from_inputs
 from trainables.support.wording import counted, listed
 
-Priors = str | Mapping[Any, float]
 _ESTIMATE = "estimate"
 _SAME = "same"
 _BATCH_SIZE = 64
@@ -26,7 +25,7 @@ _LEAST_AUROC = 0.7
 
 
 def for_priors(
-    earlier: Contents, source: Path, priors: Priors, data: Any, options: Mapping[str, Any]
+    earlier: Contents, source: Path, priors: ByClass, data: Any, options: Mapping[str, Any]
 ) -> tuple[Contents, list[str]]:
     """The same model for other class frequencies, and notes."""
     manifest = earlier.manifest
@@ -58,11 +57,11 @@ def for_priors(
     return replace(adjusted, guarantees=None, profile=earlier.profile and earlier.profile.at_frequencies(new)), notes
 
 
-def is_estimate(priors: Priors | None) -> bool:
+def is_estimate(priors: ByClass | None) -> bool:
     return str(priors).strip().lower() == _ESTIMATE
 
 
-def stated(priors: Priors, manifest: Manifest) -> list[float]:
+def stated(priors: ByClass, manifest: Manifest) -> list[float]:
     """A share for each class."""
     if str(priors).strip().lower() != _SAME:
         return _given(priors, manifest.classes)
@@ -99,21 +98,17 @@ def _estimated(bundle: Contents, predicted: Predicted, old: list[float]) -> list
     return estimate_priors(probabilities, old) if is_changed else None
 
 
-def _given(priors: Priors, classes: tuple[str, ...]) -> list[float]:
-    pairs = [item.rpartition("=")[::2] for item in priors.split(",")] if isinstance(priors, str) else priors.items()
+def _given(priors: ByClass, classes: tuple[str, ...]) -> list[float]:
+    form = f"Write --priors as a=0.9,b=0.1, with each share above 0, or as {_SAME} or {_ESTIMATE}."
     shares: dict[int, float] = {}
-    for name, value in ((str(name).strip(), str(value).strip()) for name, value in pairs):
+    for index, value in by_class(priors, classes, "--priors", form).items():
+        text = str(value).strip()
         try:
-            share = float(value.removesuffix("%")) / (100 if value.endswith("%") else 1)
+            shares[index] = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
         except ValueError:
-            share = 0
-        if not name or not share > 0:
-            raise InputError(f"Write --priors as a=0.9,b=0.1, with each share above 0, or as {_SAME} or {_ESTIMATE}.")
-        if (index := class_indices({name}, classes, False)[name]) is None:
-            raise unknown("class", name, classes)
-        if index in shares:
-            raise InputError(f"--priors names {name} twice. Drop one.")
-        shares[index] = share
+            raise InputError(form) from None
+        if not shares[index] > 0:
+            raise InputError(form)
     missing = [index for index in range(len(classes)) if index not in shares]
     if len(missing) == 1 and sum(shares.values()) < 1:
         shares[missing.pop()] = 1 - sum(shares.values())

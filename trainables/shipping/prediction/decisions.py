@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from pandas import DataFrame, concat
 
-from trainables.data.layouts.labels import are_customary
+from trainables.data.layouts.labels import ByClass, are_customary
 from trainables.errors import InputError
 from trainables.shipping.contents import Contents
 from trainables.shipping.evidence.drift import DISTANCE, FEWEST_ROWS, TRAITS, Change
@@ -20,7 +20,7 @@ from trainables.shipping.labels_needed import labels_needed
 from trainables.shipping.manifest import positive_of
 from trainables.shipping.prediction.kept_columns import beside
 from trainables.shipping.prediction.probabilities import Predicted
-from trainables.shipping.prediction.rules import ByClass, Costs, Rule, Threshold
+from trainables.shipping.prediction.rules import Costs, Rule, Threshold
 from trainables.support.wording import counted, listed
 
 COLUMNS = ("input", "class", "confidence")

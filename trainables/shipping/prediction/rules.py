@@ -1,20 +1,14 @@
 """Which class to name, where some mistakes matter more than others."""
 
 import math
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from trainables.data.layouts.labels import class_named
+from trainables.data.layouts.labels import ByClass, by_class
 from trainables.errors import InputError
-
-ByClass = str | Mapping[Any, float]
-"""A number for some of the classes: ``{"fraud": 20}``, or as on the command line, ``fraud=20``."""
-_ASSIGNMENT = re.compile(r"(.+?)=([^=,]*)(?:,|$)", re.DOTALL)
-"""A class's name may hold either sign, as ``<=50K`` does."""
 
 
 @dataclass(frozen=True)
@@ -26,16 +20,8 @@ class Costs:
     @classmethod
     def parse(cls, given: ByClass, classes: Sequence[str]) -> Self:
         form = "Write --costs as CLASS=COST, such as fraud=20,refund=2.5 (in Python, costs={'fraud': 20})."
-        if isinstance(given, str) and not _ASSIGNMENT.sub("", given).strip():
-            pairs = _ASSIGNMENT.findall(given)
-        elif hasattr(given, "items"):
-            pairs = list(given.items())
-        else:
-            raise InputError(form)
         costs: dict[int, float] = {}
-        for name, value in pairs:
-            if (index := class_named(name, classes)) in costs:
-                raise InputError(f"--costs names '{classes[index]}' twice. Drop one.")
+        for index, value in by_class(given, classes, "--costs", form).items():
             try:
                 costs[index] = float(value)
             except (TypeError, ValueError):

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from scipy.special import expit, softmax
 
 import peacock
 from tests.helpers.problems import drawn
+from trainables.shipping.calibration.priors import stated
 
 pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.usefixtures("_without_figures")]
 
@@ -139,3 +141,8 @@ def test_a_class_with_a_bar_is_one_class_in_a_set(random):
     logits, labels = drawn(random, 600, 3)
     bundle = fitted(labels, logits=logits, classes=["a|b", "a", "b"]).bundle
     assert list(bundle.decide([[9, 0, 0], [0, 9, 9]], coverage=0.9)["set"]) == ['"a|b"', "a|b"]
+
+
+def test_priors_name_their_classes_as_costs_do():
+    manifest = SimpleNamespace(classes=("<=50K", "Paris, Texas", "other"))
+    assert stated("<=50k=20%, Paris, Texas=0.5", manifest) == pytest.approx([0.2, 0.5, 0.3])
