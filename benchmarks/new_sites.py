@@ -29,7 +29,8 @@ from search_spaces.request import Request
 from trainables import evaluate
 from trainables.calibrators.adjustment import Adjustment
 from trainables.shipping.adaptation.known_site import FEWEST_ROWS, SCORED, UNLABELLED, KnownSite, Rehearsal
-from trainables.shipping.calibration.encoded_inputs import BATCH_SIZE, Encoded
+from trainables.shipping.calibration.encoded_inputs import Encoded
+from trainables.shipping.contents import BATCH_SIZE
 from trainables.shipping.format import read_bundle
 from trainables.support.seeding import generator
 

@@ -24,7 +24,7 @@ from trainables.calibrators.base import Calibrator
 from trainables.contest.cross_validation import Entry, Evidence, assess, assess_current, calibrator_parts, winner_of
 from trainables.contest.warnings import caveats, harm, harm_of_adapting
 from trainables.data.containers import as_pandas
-from trainables.data.layouts.labels import ByClass, positive_index
+from trainables.data.layouts.labels import positive_index
 from trainables.data.layouts.paths import read_listing
 from trainables.data.layouts.table import TABLE_SUFFIXES
 from trainables.errors import InputError
@@ -33,7 +33,7 @@ from trainables.shipping.bundle import Bundle
 from trainables.shipping.calibration.encoded_inputs import Encoded
 from trainables.shipping.calibration.labelled_scores import LabelledScores, from_arrays, from_file, from_table
 from trainables.shipping.calibration.new_site import NewSite, read_site, read_unlabelled
-from trainables.shipping.calibration.priors import for_priors, is_estimate, stated
+from trainables.shipping.calibration.priors import Priors, for_priors, is_estimate, stated
 from trainables.shipping.calibration.recalibrating import MADE_BY, for_scores, for_site
 from trainables.shipping.contents import Contents
 from trainables.shipping.format import bundle_files, read_bundle, read_manifest
@@ -58,7 +58,7 @@ def calibrate(
     positive: Any = None,
     data: Any = None,
     unlabelled: Any = None,
-    priors: ByClass | None = None,
+    priors: Priors | None = None,
     calibrators: str | Sequence[str] = (),
     out: str | os.PathLike[str] | None = None,
     set: Mapping[str, Any] | Iterable[str] = (),
@@ -201,7 +201,7 @@ def _check_source(source: Path | None, changes_bundle: bool, has_scores: bool) -
         raise InputError("Give a file of scores alone, or a bundle's folder with --data PATH or --priors.")
 
 
-def _check_adapting(bundle: Contents, data: Any, priors: ByClass | None, names_calibrators: bool) -> None:
+def _check_adapting(bundle: Contents, data: Any, priors: Priors | None, names_calibrators: bool) -> None:
     info = bundle.manifest.inputs
     if info is None:
         raise InputError(

@@ -12,8 +12,6 @@ from sklearn.utils.validation import check_is_fitted
 from trainables.shipping.bundle import Bundle
 from trainables.shipping.prediction.probabilities import from_inputs
 
-_BATCH_SIZE = 64
-
 
 class BundleClassifier(ClassifierMixin, BaseEstimator):
     bundle_: Bundle
@@ -48,7 +46,7 @@ class BundleClassifier(ClassifierMixin, BaseEstimator):
         raise NotImplementedError
 
     def _unwatched(self, inputs: Any) -> np.ndarray:
-        return from_inputs(self.bundle_._contents, inputs, _BATCH_SIZE).probabilities
+        return from_inputs(self.bundle_._contents, inputs).probabilities
 
     def _seed(self) -> int:
         state = self.random_state

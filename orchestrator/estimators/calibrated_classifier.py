@@ -29,7 +29,7 @@ from trainables.shipping.evidence.drift import Measures, of_probabilities
 from trainables.shipping.prediction.probabilities import Predicted
 from trainables.support.seeding import generator
 
-Split = tuple[Tensor, Tensor]
+Fold = tuple[Tensor, Tensor]
 """The rows that train a fold's model, and those that it predicts."""
 
 
@@ -123,7 +123,7 @@ class CalibratedClassifier(MetaEstimatorMixin, BundleClassifier):
         rows = np.arange(each.shape[1])
         return _OfFolds(each.mean(0), of_probabilities(each[rows % len(each), rows]))
 
-    def _splits(self, examples: Examples, seed: int, X: Any, y: Any, groups: Any) -> list[Split]:
+    def _splits(self, examples: Examples, seed: int, X: Any, y: Any, groups: Any) -> list[Fold]:
         if not isinstance(self.cv, Integral):
             given = check_cv(self.cv, y, classifier=True).split(X, y, groups)
             splits = [(examples.among_kept(train), examples.among_kept(held_out)) for train, held_out in given]

@@ -11,8 +11,8 @@ from trainables.calibrators.base import Predictions
 from trainables.data.base import Data
 from trainables.metrics.evaluation import score_logits
 from trainables.shipping.adaptation.known_site import FEWEST_ROWS, SCORED, UNLABELLED, KnownSite, shuffled_groups
-from trainables.shipping.calibration.encoded_inputs import BATCH_SIZE, Encoded
-from trainables.shipping.contents import Contents
+from trainables.shipping.calibration.encoded_inputs import Encoded
+from trainables.shipping.contents import BATCH_SIZE, Contents
 from trainables.shipping.evidence.seen import Seen
 from trainables.shipping.labels_needed import ENOUGH_TO_ADAPT
 from trainables.support.seeding import generator

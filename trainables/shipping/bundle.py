@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from trainables.data.layouts.labels import ByClass
 from trainables.errors import InputError
-from trainables.shipping.contents import Contents
+from trainables.shipping.contents import BATCH_SIZE, Contents
 from trainables.shipping.evaluation.evaluating import Names, evaluate, to_check
 from trainables.shipping.evaluation.new_data import observe
 from trainables.shipping.evaluation.result import Evaluation
@@ -47,7 +47,7 @@ class Bundle:
         """Network and calibrator in one, from N x H x W x C uint8 images, token ids or features to probabilities."""
         return self._contents.module
 
-    def predict(self, inputs: Any, batch_size: int = 64) -> np.ndarray:
+    def predict(self, inputs: Any, batch_size: int = BATCH_SIZE) -> np.ndarray:
         """Calibrated probabilities, a row for each example: N x K, or N x H x W x K for segmentation.
 
         ``inputs`` are images (paths, PIL images or arrays), texts or rows of features: one alone, or many in a
@@ -92,7 +92,7 @@ class Bundle:
         positive: Any = None,
         keep: str | Sequence[str] = (),
         features: Tensor | ArrayLike | None = None,
-        batch_size: int = 64,
+        batch_size: int = BATCH_SIZE,
     ) -> pd.DataFrame:
         """The columns of ``peacock predict``, for what ``predict`` takes. The keywords are that command's flags.
 
@@ -129,7 +129,7 @@ class Bundle:
         positive: Any = None,
         set: Mapping[str, Any] | None = None,
         features: Tensor | ArrayLike | None = None,
-        batch_size: int = 64,
+        batch_size: int = BATCH_SIZE,
     ) -> Evaluation:
         """Whether new data has drifted and, if it has labels, its scores and whether the guarantees held.
 

@@ -7,7 +7,7 @@ from trainables.metrics.names import FLOOR
 from trainables.shipping.contents import Contents
 from trainables.shipping.evidence.guarantees import CONFIDENCE, Guarantees
 from trainables.shipping.manifest import Manifest, Member, positive_of
-from trainables.support.wording import counted, escaped, listed
+from trainables.support.wording import counted, escaped, listed, listed_shares
 
 ERRORS = (0.01, 0.05, 0.1)
 RECALLS = (0.8, 0.9, 0.95)
@@ -51,8 +51,7 @@ def _model(manifest: Manifest) -> Iterator[str]:
     if "fitted_on" in origin:
         yield f"Last calibrated on {origin['fitted_on']:,} examples."
     if manifest.adjustment.bias:
-        shares = [f"{name} {share:.1%}" for name, share in zip(manifest.classes, manifest.priors, strict=True)]
-        yield f"It is adjusted to these class frequencies: {listed(shares)}."
+        yield f"It is adjusted to these class frequencies: {listed_shares(manifest.classes, manifest.priors)}."
     assumed: Any = origin.get("assumed", ())
     yield from assumed
 

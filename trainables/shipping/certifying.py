@@ -10,7 +10,7 @@ from trainables.calibrators.base import Predictions
 from trainables.data.base import Data
 from trainables.data.splitting import sample
 from trainables.metrics.groups import crowding_of
-from trainables.shipping.contents import Contents
+from trainables.shipping.contents import BATCH_SIZE, Contents
 from trainables.shipping.evidence.drift import TRAITS, Measures, Profile, joined, of_probabilities
 from trainables.shipping.evidence.familiarity import Familiarity
 from trainables.shipping.evidence.guarantees import Guarantees
@@ -20,7 +20,6 @@ from trainables.support.seeding import generator
 _SAMPLE = 1000
 _CHEAP_SAMPLE = 5000
 _COMPARED_ROWS = 32
-_BATCH_SIZE = 64
 
 
 def certify(contents: Contents, val: Predictions, certifying: Predictions | None) -> Contents:
@@ -54,7 +53,7 @@ def certify_on_test(
     if inputs.info.pixels:
         return certify(contents, val, None)
     if contents.manifest.views and not _repeats(contents, inputs, test):
-        batches = torch.arange(len(test.labels)).split(_BATCH_SIZE)
+        batches = torch.arange(len(test.labels)).split(BATCH_SIZE)
         test = replace(test, logits=torch.cat([contents.module(inputs.splits["test"].read(b)) for b in batches]).log())
         frozen = None
     may_certify = certifying_test_rows(inputs)
@@ -67,7 +66,7 @@ def certify_on_test(
     rows = may_certify.nonzero()[:, 0] if certifying else torch.arange(len(test.labels))
     rows = rows[sample(len(rows), _CHEAP_SAMPLE if is_cheap else _SAMPLE, generator("familiar"))]
     assert contents.traits is not None
-    measures = joined({TRAITS: contents.traits(inputs.splits["test"].read(own))} for own in rows.split(_BATCH_SIZE))
+    measures = joined({TRAITS: contents.traits(inputs.splits["test"].read(own))} for own in rows.split(BATCH_SIZE))
     familiarity = None
     if contents.members.watched_layer() is not None:
         training = sample(len(inputs.splits["train"]), _SAMPLE, generator("familiar"))
@@ -88,7 +87,7 @@ def _features(contents: Contents, inputs: Data, frozen: Data | None, split: str,
     if frozen:
         return frozen.splits[split].read(rows).flatten(1)
     with contents.watching() as watched:
-        for batch in rows.split(_BATCH_SIZE):
+        for batch in rows.split(BATCH_SIZE):
             contents.members(inputs.splits[split].read(batch))
     return watched.features(len(rows))
 

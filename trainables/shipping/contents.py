@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from trainables.calibrators.base import Calibrator
+from trainables.errors import InputError
 from trainables.networks.output_layer import intercept
 from trainables.parts.plugins import Plugin
 from trainables.shipping.evidence.drift import TRAITS, Measures, Profile
@@ -20,6 +21,9 @@ from trainables.shipping.evidence.traits import Traits
 from trainables.shipping.inputs import Preprocessing
 from trainables.shipping.manifest import Manifest
 from trainables.shipping.model import CalibratedModel, Members
+
+BATCH_SIZE = 64
+"""Of the rows that a bundle reads at once, unless the user says."""
 
 
 class Watched(list[Tensor]):
@@ -62,7 +66,7 @@ class Contents:
         """With those fields of its manifest changed."""
         return replace(self, manifest=self.manifest.model_copy(update=fields))
 
-    def batches(self, inputs: Any, batch_size: int) -> Iterator[Tensor]:
+    def batches(self, inputs: Any, batch_size: int = BATCH_SIZE) -> Iterator[Tensor]:
         """The stored rows for a user's inputs."""
         assert self.preprocess is not None
         return (rows.to(self.device) for rows in self.preprocess.batches(inputs, batch_size))
@@ -82,3 +86,9 @@ class Contents:
         """Of a batch that the members have just read."""
         traits = {TRAITS: self.traits(rows)} if self.traits else {}
         return traits | (self.familiarity.measures(watched.features(len(rows))) if self.familiarity else {})
+
+
+def check_finite(outputs: Tensor) -> Tensor:
+    if not outputs.isfinite().all():
+        raise InputError("The network overflows on these inputs. Check that they are on its training scale.")
+    return outputs

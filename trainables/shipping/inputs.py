@@ -15,7 +15,7 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from trainables.data.containers import as_array, as_frame, as_pandas, as_pixels, dataset_items
+from trainables.data.containers import as_array, as_frame, as_pandas, as_pixels, dataset_items, table_in
 from trainables.data.images import Images, UnreadableImages, is_file
 from trainables.data.info import DataInfo
 from trainables.data.layouts import columns
@@ -107,7 +107,7 @@ def _unpacked(inputs: Any, info: DataInfo) -> Any:
     if isinstance(inputs, Mapping):
         if len(inputs) == 1 and not info.columns:
             return _unpacked(next(iter(inputs.values())), info)
-        inputs = as_frame([inputs] if all(map(pd.api.types.is_scalar, inputs.values())) else dict(inputs))
+        inputs = table_in(inputs)
     if isinstance(inputs, Tensor):
         return as_array(inputs, "the inputs")
     if isinstance(inputs, Iterable) and not isinstance(inputs, str | np.ndarray | pd.DataFrame):

@@ -15,6 +15,10 @@ def listed(items: Sequence[str], limit: int = 12, separator: str = ", ") -> str:
     return f"{shown} and {len(items) - limit:,} more" if len(items) > limit else shown
 
 
+def listed_shares(names: Iterable[str], shares: Iterable[float]) -> str:
+    return listed([f"{name} {share:.1%}" for name, share in zip(names, shares, strict=True)])
+
+
 def to_csv(rows: Iterable[Sequence[object]]) -> str:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows([inert(cell) for cell in row] for row in rows)

@@ -13,7 +13,8 @@ from torch import Tensor
 
 from trainables.data.tabular.cells import GAPS, as_number, is_gap, mapped, named, written
 
-_MISSING = "(missing)"
+UNSTATED = "(missing)"
+"""Names the rows whose cell is empty."""
 _OTHERS = "(others)"
 _FEW_NUMBERS = 10
 _MOST_SUBGROUPS = 20
@@ -34,10 +35,10 @@ def subgroups_of(cells: pd.Series, edges: Sequence[float]) -> list[str]:
     if edges:
         numbers = mapped(as_number, cells, np.float64)
         names = np.array(_bands(edges))[np.digitize(numbers, edges)]
-        return np.where(np.isnan(numbers), _MISSING, names).tolist()
+        return np.where(np.isnan(numbers), UNSTATED, names).tolist()
     values = named(cells)
     spellings = Counter(zip(values, mapped(written, cells, object), strict=True)).most_common()
-    shown = {value: _MISSING if value in GAPS else text for (value, text), _ in reversed(spellings)}
+    shown = {value: UNSTATED if value in GAPS else text for (value, text), _ in reversed(spellings)}
     return [shown[value] for value in values]
 
 
@@ -59,8 +60,8 @@ class Subgroups:
         members: dict[str, np.ndarray] = {}
         for title, own in edges.items():
             of_row = np.array(subgroups_of(table[title], own), object)
-            commonest = sorted(name for name, _ in Counter(of_row).most_common(_MOST_SUBGROUPS) if name != _MISSING)
-            shown = [*(_bands(own) if own else commonest), _MISSING]
+            commonest = sorted(name for name, _ in Counter(of_row).most_common(_MOST_SUBGROUPS) if name != UNSTATED)
+            shown = [*(_bands(own) if own else commonest), UNSTATED]
             rows = {name: of_row == name for name in shown}
             rows[_OTHERS] = ~np.any(list(rows.values()), 0)
             members |= {f"{title}: {name}": is_in for name, is_in in rows.items() if is_in.any()}

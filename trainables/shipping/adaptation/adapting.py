@@ -13,20 +13,19 @@ from trainables.calibrators.fitting import absent_classes
 from trainables.calibrators.site_head import SiteHead
 from trainables.contest.adaptation import Candidate, Outputs, choose_adaptation
 from trainables.contest.cross_validation import Entry, Evidence, applied
-from trainables.data.layouts.labels import ByClass
 from trainables.errors import InputError
 from trainables.metrics.groups import crowding_of
 from trainables.parts.part import Part
 from trainables.shipping.adaptation.normalisation import Remeasured
 from trainables.shipping.calibration.encoded_inputs import Encoded
 from trainables.shipping.calibration.new_site import NewSite
-from trainables.shipping.calibration.priors import for_priors, shares_in, stated
+from trainables.shipping.calibration.priors import Priors, for_priors, stated
 from trainables.shipping.calibration.recalibrating import origin_after, origin_of
 from trainables.shipping.certifying import certify, finding_usual
 from trainables.shipping.contents import Contents
 from trainables.shipping.evidence.drift import FEWEST_ROWS, Measures, Profile, of_probabilities
 from trainables.support.seeding import generator
-from trainables.support.wording import counted, listed
+from trainables.support.wording import counted, listed, listed_shares
 
 _CORRECTIONS = {
     "current": "",
@@ -116,7 +115,7 @@ def for_labels(model: Adapted, site: NewSite, source: Path, warning: str | None)
 
 
 def for_frequencies(
-    bundle: Contents, unlabelled: Encoded, priors: ByClass, source: Path
+    bundle: Contents, unlabelled: Encoded, priors: Priors, source: Path
 ) -> tuple[Contents, list[str], list[str]]:
     """Also what was done, and notes. Without labels nothing can check a change, so it takes drift to justify one."""
     manifest = bundle.manifest
@@ -142,8 +141,8 @@ def for_frequencies(
     assumed = [
         f"From {inputs} and no labels, {', and '.join(steps) or 'nothing was found to change'}.",
         *filter(None, [_left(remeasured)]),
-        f"It assumes these class frequencies at that site: {shares_in(frequencies, manifest.classes)}. If they are "
-        "wrong, it can be much worse than before.",
+        f"It assumes these class frequencies at that site: {listed_shares(manifest.classes, frequencies)}. If they "
+        "are wrong, it can be much worse than before.",
     ]
     origin = origin_of(manifest, source, assumed=list(assumed))
     contents = contents.stating(adjustment=manifest.adjustment.then(adjustment), origin=origin)
@@ -157,7 +156,7 @@ def calibrated(bundle: Contents, rows: Predictions) -> Predictions:
     return replace(rows, logits=bundle.manifest.adjustment(applied(bundle.calibrator, rows)))
 
 
-def _without_drift(bundle: Contents, logits: Tensor, priors: ByClass, source: Path) -> tuple[Contents, list[str]]:
+def _without_drift(bundle: Contents, logits: Tensor, priors: Priors, source: Path) -> tuple[Contents, list[str]]:
     """Bayes' rule is then all that it takes, and the inputs can speak against the stated frequencies."""
     manifest = bundle.manifest
     contents, notes = for_priors(bundle, source, priors, None, {})

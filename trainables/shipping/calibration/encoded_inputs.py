@@ -13,15 +13,12 @@ from torch import Tensor
 from trainables.calibrators.base import Predictions
 from trainables.data.base import Inputs, RowFile
 from trainables.data.copies import marks_of
-from trainables.errors import InputError
-from trainables.shipping.contents import Contents, Watched
+from trainables.shipping.contents import BATCH_SIZE, Contents, Watched, check_finite
 from trainables.shipping.evidence.drift import Measures, joined
 from trainables.shipping.manifest import INPUTS
 from trainables.views.backbone import Backbone
 from trainables.views.extraction import FeatureCache, content_keys
 from trainables.views.features import EndToEnd
-
-BATCH_SIZE = 64
 
 
 @dataclass(frozen=True)
@@ -93,10 +90,8 @@ class Encoded:
             with bundle.watching() as watched:
                 on_device = {name: own.to(bundle.device) for name, own in views.items()}
                 logits, features = bundle.members.combined(on_device, with_features)
-            if not logits.isfinite().all():
-                raise InputError("The network overflows on these inputs. Check that they are on its training scale.")
             features = None if features is None else features.float().cpu()
-            yield Predictions(logits.cpu(), torch.zeros_like(chosen), features), rows, watched
+            yield Predictions(check_finite(logits).cpu(), torch.zeros_like(chosen), features), rows, watched
 
 
 def _viewed(bundle: Contents, name: str, rows: Encoded) -> Tensor:

@@ -20,7 +20,7 @@ from trainables.data.splitting import sample
 from trainables.data.tabular.encoding import Cells
 from trainables.errors import InputError
 from trainables.shipping.calibration.division import as_given, divided, with_copies_together
-from trainables.shipping.calibration.encoded_inputs import BATCH_SIZE, Encoded
+from trainables.shipping.calibration.encoded_inputs import Encoded
 from trainables.shipping.contents import Contents
 from trainables.shipping.evidence.drift import Measures
 from trainables.shipping.evidence.seen import Seen
@@ -65,7 +65,7 @@ def read_site(bundle: Contents, listing: Listing, with_features: bool, positive:
     listing = listing.with_columns(info.columns)
     split = listing.labelled(manifest.classes, info.shape)
     is_distinctive = _distinctive(bundle, split)
-    encoded = Encoded.by(bundle, bundle.batches(listing.items, BATCH_SIZE))
+    encoded = Encoded.by(bundle, bundle.batches(listing.items))
     whole, measured, is_known = encoded.measured(bundle, with_features)
     hashes = encoded.hashes
     whole = replace(whole, labels=split.labels, groups=split.groups, marks=hashes * is_distinctive)
@@ -114,7 +114,7 @@ def read_unlabelled(bundle: Contents, inputs: Any, options: Mapping[str, Any]) -
         chosen = sample(len(items), _ENOUGH_UNLABELLED, generator("unlabelled")).tolist()
         items = items.iloc[chosen] if isinstance(items, DataFrame) else [items[row] for row in chosen]
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
-        rows = Encoded.by(bundle, bundle.batches(items, BATCH_SIZE))
+        rows = Encoded.by(bundle, bundle.batches(items))
     notes += [str(warning.message) for warning in caught]
     is_seen = torch.isin(rows.hashes, (bundle.seen or Seen()).marks)
     if is_seen.any():

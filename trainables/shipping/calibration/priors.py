@@ -1,7 +1,7 @@
 """``--priors``: the same model for other class frequencies, which the user states or the inputs show."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,18 +14,19 @@ from trainables.shipping.contents import Contents
 from trainables.shipping.evidence.drift import of_probabilities
 from trainables.shipping.manifest import Manifest
 from trainables.shipping.prediction.decisions import what_drifted
-from trainables.shipping.prediction.files import predict_files
+from trainables.shipping.prediction.files import from_files, read_file
 from trainables.shipping.prediction.probabilities import Predicted, from_inputs
 from trainables.support.wording import counted, listed
 
+Priors = ByClass
+"""A share for each class, or one of these two words."""
 _ESTIMATE = "estimate"
 _SAME = "same"
-_BATCH_SIZE = 64
 _LEAST_AUROC = 0.7
 
 
 def for_priors(
-    earlier: Contents, source: Path, priors: ByClass, data: Any, options: Mapping[str, Any]
+    earlier: Contents, source: Path, priors: Priors, data: Any, options: Mapping[str, Any]
 ) -> tuple[Contents, list[str]]:
     """The same model for other class frequencies, and notes."""
     manifest = earlier.manifest
@@ -42,9 +43,10 @@ def for_priors(
             return unchanged, ["The class frequencies are the same, so the model stays as it was."]
     else:
         if isinstance(data, str | os.PathLike):
-            _, predicted = predict_files(earlier, [os.fspath(data)], options, _BATCH_SIZE, notes.append)
+            file = read_file(earlier, os.fspath(data), options)
+            predicted, notes = from_files(earlier, [file]), list(file.notes)
         else:
-            predicted = from_inputs(earlier, data, _BATCH_SIZE)
+            predicted = from_inputs(earlier, data)
         if (estimate := _estimated(earlier, predicted, old)) is None:
             inputs = counted(len(predicted.probabilities), "input")
             notes.append(f"{inputs} show no clear change, so the model stays as it was.")
@@ -57,21 +59,17 @@ def for_priors(
     return replace(adjusted, guarantees=None, profile=earlier.profile and earlier.profile.at_frequencies(new)), notes
 
 
-def is_estimate(priors: ByClass | None) -> bool:
+def is_estimate(priors: Priors | None) -> bool:
     return str(priors).strip().lower() == _ESTIMATE
 
 
-def stated(priors: ByClass, manifest: Manifest) -> list[float]:
+def stated(priors: Priors, manifest: Manifest) -> list[float]:
     """A share for each class."""
     if str(priors).strip().lower() != _SAME:
         return _given(priors, manifest.classes)
     if not manifest.priors:
         raise InputError("This calibrator does not record its class frequencies. Fit it again, with peacock calibrate.")
     return list(manifest.priors)
-
-
-def shares_in(frequencies: Sequence[float], classes: Sequence[str]) -> str:
-    return listed([f"{name} {share:.1%}" for name, share in zip(classes, frequencies, strict=True)])
 
 
 def _estimated(bundle: Contents, predicted: Predicted, old: list[float]) -> list[float] | None:
@@ -98,7 +96,7 @@ def _estimated(bundle: Contents, predicted: Predicted, old: list[float]) -> list
     return estimate_priors(probabilities, old) if is_changed else None
 
 
-def _given(priors: ByClass, classes: tuple[str, ...]) -> list[float]:
+def _given(priors: Priors, classes: tuple[str, ...]) -> list[float]:
     form = f"Write --priors as a=0.9,b=0.1, with each share above 0, or as {_SAME} or {_ESTIMATE}."
     shares: dict[int, float] = {}
     for index, value in by_class(priors, classes, "--priors", form).items():

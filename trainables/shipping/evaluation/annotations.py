@@ -14,7 +14,7 @@ from trainables.data.layouts.table import TABLE_SPLITS, as_names
 from trainables.data.tabular.cells import as_number, is_gap, mapped, written
 from trainables.data.tabular.names import column_name, fold
 from trainables.data.tabular.notation import Notation, typed
-from trainables.data.tabular.subgroups import band_edges, subgroups_of
+from trainables.data.tabular.subgroups import UNSTATED, band_edges, subgroups_of
 from trainables.data.tabular.times import holds_dates, read_times
 from trainables.errors import InputError
 from trainables.shipping.manifest import Manifest
@@ -25,7 +25,6 @@ from trainables.support.wording import counted, listed
 UNLABELLED = -1
 SITE = "site"
 MONTH = "month"
-MISSING = "(missing)"
 MOST_PARTS = 36
 ONLY_FOR_PARTS = ("time_column", "subgroup_columns")
 """The settings that do not bear on how the inputs are read."""
@@ -104,7 +103,7 @@ def read_annotations(
     groups = np.arange(count)
     if "group" in cells:
         names = _names(cells["group"])
-        groups = np.where(names == MISSING, groups, count + pd.factorize(names)[0])
+        groups = np.where(names == UNSTATED, groups, count + pd.factorize(names)[0])
     splits = cells.get("split", pd.Series([""] * count))
     is_train = mapped(lambda cell: TABLE_SPLITS.get(fold(written(cell))) == "train", splits, bool)
     return Annotations(labels, groups, is_train, parts, titles, notes)
@@ -186,7 +185,7 @@ def _months(manifest: Manifest, sheet: Sheet, named: LayoutOptions, where: str) 
 
     def months(at: int) -> np.ndarray:
         times = read_times(sheet.columns[at], header[at], where, _notation(sheet, named), info.clock if info else None)
-        return np.array([month or MISSING for month in times.months()], object)
+        return np.array([month or UNSTATED for month in times.months()], object)
 
     if named.time_column is not None:
         return (named.time_column, months(position_of(named.time_column, header, where))) if named.time_column else None
@@ -205,11 +204,11 @@ def _notation(sheet: Sheet, named: LayoutOptions) -> Notation:
 
 def _in_order(names: np.ndarray) -> pd.Categorical:
     distinct = set(names)
-    return pd.Categorical(names, [*class_names(distinct - {MISSING}, True), *distinct & {MISSING}])
+    return pd.Categorical(names, [*class_names(distinct - {UNSTATED}, True), *distinct & {UNSTATED}])
 
 
 def _names(cells: pd.Series) -> np.ndarray:
     """Each under its commonest spelling."""
     names = as_names(mapped(written, cells, object).tolist())
-    spellings = {fold(name): name for name in class_names(names, False)} | {"": MISSING}
+    spellings = {fold(name): name for name in class_names(names, False)} | {"": UNSTATED}
     return mapped(lambda name: spellings[fold(name)], pd.Series(names, dtype=object), object)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from trainables.data.layouts.grid import Sheet
 from trainables.data.layouts.listing import ModelLayout
 from trainables.data.layouts.table import TABLE_SUFFIXES, Unlabelled, read_inputs
 from trainables.errors import InputError
-from trainables.shipping.contents import Contents
+from trainables.shipping.contents import BATCH_SIZE, Contents
 from trainables.shipping.inputs import examples_in
 from trainables.shipping.prediction.kept_columns import reads_by_position
 from trainables.shipping.prediction.probabilities import Predicted, from_inputs, from_scores
@@ -36,16 +36,6 @@ _FORMS = {
 }
 
 
-def predict_files(
-    contents: Contents, inputs: Sequence[str], options: Mapping[str, Any], batch_size: int, note: Callable[[str], None]
-) -> tuple[list[str], Predicted]:
-    """For the files, or texts, that a user names to ``peacock predict``. Each row gets a name."""
-    files = [read_file(contents, argument, options) for argument in inputs]
-    for text in (text for file in files for text in file.notes):
-        note(text)
-    return [name for file in files for name in file.names], from_files(contents, files, batch_size)
-
-
 def read_file(contents: Contents, argument: str, options: Mapping[str, Any], others: Sequence[str] = ()) -> Unlabelled:
     """``others`` are columns that hold no input. Another model's scores are calibrated as they are read."""
     if contents.preprocess is None:
@@ -56,7 +46,7 @@ def read_file(contents: Contents, argument: str, options: Mapping[str, Any], oth
     return _read_inputs(argument, contents.preprocess.info, layout)
 
 
-def from_files(contents: Contents, files: Sequence[Unlabelled], batch_size: int) -> Predicted:
+def from_files(contents: Contents, files: Sequence[Unlabelled], batch_size: int = BATCH_SIZE) -> Predicted:
     items = [item for file in files for item in file.items]
     if contents.preprocess is None:
         return Predicted(np.reshape(items, (-1, len(contents.manifest.classes))))

@@ -9,7 +9,7 @@ import torch
 from trainables.data.copies import marks_of
 from trainables.errors import InputError
 from trainables.learners.scores import Kind
-from trainables.shipping.contents import Contents
+from trainables.shipping.contents import BATCH_SIZE, Contents, check_finite
 from trainables.shipping.evidence.drift import Measures, joined, of_probabilities
 from trainables.shipping.scores.arrays import as_numbers, given_logits
 
@@ -29,7 +29,7 @@ class Predicted:
 
 
 @torch.no_grad()
-def from_inputs(contents: Contents, inputs: Any, batch_size: int, features: Any = None) -> Predicted:
+def from_inputs(contents: Contents, inputs: Any, batch_size: int = BATCH_SIZE, features: Any = None) -> Predicted:
     """``features`` go with inputs that are another model's scores. What is predicted already passes unchanged."""
     if isinstance(inputs, Predicted):
         return inputs
@@ -42,9 +42,7 @@ def from_inputs(contents: Contents, inputs: Any, batch_size: int, features: Any 
     hashes = []
     for rows in contents.batches(inputs, batch_size):
         with contents.watching() as watched:
-            parts.append(contents.module(rows).cpu().numpy())
-        if not np.isfinite(parts[-1]).all():
-            raise InputError("The network overflows on these inputs. Check that they are on its training scale.")
+            parts.append(check_finite(contents.module(rows)).cpu().numpy())
         measures.append(contents.measures(rows, watched))
         hashes.append(marks_of(rows.cpu().numpy()))
     if not parts:
