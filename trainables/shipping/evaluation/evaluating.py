@@ -1,6 +1,6 @@
-"""Judges a bundle on new data: drift, and with labels its scores and guarantees; then says what to do next."""
+"""Judges a bundle on new data, as a whole and by part: drift, and with labels its scores and guarantees."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,26 +9,19 @@ import pandas as pd
 import torch
 
 from trainables.calibrators.base import Predictions
-from trainables.data.info import rare_classes
 from trainables.data.tabular.names import column_name
 from trainables.metrics.intervals import scores_with_intervals
-from trainables.metrics.names import FLOOR
 from trainables.shipping.calibration.division import with_copies_together, with_marks
 from trainables.shipping.contents import Contents
+from trainables.shipping.evaluation import verdict
 from trainables.shipping.evaluation.annotations import MONTH, MOST_PARTS, SITE, UNLABELLED
 from trainables.shipping.evaluation.new_data import Observed
 from trainables.shipping.evaluation.promises import FALSE_ALARMS, Promise, promises
 from trainables.shipping.evaluation.result import Evaluation, Measured
-from trainables.shipping.evidence.drift import FEWEST_ROWS, TRAITS, Change
-from trainables.shipping.labels_needed import labels_needed
+from trainables.shipping.evidence.drift import TRAITS, Change
 from trainables.shipping.manifest import Manifest, positive_of
-from trainables.shipping.prediction.decisions import Asked, check, what_drifted
-from trainables.support.wording import counted, listed
+from trainables.shipping.prediction.decisions import Asked, check
 
-_NAMED_PARTS = 5
-_LEAST_ECE = 0.05
-_LEAST_INTERCEPT = 0.5
-"""Smaller faults of calibration are shown, and raise no alarm."""
 _LOWEST_LOGIT = -100
 
 
@@ -62,7 +55,9 @@ def evaluate(contents: Contents, observed: Observed, asked: Asked, names: Names)
     change = judge.change(np.ones(count, bool))
     whole = judge.measured(np.ones(count, bool), change, 1)
     positive = None if judge.positive is None else manifest.classes[judge.positive]
-    problems = [*_of_inputs(contents, change), *_broken(whole), *_miscalibrated(manifest, whole, judge)]
+    usual_ece = held_out_scores(manifest).get("ece", 0)
+    problems = [*verdict.of_inputs(contents, change), *verdict.of_guarantees(whole)]
+    problems += verdict.of_calibration(manifest, whole, judge.labelled, judge.positive, usual_ece)
 
     notes = [*observed.notes, *judge.notes]
     chosen = {}
@@ -80,17 +75,17 @@ def evaluate(contents: Contents, observed: Observed, asked: Asked, names: Names)
         for name in parts:
             rows = annotations.parts[title] == name
             by[title][name] = judge.measured(rows, judge.change(rows) if is_comparable else None, tests)
-    of_parts = list(_of_parts(by, whole))
+    of_parts = list(verdict.of_parts(by, whole))
 
     return Evaluation(
         **vars(whole),
-        verdict=_verdict(manifest, whole, positive, bool(problems)),
+        verdict=verdict.in_a_sentence(manifest, whole, positive, bool(problems)),
         drifted=whole.change == "drift",
         positive=positive,
         by=by,
         problems=problems,
         notes=[*problems, *of_parts, *notes],
-        next_step=_next_step(contents, whole, bool(problems), bool(of_parts), names),
+        next_step=verdict.next_step(contents, whole, bool(problems), bool(of_parts), **vars(names)),
     )
 
 
@@ -158,103 +153,3 @@ def _parts(title: str, names: pd.Categorical) -> list[str]:
     sizes = names.remove_unused_categories().value_counts()
     chosen = (sizes.iloc[-MOST_PARTS:] if title == MONTH else sizes.nlargest(MOST_PARTS)).index
     return [name for name in sizes.index if name in chosen]
-
-
-def _of_inputs(contents: Contents, change: Change | None) -> Iterator[str]:
-    if change and change.kind == "drift":
-        yield (
-            f"These inputs have drifted: they differ from the held-out examples in {what_drifted(contents, change)}. "
-            "peacock predict withholds its guarantees from them."
-        )
-    if change and change.kind == "frequencies":
-        yield "The class frequencies have changed, though each class looks as it did."
-
-
-def _broken(measured: Measured) -> Iterator[str]:
-    for name, own in measured.broken.items():
-        yield f"A guarantee is broken: the {name} is {own.observed:.1%}, where {100 * own.promised:g}% was promised."
-
-
-def _miscalibrated(manifest: Manifest, whole: Measured, judge: _Judge) -> Iterator[str]:
-    """The ECE is blind to a rare class, whose probabilities are all small."""
-    low, high = whole.intervals.get("intercept", (0, 0))
-    if whole.intervals.get("ece", (0, 0))[0] > max(_LEAST_ECE, held_out_scores(manifest).get("ece", 0)):
-        ece, floor = whole.scores["ece"], whole.scores[FLOOR]
-        yield f"The probabilities are clearly miscalibrated: ECE is {ece:.1%}, where chance would give {floor:.1%}."
-    elif judge.positive is not None and max(low, -high) > _LEAST_INTERCEPT:
-        expected = judge.labelled.logits[:, judge.positive].exp().mean()
-        found = (judge.labelled.labels == judge.positive).double().mean()
-        yield (
-            f"The probabilities are clearly miscalibrated: they expect {expected:.1%} of the rows to be "
-            f"'{manifest.classes[judge.positive]}', and {found:.1%} are."
-        )
-
-
-def _of_parts(by: Mapping[str, Mapping[str, Measured]], whole: Measured) -> Iterator[str]:
-    """Where the whole hides a fault, or owes it to a few of its parts."""
-    for title, parts in by.items():
-        drifted = [name for name, own in parts.items() if own.change == "drift"]
-        if drifted and (whole.change != "drift" or 2 * len(drifted) <= len(parts)):
-            yield f"By {title}, the inputs have drifted in {listed(drifted, _NAMED_PARTS)}."
-        for name, overall in whole.guarantees.items():
-            checks = {part: own.guarantees[name] for part, own in parts.items() if own.labelled}
-            short = [f"{part} ({own.observed:.1%})" for part, own in checks.items() if own.verdict == "broken"]
-            are_few = 2 * len(short) <= len(checks) and any(own.verdict == "held" for own in checks.values())
-            if short and (overall.verdict != "broken" or are_few):
-                where = listed(short, _NAMED_PARTS)
-                yield f"By {title}, the {name} is clearly worse than {100 * overall.promised:g}% in {where}."
-
-
-def _verdict(manifest: Manifest, whole: Measured, positive: str | None, has_problems: bool) -> str:
-    scores = whole.scores
-    if not whole.labelled:
-        inputs = counted(whole.rows, "input")
-        if has_problems:
-            return f"The model needs attention: these {inputs} are unlike its held-out examples."
-        if whole.change == "none":
-            return f"These {inputs} are like the model's held-out examples."
-        return f"Drift cannot be judged {f'from {inputs}' if whole.change else 'by this bundle'}."
-    counts: Sequence[float] = manifest.inputs.class_counts if manifest.inputs else manifest.priors
-    if rare_classes(counts) and "auroc" in scores:
-        figures = (
-            f"AUROC is {scores['auroc']:.3f}, average precision for '{positive}' {scores['average_precision']:.3f}"
-        )
-    else:
-        figures = f"accuracy is {scores['accuracy']:.1%}"
-    opening = "The model needs attention" if has_problems else "Nothing is clearly wrong"
-    rows = counted(whole.labelled, "labelled row")
-    return f"{opening}. On {rows}, {figures}, NLL {scores['nll']:.3f} and ECE {scores['ece']:.1%}."
-
-
-def _next_step(contents: Contents, whole: Measured, has_problems: bool, parts_differ: bool, names: Names) -> str:
-    bundle, data = names.bundle, names.data
-    has_model = contents.manifest.inputs is not None
-
-    def calibrate(rows: str, beside: str = "") -> str:
-        source = f"{bundle}{beside} --data {rows}" if has_model else rows
-        return f"peacock calibrate {source}{names.flags}"
-
-    if whole.labelled == whole.rows and has_problems:
-        beside = f" --unlabelled {data}" * (whole.change == "drift")
-        return f"Renew the calibration and the guarantees with these labels: {calibrate(data, beside)}"
-    if whole.labelled and has_problems:
-        return f"Save the rows that have labels as LABELLED, and run: {calibrate('LABELLED', f' --unlabelled {data}')}"
-    if whole.change == "drift":
-        command = calibrate("LABELLED", f" --unlabelled {data}")
-        return f"{labels_needed(contents)} " * has_model + f"Label some of these inputs at random, and run: {command}"
-    if whole.change == "frequencies":
-        return (
-            "Label some of these inputs to renew the guarantees. For the calibration alone, run: "
-            f"peacock calibrate {bundle} --priors estimate --data {data}{names.flags}"
-        )
-    if parts_differ:
-        return f"To calibrate for a part that differs, take labelled rows of it, and run: {calibrate('LABELLED')}"
-    if whole.change == "too few":
-        return f"Evaluate again with more rows. Judging drift takes at least {FEWEST_ROWS} independent ones."
-    if not whole.labelled:
-        return (
-            "Label some of these inputs from time to time, and evaluate those. Only labels show a change in the labels."
-        )
-    if contents.guarantees is None:
-        return f"To get guarantees from these labels, run: {calibrate(data)}"
-    return "Go on using this bundle, and evaluate the next batch."
