@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from shlex import quote
 
 import numpy as np
 import pandas as pd
@@ -86,7 +87,8 @@ def read_annotations(
         if lacking := int((labels == UNLABELLED).sum()):
             notes.append(f"{lacking:,} of the {counted(count, 'row')} have no label, and are only checked for drift.")
     elif named.label_column is None and (likely := _likely_labels(manifest, sheet)):
-        notes.append(f"If the column '{likely}' holds the labels, add --set data.label_column={likely} for scores.")
+        setting = quote(f"data.label_column={likely}")
+        notes.append(f"If the column '{likely}' holds the labels, add --set {setting} for scores.")
 
     parts = {SITE: _in_order(_names(cells["domain"]))} if "domain" in cells else {}
     titles = {SITE if role == "domain" else role: sheet.header[at] for role, at in roles.items()}

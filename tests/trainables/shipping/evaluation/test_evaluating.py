@@ -86,6 +86,9 @@ def test_rows_without_a_label_and_a_predicted_class_are_not_scored(bundle):
     assert (late.rows, late.labelled, late.scores) == (600, 400, bundle.evaluate(new[:400]).scores)
     assert not bundle.evaluate(bundle.decide(new)).scores
     assert "data.label_column=result" in bundle.evaluate(new.rename(columns={"label": "result"})).notes[0]
+    assert "data.label_column=the $end" in shlex.split(
+        bundle.evaluate(new.rename(columns={"label": "the $end"})).notes[0]
+    )
     with pytest.raises(peacock.InputError, match="the label refund"):
         bundle.evaluate(new.replace({"ok": "refund"}))
     with pytest.raises(peacock.InputError, match="label_colum"):
