@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from trainables.learners.kernel import KernelHead
 from trainables.metrics.names import FLOOR
 from trainables.shipping.contents import Contents
 from trainables.shipping.evidence.guarantees import CONFIDENCE, Guarantees
@@ -139,10 +140,14 @@ def _revealed(contents: Contents) -> Iterator[str]:
     if (inputs := contents.manifest.inputs) is None:
         return
     yield "The weights, from which something of the training data can be learnt, as from any model's."
-    if any(member.model.name == "kernel" for member in contents.manifest.members):
-        yield "The kernel head holds the features of thousands of training examples, or of all where they are fewer."
     if contents.familiarity:
         yield "The features of up to 1,000 training examples. Without a hidden layer, those are the rows themselves."
+    for kernel in (own for own in contents.members.modules() if isinstance(own, KernelHead)):
+        examples = counted(len(kernel.landmarks), "training example")
+        yield (
+            f"The kernel head holds the features of {examples}, and weights from which their labels can be told. "
+            "Without a backbone, those features are the rows themselves."
+        )
     if not inputs.pixels:
         yield "A short hash of each row and group that it has seen. Whoever has a row can tell whether it was used."
     if inputs.kind == "features":

@@ -19,7 +19,16 @@ from tests.helpers.commands import scored_probabilities
 from tests.helpers.problems import drawn
 from tests.trainables.shipping.sweeps import TWO_SEEDS, ship, two_signals
 from trainables import InputError, load_bundle
+from trainables.calibrators.base import Identity
+from trainables.data.info import DataInfo
+from trainables.data.splitting import Folds
+from trainables.learners.kernel import Kernel
+from trainables.parts.part import Part
+from trainables.shipping.card import model_card
+from trainables.shipping.contents import Contents
 from trainables.shipping.format import bundle_files, read_bundle, read_manifest
+from trainables.shipping.manifest import Manifest, Member
+from trainables.shipping.model import Members, joined_state
 
 pytestmark = [
     pytest.mark.slow,
@@ -143,3 +152,16 @@ def test_frozen_members_share_a_pass_of_the_backbone_and_finetuned_ones_do_not(t
         view.register_forward_hook(lambda *_: calls.append(1))
     assert np.abs(bundle.predict(images) - scored_probabilities(Path("s"))).max() < 1e-5
     assert len(read_manifest(Path("s/best")).members) == 2 and len(calls) == passes
+
+
+def test_the_card_says_that_a_kernel_holds_its_training_rows():
+    rows, labels = torch.randn(40, 3), torch.arange(40) % 2
+    info = DataInfo(
+        fingerprint="", kind="features", classes=("a", "b"), class_counts=(20, 20), shape=(3,), sizes={"train": 40}
+    )
+    model, _ = Kernel().fit_folds(rows, labels, Folds(2, torch.arange(40) // 20), info)
+    manifest = Manifest(
+        classes=info.classes, inputs=info, members=(Member(model=Kernel().model),), calibrator=Part.of(Identity, {})
+    )
+    members = Members(manifest, joined_state({}, [model.state_dict()]), Path())
+    assert "holds the features of 40 training examples" in model_card(Contents(manifest, members, Identity(2)))
