@@ -1,5 +1,6 @@
 """What both estimators do once they hold a bundle."""
 
+from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
@@ -10,6 +11,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from trainables.shipping.bundle import Bundle
+from trainables.shipping.prediction.kept_columns import after_kept, split_off
 from trainables.shipping.prediction.probabilities import from_inputs
 
 
@@ -29,15 +31,16 @@ class BundleClassifier(ClassifierMixin, BaseEstimator):
         likeliest = self.predict_proba(X).argmax(1)
         return self.classes_[likeliest]
 
-    def decide(self, X: Any, **keywords: Any) -> pd.DataFrame:
+    def decide(self, X: Any, *, keep: str | Sequence[str] = (), **keywords: Any) -> pd.DataFrame:
         """What ``Bundle.decide`` gives for those keywords, with the column ``class`` in the labels' own type."""
         check_is_fitted(self)
+        _, kept = split_off(self.bundle_._contents.manifest, X, keep)
         decisions = self.bundle_.decide(self._for_bundle(X), **keywords)
         names = pd.Index(self.bundle_.classes)[self._columns]
         decisions["class"] = self.classes_[names.get_indexer(decisions["class"])]
         if isinstance(X, pd.DataFrame | pd.Series):
             decisions.index = X.index
-        return decisions
+        return after_kept(decisions, kept)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "bundle_")

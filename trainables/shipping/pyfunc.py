@@ -18,7 +18,7 @@ from trainables.errors import InputError
 from trainables.shipping.bundle import Bundle
 from trainables.shipping.format import read_bundle
 from trainables.shipping.inputs import examples_in
-from trainables.shipping.prediction.kept_columns import beside, split_off
+from trainables.shipping.prediction.kept_columns import after_kept, split_off
 
 FROM_CSV = "peacock.from_csv"
 """Among a DataFrame's ``attrs`` if its cells are the text of a CSV request, which is read as that file would be."""
@@ -48,9 +48,7 @@ class Model:
             if not asked:
                 return self._bundle.predict(inputs)
             decisions = self._bundle.decide(inputs, **{name: asked[name] for name in asked if name != "keep"})
-        for at, (title, cells) in enumerate(beside(kept, decisions.columns).items()):
-            decisions.insert(at, title, cells.set_axis(decisions.index))
-        return decisions
+        return after_kept(decisions, kept)
 
     def _sent(self, inputs: Any) -> Any:
         """The examples, with no string left that could be taken for a path."""

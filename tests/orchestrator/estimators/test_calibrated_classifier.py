@@ -189,3 +189,10 @@ def test_a_search_needs_no_ray_mlflow_or_optuna(tmp_path):
     variables = {"PYTHONPATH": str(ROOT), "HOME": str(tmp_path), "OMP_NUM_THREADS": "1"}
     ran = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=variables, capture_output=True, text=True)
     assert (ran.returncode, ran.stdout, ran.stderr, list(tmp_path.iterdir())) == (0, "", "", [])
+
+
+def test_decide_keeps_columns_of_the_table():
+    X, y, X_new, _ = problem(200)
+    new = pd.DataFrame(X_new, index=np.arange(200)[::-1]).add_prefix("x")
+    decisions = CalibratedClassifier(GaussianNB(), cv=2).fit(pd.DataFrame(X).add_prefix("x"), y).decide(new, keep="x3")
+    assert decisions.columns[0] == "x3" and decisions["x3"].equals(new["x3"])

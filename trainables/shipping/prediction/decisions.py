@@ -8,7 +8,7 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
-from pandas import DataFrame, concat
+from pandas import DataFrame
 
 from trainables.data.layouts.labels import ByClass, are_customary
 from trainables.errors import InputError
@@ -18,7 +18,7 @@ from trainables.shipping.evidence.familiarity import Familiarity
 from trainables.shipping.evidence.guarantees import CONFIDENCE, Guarantees
 from trainables.shipping.labels_needed import labels_needed
 from trainables.shipping.manifest import positive_of
-from trainables.shipping.prediction.kept_columns import beside
+from trainables.shipping.prediction.kept_columns import after_kept
 from trainables.shipping.prediction.probabilities import Predicted
 from trainables.shipping.prediction.rules import Costs, Rule, Threshold
 from trainables.support.wording import counted, listed
@@ -84,7 +84,7 @@ class Decisions:
         columns |= {f"p({name})": own for name, own in zip(self.classes, p.T, strict=True)} | self.columns
         if "set" in columns:
             columns["set"] = [_set_text(compress(self.classes, row)) for row in columns["set"]]
-        return concat([beside(kept, columns), DataFrame(columns)], axis=1) if kept.shape[1] else DataFrame(columns)
+        return after_kept(DataFrame(columns), kept)
 
 
 def check(contents: Contents, asked: Asked) -> None:

@@ -49,3 +49,10 @@ def without(table: pd.DataFrame, titles: Collection[str]) -> pd.DataFrame:
 def beside(kept: pd.DataFrame, taken: Collection[str]) -> pd.DataFrame:
     """Under titles that the output does not use itself. A label column is often called ``class``."""
     return kept.rename(columns=lambda title: f"kept {title}" if title in taken else title)
+
+
+def after_kept(decisions: pd.DataFrame, kept: pd.DataFrame) -> pd.DataFrame:
+    """The kept columns come first, row by row whatever their index."""
+    for at, (title, cells) in enumerate(beside(kept, decisions.columns).items()):
+        decisions.insert(at, title, cells.set_axis(decisions.index))
+    return decisions
