@@ -21,10 +21,17 @@ from orchestrator.api.sweeping import finished, ray_variables, request_for, swee
 from orchestrator.estimators.base import BundleClassifier
 from orchestrator.estimators.examples import Examples
 from search_spaces.documents import assignments, flattened, merged
+from search_spaces.request import Request
+from trainables.data.chronology import latest
 from trainables.data.containers import as_pandas
+from trainables.data.layouts.columns import position_of
 from trainables.data.layouts.labels import class_indices
+from trainables.data.layouts.listing import LayoutOptions
 from trainables.data.layouts.table import as_names
+from trainables.data.splitting import DEFAULT_TEST_SIZE
 from trainables.data.tabular.names import fold
+from trainables.data.tabular.notation import Notation
+from trainables.data.tabular.times import read_times
 from trainables.errors import InputError, unknown
 from trainables.support.cache import cache_home
 
@@ -76,9 +83,10 @@ class PeacockClassifier(BundleClassifier):
         """Rows with the same value in ``groups`` stay in one split. docs/scikit-learn.md says what weights do."""
         examples = Examples.of(self._read(X, reset=True), y, sample_weight, groups)
         names = _distinct_names(examples)
-        rows, roles = _rows_and_roles(examples, groups is not None, seed := self._seed())
-        examples.require(len(_SPLITS), rows, "a sweep")
         keywords = {name: getattr(self, name) for name in _KEYWORDS}
+        times = None if examples.weights is None else _times(examples.inputs, self.study, keywords)
+        rows, roles = _rows_and_roles(examples, groups is not None, times, seed := self._seed())
+        examples.require(len(_SPLITS), rows, "a sweep")
         keywords["data"] = examples.inputs_at(rows), np.array(names)[examples.labels[rows].numpy()]
         if seed:
             keywords["set"] = flattened(merged([{"data": {"split_seed": seed}}, *assignments(keywords["set"])]))
@@ -163,11 +171,26 @@ def _columns(names: list[str], classes: list[str]) -> list[int]:
     return [int(places[name] or 0) for name in read]
 
 
-def _rows_and_roles(examples: Examples, has_groups: bool, seed: int) -> tuple[Tensor, dict[str, np.ndarray]]:
+def _times(inputs: Any, study: str, keywords: dict[str, Any]) -> Tensor | None:
+    """Each row's, if the settings name a time column."""
+    config = Path(keywords["config"]) if keywords["config"] else None
+    settings = Request.gather(study, config, list(assignments(keywords["set"])), None, False).overrides
+    layout = LayoutOptions.among(settings.get("data", {}))
+    if not (layout.time_column and isinstance(inputs, pd.DataFrame)):
+        return None
+    cells = inputs.iloc[:, position_of(layout.time_column, list(map(str, inputs.columns)), "X")]
+    notation = Notation(decimal=layout.decimal, date_order=layout.date_order)
+    return torch.tensor(read_times(cells, layout.time_column, "X", notation).values)
+
+
+def _rows_and_roles(
+    examples: Examples, has_groups: bool, times: Tensor | None, seed: int
+) -> tuple[Tensor, dict[str, np.ndarray]]:
     """The rows that the sweep gets, and any group and split of each. Test rows are never repeated."""
     rows = torch.arange(len(examples.labels))
     if examples.weights is None or np.ptp(examples.weights) == 0:
         return rows, {"group": examples.groups.numpy()} if has_groups else {}
-    is_test = examples.held_back(seed)
-    rows = torch.cat([examples.repeated(rows[~is_test]), rows[is_test]])
+    is_test = examples.held_back(seed) if times is None else latest(times, DEFAULT_TEST_SIZE)
+    is_returning = torch.isin(examples.groups, examples.groups[~is_test])  # a sweep by time leaves those out too
+    rows = torch.cat([examples.repeated(rows[~is_test]), rows[is_test & ~is_returning]])
     return rows, {"group": examples.groups[rows].numpy(), "split": np.where(is_test[rows].numpy(), "test", "train")}

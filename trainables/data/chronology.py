@@ -62,6 +62,14 @@ def divide_by_time(corpus: Corpus, options: DataSource.Options) -> Periods:
     return Periods(parts, _notes(corpus, parts, undated, returning), undated + returning)
 
 
+def latest(times: Tensor, share: float) -> Tensor:
+    """Which rows are the last ``share`` of those that have a time. If all have the same time, none is."""
+    known = times[~times.isnan()]
+    if len(known.unique()) < 2:
+        return torch.zeros_like(times, dtype=torch.bool)
+    return times >= _start_of_last(known, share * len(known))
+
+
 def _past_and_future(split: Split, rows: Tensor, wanted: Mapping[str, float], column: str) -> tuple[Tensor, Tensor]:
     times = _times(split)[rows]
     if len(moments := times.unique()) < 2:

@@ -81,6 +81,15 @@ def test_weights_change_the_training_and_not_the_test_rows(form, here):
     assert model.result_.winner.scores["test"]["accuracy"] == pytest.approx(1 / 3, abs=0.15)
 
 
+def test_with_weights_and_a_time_column_the_latest_rows_are_the_test(here):
+    frame = pd.DataFrame(X).add_prefix("x").assign(day=pd.date_range("2024-01-01", periods=300)[::-1])
+    model = small(out="sweep", set=LEAST["set"] | {"data.time_column": "day"})
+    model.fit(frame, Y, sample_weight=np.linspace(3, 1, 300))
+    data = model.result_._outcome.data
+    assert data.sizes["test"] == 60 and "test 2024-08-28 to 2024-10-26" in " ".join(data.notes)
+    assert model.score(frame, Y) > 0.9
+
+
 @pytest.mark.parametrize("form", [np.asarray, lambda x: pd.DataFrame(x).add_prefix("x")])
 def test_groups_stay_in_one_split(form, here):
     groups = np.arange(300) // 30
