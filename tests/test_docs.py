@@ -16,7 +16,7 @@ from torchvision import transforms
 
 import peacock
 from orchestrator.cli.arguments import parse
-from orchestrator.estimators import sweeping
+from orchestrator.estimators import peacock_classifier as sweeping
 from orchestrator.run.flow import start
 from search_spaces.documents import overlay
 from search_spaces.presets import preset_names, read_preset

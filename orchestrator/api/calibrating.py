@@ -37,8 +37,8 @@ from trainables.shipping.calibration.priors import Priors, for_priors, is_estima
 from trainables.shipping.calibration.recalibrating import MADE_BY, for_scores, for_site
 from trainables.shipping.contents import Contents
 from trainables.shipping.format import bundle_files, read_bundle, read_manifest
-from trainables.shipping.labels_needed import labels_needed, what_they_certify
 from trainables.shipping.manifest import MANIFEST
+from trainables.shipping.prediction.labels_needed import labels_needed, what_they_certify
 from trainables.shipping.scores.columns import ScoreOptions
 from trainables.shipping.scores.table import read_score_table
 

@@ -20,7 +20,8 @@ from search_spaces.documents import assignments, merged
 from trainables.data.tabular.cells import written
 from trainables.errors import InputError
 from trainables.shipping.format import read_bundle
-from trainables.shipping.prediction.decisions import COLUMNS, DECISIONS, Asked, Decisions, check, decide
+from trainables.shipping.prediction.asked import Asked
+from trainables.shipping.prediction.decisions import COLUMNS, DECISIONS, Decisions, check, decide
 from trainables.shipping.prediction.files import from_files, read_file
 from trainables.shipping.prediction.kept_columns import beside, kept_columns, titles_in
 from trainables.shipping.prediction.rules import Threshold

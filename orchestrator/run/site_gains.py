@@ -14,7 +14,7 @@ from trainables.shipping.adaptation.known_site import FEWEST_ROWS, SCORED, UNLAB
 from trainables.shipping.calibration.encoded_inputs import Encoded
 from trainables.shipping.contents import BATCH_SIZE, Contents
 from trainables.shipping.evidence.seen import Seen
-from trainables.shipping.labels_needed import ENOUGH_TO_ADAPT
+from trainables.shipping.prediction.labels_needed import ENOUGH_TO_ADAPT
 from trainables.support.seeding import generator
 from trainables.support.wording import counted
 

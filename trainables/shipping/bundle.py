@@ -20,7 +20,8 @@ from trainables.shipping.evaluation.new_data import observe
 from trainables.shipping.evaluation.result import Evaluation
 from trainables.shipping.evidence.drift import Change
 from trainables.shipping.format import bundle_files, read_bundle
-from trainables.shipping.prediction.decisions import Asked, check, decide, threshold_for
+from trainables.shipping.prediction.asked import Asked
+from trainables.shipping.prediction.decisions import check, decide, threshold_for
 from trainables.shipping.prediction.kept_columns import split_off
 from trainables.shipping.prediction.probabilities import Predicted, from_inputs, from_scores
 from trainables.shipping.scores.columns import in_class_order, named_columns

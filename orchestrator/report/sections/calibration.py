@@ -16,7 +16,7 @@ from trainables.metrics.bins import BINS
 from trainables.metrics.evaluation import Outcomes, Scorer
 from trainables.metrics.names import FLOOR, shift_groups
 from trainables.shipping.adaptation.known_site import UNLABELLED
-from trainables.shipping.labels_needed import ENOUGH_TO_ADAPT
+from trainables.shipping.prediction.labels_needed import ENOUGH_TO_ADAPT
 
 _SHOWN = 20
 

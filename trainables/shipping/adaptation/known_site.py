@@ -11,7 +11,7 @@ from trainables.contest.cross_validation import Evidence
 from trainables.shipping.adaptation.adapting import adapted, calibrated
 from trainables.shipping.calibration.encoded_inputs import Encoded
 from trainables.shipping.contents import Contents
-from trainables.shipping.labels_needed import CERTIFYING_SHARE, ENOUGH_TO_ADAPT
+from trainables.shipping.prediction.labels_needed import CERTIFYING_SHARE, ENOUGH_TO_ADAPT
 
 UNLABELLED = 500
 SCORED = 1000

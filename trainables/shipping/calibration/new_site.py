@@ -25,8 +25,8 @@ from trainables.shipping.contents import Contents
 from trainables.shipping.evidence.drift import Measures
 from trainables.shipping.evidence.seen import Seen
 from trainables.shipping.inputs import examples_in
-from trainables.shipping.labels_needed import CERTIFYING_SHARE
 from trainables.shipping.prediction.files import read_file
+from trainables.shipping.prediction.labels_needed import CERTIFYING_SHARE
 from trainables.support.seeding import generator
 from trainables.support.wording import counted
 

@@ -20,7 +20,8 @@ from trainables.shipping.evaluation.promises import FALSE_ALARMS, Promise, promi
 from trainables.shipping.evaluation.result import Evaluation, Measured
 from trainables.shipping.evidence.drift import TRAITS, Change
 from trainables.shipping.manifest import Manifest, positive_of
-from trainables.shipping.prediction.decisions import Asked, check
+from trainables.shipping.prediction.asked import Asked
+from trainables.shipping.prediction.decisions import check
 
 _LOWEST_LOGIT = -100
 

@@ -12,7 +12,8 @@ from trainables.metrics.bounds import Estimate
 from trainables.metrics.groups import effective_groups
 from trainables.shipping.contents import Contents
 from trainables.shipping.manifest import positive_of
-from trainables.shipping.prediction.decisions import Asked, guarantees_of
+from trainables.shipping.prediction.asked import Asked
+from trainables.shipping.prediction.decisions import guarantees_of
 
 FALSE_ALARMS = 0.01
 """How often one of several guarantees that all hold may be called broken."""

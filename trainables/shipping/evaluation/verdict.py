@@ -8,9 +8,9 @@ from trainables.metrics.names import FLOOR
 from trainables.shipping.contents import Contents
 from trainables.shipping.evaluation.result import Measured
 from trainables.shipping.evidence.drift import FEWEST_ROWS, Change
-from trainables.shipping.labels_needed import labels_needed
 from trainables.shipping.manifest import Manifest
 from trainables.shipping.prediction.decisions import what_drifted
+from trainables.shipping.prediction.labels_needed import labels_needed
 from trainables.support.wording import counted, listed
 
 _NAMED_PARTS = 5

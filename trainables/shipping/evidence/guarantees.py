@@ -103,8 +103,8 @@ class Guarantees:
                 return float(count)
         return None
 
-    def recall_threshold(self, label: int, recall: float, confidence: float = CONFIDENCE) -> float:
-        """With that ``confidence``, at least ``recall`` of the class's examples give it this probability or more.
+    def recall_threshold(self, label: int, recall: float) -> float:
+        """With ``CONFIDENCE``, at least ``recall`` of the class's examples give it this probability or more.
 
         It rises past one held-out example after another until a binomial test fails. With too few of them it is 0.
         """
@@ -118,7 +118,7 @@ class Guarantees:
         excess = pd.Series(groups).groupby(groups).cumcount().to_numpy() - allowed * sizes[groups]
         squares = allowed**2 * (sizes @ sizes) + np.append(0, (2 * excess + 1).cumsum())[:-1]
         worth = count**2 / np.maximum(sizes @ sizes, squares / (allowed * recall))
-        passes = np.logical_and.accumulate(_chance(worth, np.arange(count) / count, allowed) <= 1 - confidence)
+        passes = np.logical_and.accumulate(_chance(worth, np.arange(count) / count, allowed) <= 1 - CONFIDENCE)
         return float(self.of_label[rows[passes][-1]]) * (1 - 10 * _SLACK) if passes.any() else 0.0
 
     def recall_shortfall(self, label: int, recall: float, name: str) -> str:
@@ -201,15 +201,15 @@ class Guarantees:
         return (1 - confidence) / len(_STARTS)
 
 
-def accepted_needed(max_error: float, confidence: float = CONFIDENCE) -> int:
+def accepted_needed(max_error: float) -> int:
     """The fewest independent examples that can certify an error, if all are accepted and none is wrong."""
-    return math.ceil(math.log(Guarantees._risk(max_error, confidence)) / math.log(1 - max_error))
+    return math.ceil(math.log(Guarantees._risk(max_error, CONFIDENCE)) / math.log(1 - max_error))
 
 
-def positives_needed(recall: float, confidence: float = CONFIDENCE) -> int:
+def positives_needed(recall: float) -> int:
     """The fewest independent examples of a class that can certify its recall. More certify a higher threshold."""
     _check_share(recall, "recall")
-    return math.ceil(math.log(1 - confidence) / math.log(recall) - 1e-9)
+    return math.ceil(math.log(1 - CONFIDENCE) / math.log(recall) - 1e-9)
 
 
 def _chance(rows: np.ndarray, error: np.ndarray, max_error: float) -> np.ndarray:

@@ -10,15 +10,16 @@ from typing import Any
 import numpy as np
 from pandas import DataFrame
 
-from trainables.data.layouts.labels import ByClass, are_customary
+from trainables.data.layouts.labels import are_customary
 from trainables.errors import InputError
 from trainables.shipping.contents import Contents
 from trainables.shipping.evidence.drift import DISTANCE, FEWEST_ROWS, TRAITS, Change
 from trainables.shipping.evidence.familiarity import Familiarity
 from trainables.shipping.evidence.guarantees import CONFIDENCE, Guarantees
-from trainables.shipping.labels_needed import labels_needed
 from trainables.shipping.manifest import positive_of
+from trainables.shipping.prediction.asked import Asked
 from trainables.shipping.prediction.kept_columns import after_kept
+from trainables.shipping.prediction.labels_needed import labels_needed
 from trainables.shipping.prediction.probabilities import Predicted
 from trainables.shipping.prediction.rules import Costs, Rule, Threshold
 from trainables.support.wording import counted, listed
@@ -26,38 +27,6 @@ from trainables.support.wording import counted, listed
 COLUMNS = ("input", "class", "confidence")
 DECISIONS = ("set", "accepted", "unfamiliar")
 _CHANCE_REPEATS = 0.05
-
-
-@dataclass(frozen=True)
-class Asked:
-    """The flags of ``peacock predict``."""
-
-    max_error: float | None = None
-    coverage: float | None = None
-    by_class: bool = False
-    unfamiliar: bool = False
-    costs: ByClass | None = None
-    threshold: float | None = None
-    min_recall: float | None = None
-    positive: Any = None
-
-    def __post_init__(self) -> None:
-        if self.by_class and self.coverage is None:
-            raise InputError("--by-class changes the sets of --coverage. Add that, as in --coverage 0.9.")
-        if sum(own is not None for own in (self.costs, self.threshold, self.min_recall)) > 1:
-            raise InputError("Each of --costs, --threshold and --min-recall chooses the class. Give only one.")
-        if self.threshold is not None and not 0 <= self.threshold <= 1:
-            raise InputError(f"The threshold must lie between 0 and 1, as 0.1 does for 10%. Got {self.threshold:g}.")
-        if self.positive is not None and self.threshold is None and self.min_recall is None:
-            raise InputError("--positive names the class that --threshold or --min-recall detects. Add one of those.")
-
-    @property
-    def chooses_the_class(self) -> bool:
-        return any(own is not None for own in (self.costs, self.threshold, self.min_recall))
-
-    @property
-    def wants_a_guarantee(self) -> bool:
-        return any(own is not None for own in (self.coverage, self.max_error, self.min_recall))
 
 
 @dataclass(frozen=True)
@@ -234,10 +203,7 @@ def _renewal(contents: Contents, asked: Asked) -> str:
     if contents.manifest.inputs is None:
         return f"{opening} on their scores."
     command = f"{opening} BUNDLE --data LABELLED --unlabelled INPUTS."
-    if not asked.wants_a_guarantee:
-        return command
-    wanted = {name: getattr(asked, name) for name in ("coverage", "by_class", "max_error", "min_recall", "positive")}
-    return f"{command} {labels_needed(contents, **wanted)}"
+    return f"{command} {labels_needed(contents, asked)}" if asked.wants_a_guarantee else command
 
 
 def _limits(contents: Contents, change: Change, predicted: Predicted) -> list[str]:

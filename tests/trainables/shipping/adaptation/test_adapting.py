@@ -25,8 +25,9 @@ from trainables.shipping.adaptation import normalisation as remeasuring
 from trainables.shipping.adaptation.normalisation import Remeasured
 from trainables.shipping.calibration.encoded_inputs import Encoded
 from trainables.shipping.format import read_bundle
-from trainables.shipping.labels_needed import labels_for, labels_needed
 from trainables.shipping.onnx import onnx_graph
+from trainables.shipping.prediction.asked import Asked
+from trainables.shipping.prediction.labels_needed import labels_for, labels_needed
 from trainables.views.features import EndToEnd
 
 SWEEP = ["sweep", "baselines", "--methods=ce", "--out=s", *ONE_FIT, "--set=data.generated_shift=false"]
@@ -215,7 +216,7 @@ def test_a_released_bundle_is_adapted_and_says_which_members_it_left(run):
 
 def test_the_labels_that_it_asks_for_are_enough(cnn):
     assert "at least 230" in labels_needed(read_bundle(cnn))
-    assert "if '2' stays" in labels_needed(read_bundle(cnn), min_recall=0.9, positive="2")
+    assert "if '2' stays" in labels_needed(read_bundle(cnn), Asked(min_recall=0.9, positive="2"))
     certifying = mini.RANDOM.binomial(round(0.3 * labels_for(22, 0.05)), 0.05, 2000)
     assert 0.88 < (certifying >= 22).mean() < 0.96
     for count, has_sets in ((labels_for(9), True), (labels_for(9) - 3, False)):

@@ -6,30 +6,23 @@ from collections.abc import Iterator
 from trainables.shipping.contents import Contents
 from trainables.shipping.evidence.guarantees import accepted_needed, positives_needed
 from trainables.shipping.manifest import positive_of
+from trainables.shipping.prediction.asked import Asked
 
 CERTIFYING_SHARE = 0.3
 """Of a site's labels. The others fit the model to it."""
 ENOUGH_TO_ADAPT = 50
 _USUAL_COVERAGE = 0.9
 _USUAL_ERROR = 0.05
+_USUAL = Asked(_USUAL_ERROR, _USUAL_COVERAGE)
 _MARGIN = 1.28
 """In standard deviations, so that nine samples in ten hold enough examples of a class."""
 
 
-def labels_needed(
-    contents: Contents,
-    *,
-    coverage: float | None = None,
-    by_class: bool = False,
-    max_error: float | None = None,
-    min_recall: float | None = None,
-    positive: object = None,
-) -> str:
-    """For inputs that are labelled at random. With no guarantee named, it speaks of the usual sets and threshold."""
-    if (coverage, max_error, min_recall) == (None, None, None):
-        coverage, max_error = _USUAL_COVERAGE, _USUAL_ERROR
-    needs = _needs(contents, coverage, by_class, max_error, min_recall, positive)
-    return " ".join([f"About {ENOUGH_TO_ADAPT} labels, of inputs drawn at random, adapt the model.", *needs])
+def labels_needed(contents: Contents, asked: Asked = _USUAL) -> str:
+    """For inputs that are labelled at random."""
+    return " ".join(
+        [f"About {ENOUGH_TO_ADAPT} labels, of inputs drawn at random, adapt the model.", *_needs(contents, asked)]
+    )
 
 
 def what_they_certify(contents: Contents) -> Iterator[str]:
@@ -40,9 +33,7 @@ def what_they_certify(contents: Contents) -> Iterator[str]:
     yield f"The guarantees are renewed on {guarantees.basis} from the site."
     has_sets = guarantees.cutoffs(_USUAL_COVERAGE, 1)[0] > 0
     has_threshold = guarantees.threshold(_USUAL_ERROR) is not None
-    yield from _needs(
-        contents, None if has_sets else _USUAL_COVERAGE, max_error=None if has_threshold else _USUAL_ERROR
-    )
+    yield from _needs(contents, Asked(None if has_threshold else _USUAL_ERROR, None if has_sets else _USUAL_COVERAGE))
 
 
 def labels_for(examples: int, share: float = 1) -> int:
@@ -52,18 +43,12 @@ def labels_for(examples: int, share: float = 1) -> int:
     return _rounded_up(expected / share / CERTIFYING_SHARE)
 
 
-def _needs(
-    contents: Contents,
-    coverage: float | None,
-    by_class: bool = False,
-    max_error: float | None = None,
-    min_recall: float | None = None,
-    positive: object = None,
-) -> Iterator[str]:
+def _needs(contents: Contents, asked: Asked) -> Iterator[str]:
+    coverage, max_error, min_recall = asked.coverage, asked.max_error, asked.min_recall
     classes, shares = contents.manifest.classes, contents.manifest.priors
     if coverage is not None:
         fewest = math.ceil(coverage / (1 - coverage) - 1e-9)
-        if by_class and shares:
+        if asked.by_class and shares:
             rarest = shares.index(min(shares))
             yield (
                 f"Sets for {100 * coverage:g}% of each class take about {labels_for(fewest, shares[rarest]):,}, if "
@@ -82,7 +67,7 @@ def _needs(
             likely = labels_for(max(least, round(needed)))
             yield f"{opening}: about {likely:,} if the model does as well as on its held-out examples, and more if not."
     if min_recall is not None and shares:
-        own = positive_of(contents.manifest, positive)
+        own = positive_of(contents.manifest, asked.positive)
         yield (
             f"A recall of {100 * min_recall:g}% takes about {labels_for(positives_needed(min_recall), shares[own]):,}, "
             f"if '{classes[own]}' stays {shares[own]:.1%} of the inputs."
