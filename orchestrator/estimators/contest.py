@@ -14,10 +14,9 @@ from trainables.calibrators.base import Calibrator, Predictions
 from trainables.calibrators.structured import StructuredMatrix
 from trainables.contest.cross_validation import Evidence, assess, calibrator_parts, winner_of
 from trainables.contest.warnings import caveats, harm
-from trainables.learners.scores import Scores, Zeros
 from trainables.metrics.checks import checked
 from trainables.shipping.bundle import Bundle
-from trainables.shipping.calibration.division import as_given, with_copies_together, with_marks
+from trainables.shipping.calibration.division import as_given, divided, with_marks
 from trainables.shipping.calibration.labelled_scores import LabelledScores
 from trainables.shipping.calibration.recalibrating import for_scores
 from trainables.shipping.evidence.seen import Seen
@@ -38,16 +37,16 @@ def hold_contest(
     division = as_given(whole, is_test, Seen())
     fitting = division.fitting.nonzero()[:, 0]
     fitting = fitting.repeat_interleave(examples.repeats(rows[fitting]))
-    zeros = Zeros.fit(logits[fitting], labels[fitting])
-    whole = replace(with_copies_together(whole), logits=zeros.lifted(logits))
-    val, test = whole.rows(fitting), whole.rows(division.certifying) if division.certifying.any() else None
-    evidence = Evidence(tuple(examples.names), val, test, division.notes, is_cross_fitted=test is None)
+    given = LabelledScores(Evidence(tuple(examples.names), whole, None))
+    division = replace(division, fitting=fitting, is_cross_fitted=not division.certifying.any())
+    given = given.with_floor(divided(given.evidence, division))
+    evidence, val = given.evidence, given.evidence.val
     with one_thread():
         parts, _ = calibrator_parts(names or _quick_calibrators(*val.logits.shape), {}, val)
         entries = [assess(part, evidence) for part in parts]
         chosen = winner_of(entries)
         warning = harm(chosen, entries) if examples.weights is None else None  # the test rows have no weights
-        contents = for_scores(chosen, LabelledScores(evidence, form=Scores.Options(zeros=zeros)), None, warning)
+        contents = for_scores(chosen, given, None, warning)
         return result_of(Bundle(contents), entries, chosen, [*caveats(evidence, entries), *chosen.warnings], warning)
 
 

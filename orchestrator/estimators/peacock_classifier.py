@@ -30,7 +30,6 @@ from trainables.data.layouts.listing import LayoutOptions
 from trainables.data.layouts.table import as_names
 from trainables.data.splitting import DEFAULT_TEST_SIZE
 from trainables.data.tabular.names import fold
-from trainables.data.tabular.notation import Notation
 from trainables.data.tabular.times import read_times
 from trainables.errors import InputError, unknown
 from trainables.support.cache import cache_home
@@ -179,8 +178,7 @@ def _times(inputs: Any, study: str, keywords: dict[str, Any]) -> Tensor | None:
     if not (layout.time_column and isinstance(inputs, pd.DataFrame)):
         return None
     cells = inputs.iloc[:, position_of(layout.time_column, list(map(str, inputs.columns)), "X")]
-    notation = Notation(decimal=layout.decimal, date_order=layout.date_order)
-    return torch.tensor(read_times(cells, layout.time_column, "X", notation).values)
+    return torch.tensor(read_times(cells, layout.time_column, "X", layout.notation()).values)
 
 
 def _rows_and_roles(

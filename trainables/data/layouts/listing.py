@@ -61,6 +61,10 @@ class LayoutOptions(RoleOptions):
         known = {*LayoutOptions.model_fields, "site_column"}
         return LayoutOptions.parse({key: settings[key] for key in settings if key in known}, "data")
 
+    def notation(self, delimiter: str | None = None) -> Notation:
+        """What a table's delimiter and these settings say of its numbers and dates."""
+        return Notation(delimiter=delimiter, decimal=self.decimal, date_order=self.date_order)
+
     def for_model(self, info: DataInfo, encoding: TableEncoding | None) -> "ModelLayout":
         """So that new data is read as the model's own was."""
         reads_numbers = info.kind == "features"

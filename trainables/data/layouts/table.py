@@ -24,7 +24,7 @@ from trainables.data.layouts.parquet import read_parquet
 from trainables.data.layouts.workbook import read_workbook
 from trainables.data.tabular.cells import answer_in, as_number, is_gap, mapped, numbers_in, spelling, written
 from trainables.data.tabular.names import column_name, fold, locate
-from trainables.data.tabular.notation import Kind, Notation, Typed, typed
+from trainables.data.tabular.notation import Kind, Typed, typed
 from trainables.errors import InputError
 from trainables.support.wording import listed
 
@@ -95,6 +95,7 @@ class Table:
         wanted = options.wanted(usual)
         tests = _header_tests(wanted, self._model.features)
         self.sheet = read_sheet(path, options.encoding, tests, flat(wanted.get("label", ())))
+        self.notation = options.notation(self.sheet.delimiter)
         self.header = [cell.strip() for cell in self.sheet.header]
         # A title says nothing of a column that is known to be a feature.
         features = {*map(column_name, (*self._model.features, *options.kinds))}
@@ -164,12 +165,6 @@ class Table:
                 "column 'text'."
             )
         return "texts"
-
-    @property
-    def notation(self) -> Notation:
-        """What its delimiter and the user's settings say."""
-        options = self._options
-        return Notation(delimiter=self.sheet.delimiter, decimal=options.decimal, date_order=options.date_order)
 
     def frame(self, positions: Sequence[int]) -> Typed:
         """The cells of these columns, under the model's names for them if there is a model. They may be empty."""

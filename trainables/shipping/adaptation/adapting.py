@@ -16,7 +16,7 @@ from trainables.contest.cross_validation import Entry, Evidence, applied
 from trainables.errors import InputError
 from trainables.metrics.groups import crowding_of
 from trainables.parts.part import Part
-from trainables.shipping.adaptation.normalisation import Remeasured
+from trainables.shipping.adaptation.normalisation import Renormalised
 from trainables.shipping.calibration.encoded_inputs import Encoded
 from trainables.shipping.calibration.new_site import NewSite
 from trainables.shipping.calibration.priors import Priors, for_priors, stated
@@ -63,14 +63,14 @@ def adapted(bundle: Contents, evidence: Evidence, labelled: Encoded, unlabelled:
     """The model alone, which promises nothing yet. ``labelled`` are the rows of ``val``, and then those of ``test``."""
     rows = labelled.then(unlabelled)
     pool = rows.rows(~_is_test(evidence, len(rows)))
-    remeasured = Remeasured.on(bundle, pool, torch.ones(len(pool)))
+    renormalised = Renormalised.on(bundle, pool, torch.ones(len(pool)))
     as_is = _outputs(bundle, rows, evidence)
-    other = _outputs(remeasured.bundle(bundle), remeasured.moved(rows), evidence) if remeasured.changes else None
-    choice = choose_adaptation(evidence, as_is, (remeasured.name, other) if other else None)
+    other = _outputs(renormalised.bundle(bundle), renormalised.moved(rows), evidence) if renormalised.changes else None
+    choice = choose_adaptation(evidence, as_is, (renormalised.name, other) if other else None)
 
     candidate, outputs = choice.chosen, choice.chosen.outputs
-    remeasured = remeasured.shrunk(0 if outputs is as_is else choice.share)
-    contents, rows = remeasured.bundle(bundle), remeasured.moved(rows)
+    renormalised = renormalised.shrunk(0 if outputs is as_is else choice.share)
+    contents, rows = renormalised.bundle(bundle), renormalised.moved(rows)
     if outputs is not as_is and choice.share < 1:
         outputs = _outputs(contents, rows, evidence)
     candidate = candidate.shrunk(choice.share, outputs, as_is.labelled.logits)
@@ -81,13 +81,13 @@ def adapted(bundle: Contents, evidence: Evidence, labelled: Encoded, unlabelled:
     given = f"{counted(len(val.labels), 'label')} and {counted(len(unlabelled), 'unlabelled input')}"
     account = [f"{given} showed no clear gain from any change, so the model is as it was."]
     if correction := _CORRECTIONS.get(candidate.name, _OTHER_CORRECTION):
-        account = [f"From {given}, {', and '.join([*remeasured.steps, correction])}."]
+        account = [f"From {given}, {', and '.join([*renormalised.steps, correction])}."]
         if choice.share < 0.95:
             account.append(f"The labels only just favour that, so the model moves {choice.share:.0%} of the way.")
     entries = [chosen if entry.name == chosen.name else entry for entry in choice.entries]
-    left = _left(remeasured) if correction else None
+    left = _left(renormalised) if correction else None
     notes = list(filter(None, [left, _missing_classes(evidence)]))
-    return Adapted(_corrected(contents, candidate), rows, remeasured.moved, entries, chosen, account, left, notes)
+    return Adapted(_corrected(contents, candidate), rows, renormalised.moved, entries, chosen, account, left, notes)
 
 
 def for_labels(model: Adapted, site: NewSite, source: Path, warning: str | None) -> tuple[Contents, list[str]]:
@@ -133,14 +133,14 @@ def for_frequencies(
     # The members' statistics are those of the training data's mix of classes, so the inputs are weighed to that mix.
     matched = _matching(before.logits, frequencies)(before.logits).softmax(1)
     weights = matched @ (torch.tensor(manifest.inputs.class_counts) / torch.tensor(frequencies))
-    remeasured = Remeasured.on(bundle, unlabelled, weights)
-    contents, steps = remeasured.bundle(bundle), remeasured.steps
-    usual, measures = _measured(contents, remeasured.moved(unlabelled))
+    renormalised = Renormalised.on(bundle, unlabelled, weights)
+    contents, steps = renormalised.bundle(bundle), renormalised.steps
+    usual, measures = _measured(contents, renormalised.moved(unlabelled))
     adjustment = _matching(usual.logits, frequencies)
     steps += ["a bias for each class was set to give the stated frequencies"] * bool(adjustment.bias)
     assumed = [
         f"From {inputs} and no labels, {', and '.join(steps) or 'nothing was found to change'}.",
-        *filter(None, [_left(remeasured)]),
+        *filter(None, [_left(renormalised)]),
         f"It assumes these class frequencies at that site: {listed_shares(manifest.classes, frequencies)}. If they "
         "are wrong, it can be much worse than before.",
     ]
@@ -246,10 +246,10 @@ def _missing_classes(evidence: Evidence) -> str | None:
     return f"No label that fits it is {listed(absent)}, so the model may seldom name that." if absent else None
 
 
-def _left(remeasured: Remeasured) -> str | None:
-    if not remeasured.left:
+def _left(renormalised: Renormalised) -> str | None:
+    if not renormalised.left:
         return None
     return (
         "These members were left as they are, having neither a frozen backbone's features nor batch norm: "
-        f"{listed(remeasured.left)}. Only the output that they go into is corrected."
+        f"{listed(renormalised.left)}. Only the output that they go into is corrected."
     )

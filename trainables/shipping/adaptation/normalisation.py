@@ -36,7 +36,7 @@ _PLACE_OF_THE_MEAN: dict[Any, int] = {
 
 
 @dataclass(frozen=True)
-class Remeasured:
+class Renormalised:
     moves: Mapping[str, Tensor]
     """For each view that is centred, the change in its features."""
     changes: Mapping[Tensor, Tensor]

@@ -20,7 +20,7 @@ _PLENTY = 2000
 
 @dataclass(frozen=True)
 class Division:
-    """Each as one boolean for every row."""
+    """Each picks rows: by a boolean for every row, or by their numbers if some are to stand several times."""
 
     fitting: Tensor
     certifying: Tensor

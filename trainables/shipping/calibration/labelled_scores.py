@@ -36,10 +36,12 @@ class LabelledScores:
     form: Scores.Options = field(default_factory=Scores.Options)
 
     def divided(self) -> Self:
-        """The floor for zeros is fitted on ``val``. It is kept even if that has no zero, because later scores may."""
         rows = with_marks(self.evidence.val)
         division = reserved(rows, Seen()) if self.is_test is None else as_given(rows, self.is_test, Seen())
-        evidence = divided(replace(self.evidence, val=rows), division)
+        return self.with_floor(divided(replace(self.evidence, val=rows), division))
+
+    def with_floor(self, evidence: Evidence) -> Self:
+        """The floor for zeros is fitted on ``val``. It is kept even if that has no zero, because later scores may."""
         zeros = Zeros.fit(evidence.val.logits, evidence.val.labels)
         form = self.form.model_copy(update={"zeros": zeros})
         return replace(self, evidence=_without_zeros(evidence, zeros), is_test=None, form=form)

@@ -14,7 +14,7 @@ from trainables.data.layouts.listing import LayoutOptions
 from trainables.data.layouts.table import TABLE_SPLITS, as_names
 from trainables.data.tabular.cells import as_number, is_gap, mapped, written
 from trainables.data.tabular.names import column_name, fold
-from trainables.data.tabular.notation import Notation, typed
+from trainables.data.tabular.notation import typed
 from trainables.data.tabular.subgroups import UNSTATED, band_edges, subgroups_of
 from trainables.data.tabular.times import holds_dates, read_times
 from trainables.errors import InputError
@@ -172,7 +172,7 @@ def _subgroups(manifest: Manifest, sheet: Sheet, named: LayoutOptions, where: st
     found = {}
     for title in named.subgroup_columns or [own for own in trained if matches(sheet.header, [column_name(own)])]:
         column = sheet.columns[position_of(title, sheet.header, where)].to_frame(title)
-        cells = typed(column, where, _notation(sheet, named), {}).table[title]
+        cells = typed(column, where, named.notation(sheet.delimiter), {}).table[title]
         edges = bands[column_name(title)] if column_name(title) in bands else band_edges(cells)
         names = np.array(subgroups_of(cells, edges), object)
         rising = pd.unique(names[np.argsort(mapped(as_number, cells, np.float64))])
@@ -186,7 +186,9 @@ def _months(manifest: Manifest, sheet: Sheet, named: LayoutOptions, where: str) 
     header = sheet.header
 
     def months(at: int) -> np.ndarray:
-        times = read_times(sheet.columns[at], header[at], where, _notation(sheet, named), info.clock if info else None)
+        times = read_times(
+            sheet.columns[at], header[at], where, named.notation(sheet.delimiter), info.clock if info else None
+        )
         return np.array([month or UNSTATED for month in times.months()], object)
 
     if named.time_column is not None:
@@ -198,10 +200,6 @@ def _months(manifest: Manifest, sheet: Sheet, named: LayoutOptions, where: str) 
         if holds_dates(sheet.columns[at], header[at]) and (at in titled or len(set(months(at))) <= MOST_PARTS):
             return header[at], months(at)
     return None
-
-
-def _notation(sheet: Sheet, named: LayoutOptions) -> Notation:
-    return Notation(delimiter=sheet.delimiter, decimal=named.decimal, date_order=named.date_order)
 
 
 def _in_order(names: np.ndarray) -> pd.Categorical:

@@ -22,7 +22,7 @@ from tests.test_stored_formats import extract
 from tests.trainables.shipping.sweeps import ONE_FIT
 from trainables.networks.custom.graph import Graph, trace
 from trainables.shipping.adaptation import normalisation as remeasuring
-from trainables.shipping.adaptation.normalisation import Remeasured
+from trainables.shipping.adaptation.normalisation import Renormalised
 from trainables.shipping.calibration.encoded_inputs import Encoded
 from trainables.shipping.format import read_bundle
 from trainables.shipping.onnx import onnx_graph
@@ -184,11 +184,11 @@ def test_a_backbone_encodes_each_input_once_and_its_features_are_centred(run, mo
 
     bundle = read_bundle(Path("s/best"))
     rows = Encoded.by(bundle, [torch.from_numpy(images)])
-    remeasured = Remeasured.on(bundle, rows, torch.ones(150))
+    renormalised = Renormalised.on(bundle, rows, torch.ones(150))
     (name,) = rows.views
     with torch.no_grad():
-        old, new = (own.members.viewed(torch.from_numpy(images))[name] for own in (bundle, remeasured.bundle(bundle)))
-    torch.testing.assert_close((old, new), (rows.views[name], remeasured.moved(rows).views[name]), atol=1e-4, rtol=0)
+        old, new = (own.members.viewed(torch.from_numpy(images))[name] for own in (bundle, renormalised.bundle(bundle)))
+    torch.testing.assert_close((old, new), (rows.views[name], renormalised.moved(rows).views[name]), atol=1e-4, rtol=0)
     assert float(new.mean(0).norm() / old.mean(0).norm()) == pytest.approx(16 / 166, rel=0.01)
 
 
