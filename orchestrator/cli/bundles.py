@@ -4,6 +4,7 @@ import argparse
 import json
 import math
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from shlex import quote
 
@@ -50,9 +51,15 @@ def calibrate(args: argparse.Namespace) -> int:
         said = {"warning": result.warning, "notes": result.notes} | ({"priors": result.priors} if result.priors else {})
         print(json.dumps({"calibrators": scores, "chosen": result.chosen, "bundle": str(out), **said}))
     else:
-        report = f"\nReport: {out / REPORT}" if result.scores else ""
-        example = "INPUT" if (out / WEIGHTS).exists() else f"new-scores{source.suffix or '.csv'}"
-        print(f"{result}{report}\nSaved in {out}. Next: peacock predict {quote(str(out))} {example}")
+        has_model = (out / WEIGHTS).exists()
+        example = "INPUT" if has_model else f"new-scores{source.suffix or '.csv'}"
+        ending = replace(
+            result.ending(),
+            places={"Saved in": quote(str(out))} | ({"Report": quote(str(out / REPORT))} if result.scores else {}),
+            next_step=f"Apply it to new {'inputs' if has_model else 'scores from the same model'}.",
+            command=f"peacock predict {quote(str(out))} {example} --out predictions.csv",
+        )
+        print(ending)
     return DONE
 
 

@@ -2,19 +2,23 @@
 
 import argparse
 import json
+from collections.abc import Collection, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from shlex import quote
 
 from orchestrator.errors import ATTENTION, DONE
-from orchestrator.report.evaluation import format_evaluation
+from orchestrator.report.evaluation import overall_tables, part_table, shown_parts
+from orchestrator.report.table import Table
 from orchestrator.store.folder import REPORT
 from orchestrator.store.outputs import check_writable, replace_file
+from orchestrator.terminal.ending import Ending, SmallTable
 from search_spaces.documents import assignments, merged
 from trainables.errors import InputError
 from trainables.shipping.evaluation import evaluating
 from trainables.shipping.evaluation.annotations import ONLY_FOR_PARTS
 from trainables.shipping.evaluation.new_data import observe
+from trainables.shipping.evaluation.result import Evaluation
 from trainables.shipping.format import read_bundle
 
 
@@ -37,11 +41,30 @@ def evaluate(args: argparse.Namespace) -> int:
     if args.json:
         print(json.dumps(asdict(evaluation) | {"page": page and str(page)}, allow_nan=False))
     else:
-        print(format_evaluation(evaluation, evaluating.held_out_scores(contents.manifest)), end="\n\n")
-        if page:
-            print(f"Page: {page}")
-        print(f"Next: {evaluation.next_step}")
+        print(_ending(evaluation, evaluating.held_out_scores(contents.manifest), page))
     return ATTENTION if evaluation.problems else DONE
+
+
+def _ending(evaluation: Evaluation, held_out: Mapping[str, float], page: Path | None) -> Ending:
+    tables = [_small(table) for table in overall_tables(evaluation, held_out)]
+    for by in shown_parts(evaluation):
+        parts = enumerate(evaluation.by[by].values())
+        troubled = {row for row, own in parts if own.broken or own.change in ("drift", "frequencies")}
+        tables.append(_small(part_table(evaluation, by), troubled))
+    notes = evaluation.notes[len(evaluation.problems) :]
+    next_step, has_command, arguments = evaluation.next_step.partition(": peacock ")
+    return Ending(
+        verdict=[evaluation.verdict],
+        warnings=[*(f"Warning: {problem}" for problem in evaluation.problems), *(f"Note: {note}" for note in notes)],
+        tables=tables,
+        places={"Report": quote(str(page))} if page else {"For a report": "add --out DIR"},
+        next_step=next_step + ":" * bool(has_command),
+        command=has_command and f"peacock {arguments}",
+    )
+
+
+def _small(table: Table, leading: Collection[int] = ()) -> SmallTable:
+    return SmallTable(table.caption, table.header, [list(map(str, row)) for row in table.rows], table.labels, leading)
 
 
 def _check_page(page: Path) -> None:

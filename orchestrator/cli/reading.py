@@ -41,8 +41,8 @@ def status(args: argparse.Namespace) -> int:
         return DONE
     tally = ", ".join(f"{count} {name}" for name, count in counts.items() if count and name != "total")
     advice = " Run the same command to resume it." if state == "interrupted" else ""
-    print(f"{plan.study} in {folder} is {state}. Of {counts['total']} trials: {tally}.{advice}\n")
-    print(format_outcome(outcome))
+    standing = f"{plan.study} in {folder} is {state}. Of {counts['total']} trials: {tally}.{advice}"
+    print(format_outcome(outcome, standing))
     return DONE
 
 

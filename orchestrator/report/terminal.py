@@ -1,80 +1,127 @@
-"""The tables and the verdict that a sweep, or ``peacock status``, prints."""
+"""What a sweep, or ``peacock status``, prints at the end."""
 
+import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from shlex import quote
 from statistics import fmean
 
 from orchestrator.report.summary import LearnedWeights
-from orchestrator.report.verdict import DEFINITIONS, QUOTED, advice, evidence, shown
+from orchestrator.report.table import shown
+from orchestrator.report.verdict import verdict_of
 from orchestrator.results.outcome import Outcome
-from orchestrator.results.ranking import LEADERS, Candidate, Ranking, by_subset
-from orchestrator.results.warnings import beside_reference, weakness
-from orchestrator.store.folder import BEST, REPORT, RESULTS, SweepFolder
-from orchestrator.terminal import format_table
-from trainables.contest.objective import Objective
+from orchestrator.results.ranking import Candidate, Ranking, by_subset
+from orchestrator.store.folder import REPORT
+from orchestrator.terminal import COLUMNS
+from orchestrator.terminal.ending import Ending, SmallTable
 from trainables.support.wording import counted
 
-_LISTED_FAILURES = 10
-_WIDTH = 120
+_LEADERS = 4
+_CAUSES = 3
+_METRICS = {"accuracy": "acc", "nll": "NLL", "ece": "ECE"}
+_Rows = Sequence[tuple[str, Candidate]]
 
 
-def format_outcome(outcome: Outcome) -> str:
-    return "\n\n".join(filter(None, [format_findings(outcome), _next_steps(outcome)]))
+def format_outcome(outcome: Outcome, state: str = "") -> str:
+    """``state`` goes before the verdict."""
+    ending = _ending(outcome)
+    return str(replace(ending, verdict=[state, *ending.verdict]))
 
 
 def format_findings(outcome: Outcome) -> str:
-    folder = outcome.folder
-    plan = outcome.plan
-    study = outcome.study
-    objective = plan.objective
-    sweep = outcome.rankings["sweep"]
-    final = outcome.rankings.get("final")
-    warnings = [f"Warning: {warning}" for warning in outcome.warnings]
-    blocks = list(warnings)
-    if sweep.candidates:
-        blocks.append(_wrapped(DEFINITIONS))
-    if outcome.screening_note:
-        blocks.append(outcome.screening_note)
-    if sweep.candidates:
-        rows = _ablation(sweep) if study.leaves_one_out else _leaders(sweep, study.is_large, outcome.winner)
-        title = f"Sweep: {len(sweep.candidates)} candidates on {_seeds(sweep)}, ranked by {objective}"
-        blocks.append(f"{title}\n{_table(rows, sweep, objective)}")
-    if study.compares_weighters and sweep.candidates:
-        blocks.append(_weighters(folder, sweep))
+    """For a sweep whose folder is not kept."""
+    return str(replace(_ending(outcome), places={}, next_step="", command="", rest="A sweep's report has it in full."))
+
+
+def _ending(outcome: Outcome) -> Ending:
+    verdict, folder = verdict_of(outcome), outcome.folder
+    headline = f"{'Warning: ' * bool(outcome.doubts)}{verdict.headline} {verdict.makeup}"
+    report = quote(f"{folder}/{REPORT}") if outcome.plan.complete else f"peacock report {quote(str(folder))}"
+    return Ending(
+        verdict=[headline, *(f"{question} {answer}" for question, answer in verdict.answers.items())],
+        warnings=[*(f"Warning: {warning}" for warning in verdict.warnings), *_failures(outcome.failures)],
+        tables=[_table(outcome)] if outcome.winner else [],
+        places={"Report": report, "Compare runs": f"peacock ui {quote(str(folder))}"},
+        next_step=verdict.next_step,
+        command=verdict.command,
+    )
+
+
+def _failures(failures: Sequence[str]) -> Iterator[str]:
+    """One example of each of the commonest causes."""
+    by_cause: dict[str, list[str]] = {}
+    for line in failures:
+        by_cause.setdefault(re.sub(r"\d+", "", re.sub(r".*?, trial \w+\)", "", line, count=1)), []).append(line)
+    causes = sorted(by_cause.values(), key=len, reverse=True)
+    for number, (first, *others) in enumerate(causes[:_CAUSES]):
+        total = f"{len(failures):,} failed{f', for {len(causes):,} causes' * (len(causes) > _CAUSES)}. " * (not number)
+        alike = f" (and {len(others):,} more like it)" * bool(others)
+        yield total + textwrap.shorten(first, 3 * COLUMNS // 2, placeholder=" ...") + alike
+
+
+def _table(outcome: Outcome) -> SmallTable:
+    """The one that answers the study's question."""
+    study, sweep, objective = outcome.study, outcome.rankings["sweep"], outcome.plan.objective
+    if study.compares_weighters and (weighters := _weighters(outcome, sweep)).rows:
+        return weighters
+    if study.leaves_one_out and (rows := _ablation(sweep)):
+        return _scores(outcome, sweep, rows, f"Each left out, ranked by {objective}")
     if outcome.front:
         front = [(candidate.method, candidate) for candidate in outcome.front]
-        blocks.append(f"Pareto front of {' and '.join(objective.metrics)}\n{_table(front, sweep, objective)}")
-    if final and final.candidates:
-        table = _table([(c.method, c) for c in outcome.contenders], final, objective)
-        blocks.append(f"Final: trained again on {_seeds(final, 'fresh ')}; quote these\n{table}")
-    if failures := outcome.failures:
-        blocks.append("\n  ".join([f"{len(failures)} failed:", *failures[:_LISTED_FAILURES]]))
-    if outcome.winner:
-        title = f"Winner: {outcome.winner.method} with {outcome.winner.calibrator}"
-        blocks.append("\n".join([title, *map(_wrapped, [advice(outcome), *evidence(outcome)])]))
-        if (own := outcome.quoted) and (comparison := beside_reference(outcome.identity, own)):
-            blocks.append("\n".join(filter(None, [comparison, weakness(outcome.identity, own)])))
-        if warnings:
-            blocks.append("Read the warnings above before you rely on that.")
-    return "\n\n".join(blocks)
+        return _scores(outcome, sweep, front, f"Pareto front of {' and '.join(objective.metrics)}")
+    ranking = outcome.deciding
+    leaders = ranking.leaders(_LEADERS if study.is_large else None, outcome.winner)
+    return _scores(outcome, ranking, [(c.method, c) for c in leaders], f"Ranked by {objective}")
 
 
-def _next_steps(outcome: Outcome) -> str:
-    folder, plan = outcome.folder, outcome.plan
-    name = quote(str(folder))
-    steps = [f"Report:        {folder}/{REPORT}" if plan.complete else f"Report:        peacock report {name}"]
-    steps += [f"Every score:   {folder}/{RESULTS}", f"Compare runs:  peacock ui {name}"]
-    if outcome.has_bundle:
-        steps.append(f"Use the model: peacock predict {quote(f'{folder}/{BEST}')} INPUT")
-    return "\n".join(steps)
+def _scores(outcome: Outcome, ranking: Ranking, rows: _Rows, title: str) -> SmallTable:
+    objective = outcome.plan.objective
+    splits = outcome.reported[:2]
+    header = ["method", "calibrator", "", *(f"val {metric}" for metric in objective.metrics)]
+    header += [f"{f'{split} ' * (metric == 'accuracy')}{name}" for split in splits for metric, name in _METRICS.items()]
+    cells = [
+        [
+            name,
+            candidate.calibrator,
+            _role(outcome, ranking, candidate),
+            *(f"{value:.4f}" for value in objective.values(candidate.scores)),
+            *(shown(candidate.scores[split][metric], metric) for split in splits for metric in _METRICS),
+        ]
+        for name, candidate in rows
+    ]
+    if outcome.identity.references:
+        best = min(outcome.identity.references, key=lambda reference: reference.nll)
+        figures = [shown(getattr(best, metric), metric) for metric in _METRICS]
+        row = [best.name, "", "reference", *[""] * len(objective.metrics), *figures]
+        cells.append(row + [""] * (len(header) - len(row)))
+    is_fresh = ranking is outcome.rankings.get("final")
+    seeds = counted(max(len(own.records) for own in ranking.candidates), "fresh seed" if is_fresh else "seed")
+    caption = f"{_winner(outcome)} {title}, with {seeds} for each network."
+    if (first := rows[0][1]) is outcome.deciding.best and first is not outcome.winner and ranking.is_eligible(first):
+        caption += " The first leads by no more than chance or its size would explain."
+    if outcome.winner and outcome.winner.is_network and not outcome.final:
+        caption += " No fresh seeds have confirmed it, so luck flatters its val score."
+    if outcome.screening_note and not is_fresh:
+        caption += f" {outcome.screening_note}"
+    if objections := dict.fromkeys(filter(None, (ranking.objection(candidate) for _, candidate in rows))):
+        caption += f" Some are barred for: {'; or '.join(list(objections)[:2])}."
+    leading = [number for number, row in enumerate(cells) if row[2] in ("winner", "baseline")]
+    return SmallTable(caption, header, cells, labels=3, leading=leading)
 
 
-def _leaders(ranking: Ranking, only_best: bool, winner: Candidate | None) -> list[tuple[str, Candidate]]:
-    return [(c.method, c) for c in ranking.leaders(LEADERS if only_best else None, winner)]
+def _winner(outcome: Outcome) -> str:
+    assert outcome.winner is not None
+    return f"Winner{' so far' * (not outcome.plan.complete)}: {' with '.join(outcome.winner.name)}."
 
 
-def _ablation(ranking: Ranking) -> list[tuple[str, Candidate]]:
+def _role(outcome: Outcome, ranking: Ranking, candidate: Candidate) -> str:
+    if outcome.winner and candidate.name == outcome.winner.name:
+        return "winner"
+    return "baseline" if candidate is ranking.baseline else "" if ranking.is_eligible(candidate) else "barred"
+
+
+def _ablation(ranking: Ranking) -> _Rows:
     """The full set and each leave-one-out, with no calibrator but one that is a component, and other learners."""
     subsets = by_subset(ranking.candidates, otherwise="none")
     everything = frozenset().union(*subsets)
@@ -89,37 +136,27 @@ def _ablation(ranking: Ranking) -> list[tuple[str, Candidate]]:
     return rows
 
 
-def _table(rows: Sequence[tuple[str, Candidate]], ranking: Ranking, objective: Objective) -> str:
-    reported = [split for split in ("test", "shift") if split in rows[0][1].scores]
-    header = ["method", "calibrator", *(f"val {metric}" for metric in objective.metrics)]
-    header += [name for split in reported for name in (f"{split} acc", "NLL", "ECE")]
-    lines = []
-    for name, candidate in rows:
-        line = [name if ranking.is_eligible(candidate) else f"{name} *", candidate.calibrator]
-        line += [f"{value:.4f}" for value in objective.values(candidate.scores)]
-        for split in reported:
-            line += [shown(candidate.scores[split][metric], metric) for metric in QUOTED]
-        lines.append(line)
-    table = format_table(header, lines, left=2)
-    objections = dict.fromkeys(filter(None, (ranking.objection(candidate) for _, candidate in rows)))
-    return f"{table}\n* cannot win: {'; or '.join(objections)}" if objections else table
-
-
-def _weighters(folder: SweepFolder, ranking: Ranking) -> str:
+def _weighters(outcome: Outcome, ranking: Ranking) -> SmallTable:
+    objective = outcome.plan.objective
     rows = []
     for candidate in ranking.methods():
-        learned = LearnedWeights.of(folder, candidate.records)
+        learned = LearnedWeights.of(outcome.folder, candidate.records)
         if candidate.is_network and learned.seconds_an_epoch:
-            weights = (f"{term} {fmean(values):.2f}" for term, values in learned.by_term.items())
             weighter = candidate.learner.recipe.weighter
-            seconds = f"{fmean(learned.seconds_an_epoch):.2f}"
-            rows.append([weighter.name if weighter else candidate.method, ", ".join(weights), seconds])
-    return format_table(["weighter", "mean weights in the last epoch", "seconds an epoch"], rows, left=2)
-
-
-def _wrapped(text: str) -> str:
-    return textwrap.fill(text, _WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False)
-
-
-def _seeds(ranking: Ranking, adjective: str = "") -> str:
-    return counted(max(len(candidate.records) for candidate in ranking.candidates), f"{adjective}seed")
+            rows.append(
+                [
+                    weighter.name if weighter else candidate.method,
+                    ", ".join(f"{term} {fmean(values):.2f}" for term, values in learned.by_term.items()),
+                    f"{fmean(learned.seconds_an_epoch):.2f}",
+                    f"{objective.values(candidate.scores)[0]:.4f}",
+                    shown(candidate.scores["test"]["ece"], "ece"),
+                ]
+            )
+    header = [
+        "weighter",
+        "mean weights in the last epoch",
+        "seconds an epoch",
+        f"val {objective.metrics[0]}",
+        "test ECE",
+    ]
+    return SmallTable(f"{_winner(outcome)} The weighters, ranked by {objective}.", header, rows, labels=2)

@@ -10,7 +10,7 @@ from safetensors.numpy import load
 from orchestrator.results.ranking import Candidate, Ranking
 from orchestrator.store.folder import LABELS, SOURCES, SweepFolder
 from orchestrator.store.records import Identity
-from trainables.data.info import DataInfo, cut_note_in, rare_classes
+from trainables.data.info import DataInfo, cut_note_in
 from trainables.metrics.groups import effective_groups
 from trainables.metrics.names import Scores
 from trainables.support.wording import counted
@@ -131,19 +131,6 @@ def _column(folder: SweepFolder, name: str, split: str) -> np.ndarray:
 
 _NLL_RATIO = 1.05
 _ACCURACY_GAP = 0.02
-
-
-def beside_reference(identity: Identity, winner: Candidate) -> str | None:
-    if not identity.references:
-        return None
-    best = min(identity.references, key=lambda reference: reference.nll)
-    own = winner.scores["test"]
-    if rare_classes(identity.data.class_counts):
-        return f"On test, the winner has an NLL of {own['nll']:.3f}. For reference, {best.name} has {best.nll:.3f}."
-    return (
-        f"On test, the winner is {own['accuracy']:.1%} accurate with an NLL of {own['nll']:.3f}. For reference, "
-        f"{best.name} is {best.accuracy:.1%} accurate with {best.nll:.3f}."
-    )
 
 
 def weakness(identity: Identity, winner: Candidate) -> str | None:

@@ -74,6 +74,7 @@ def _run(request: Request, folder: SweepFolder, views: Views, plan: Plan, tracke
 
         with _session(plan, folder, request.plugins, records, tracker, terminal) as session:
             train(session, executor, context)
+            session.progress.after_training("choosing the winner, and writing its bundle and the report")
             executor.close()
             outcome = _choose(folder, session.plan_record, session.records, earlier, records)
             write_results(folder, outcome.plan, outcome.records)

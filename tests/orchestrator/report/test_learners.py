@@ -11,6 +11,7 @@ from orchestrator.store.folder import SweepFolder
 from tests.helpers import ROOT, hasty
 from tests.helpers.commands import QUICK, results, summary
 from tests.orchestrator.report.reading import page, table
+from tests.orchestrator.terminal.screens import one_screen
 from trainables.learners.trial import Blend
 
 pytestmark = pytest.mark.slow
@@ -46,15 +47,15 @@ def sweeps(tmp_path_factory):
         study: hasty.run_in(home, "sweep", study, *flags, *own, keep="report references" * (study == "components"))
         for study, own in STUDIES.items()
     }
-    return home / "s", {study: " ".join(text.split()) for study, text in said.items()}
+    return home / "s", {study: one_screen(text) for study, text in said.items()}
 
 
 @pytest.mark.parametrize("study", STUDIES)
 def test_it_is_ranked_and_named_as_itself(sweeps, study):
     said = sweeps[1][study]
     assert "Ship the learner neighbours, with" in said
-    assert " neighbours " in said.partition("Sweep:")[2].partition("Winner:")[0]
-    assert "neighbours" not in said.partition("seconds an epoch")[2].partition("Winner:")[0]
+    shown = said.partition("Winner: neighbours with ")[2].partition("Report:")[0]
+    assert ("seconds an epoch" in shown) == (" neighbours " not in shown) == (study == "weighters")
 
 
 def test_the_page_does_not_call_it_a_network(sweeps):
@@ -101,7 +102,8 @@ def test_a_blend_of_it_and_a_network(sweeps):
     outcome = Outcome.of(whole.folder, plan, {**whole.records, mixed.key: mixed})
 
     said = " ".join(format_outcome(outcome).split())
-    assert "Ship a blend of 2 models (a network trained with cross-entropy, neighbours), with no calibrator." in said
+    assert "Ship a blend of 2 models, with no calibrator." in said
+    assert "It blends a network trained with cross-entropy and the learner neighbours" in said
     assert [step.cause for step in outcome.steps][1:3] == ["the learner", "blending"]
     assert describe(outcome.winner, plan.objective)["members"] == ["ce", "neighbours"]
     row = next(row for row in result_rows(outcome.data, plan, outcome.records) if row[0] == mixed.key)

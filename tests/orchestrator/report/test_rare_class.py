@@ -24,5 +24,5 @@ def test_the_verdict_speaks_of_finding_a_rare_class(run):
     }
     stored = summary(Path("s"))["rare_classes"]["fraud"]["test"]
     assert {name: stored[name] for name in expected} == pytest.approx(expected, abs=1e-3)
-    verdict = " ".join(run("status", "s")[0].partition("Winner:")[2].split())
-    assert f"AUROC of {stored['auroc']:.3f}" in verdict and "--min-recall" in verdict and "accuracy" not in verdict
+    verdict = " ".join(run("status", "s")[0].split())
+    assert f"AUROC is {stored['auroc']:.3f}" in verdict and "--min-recall" in verdict and "right on" not in verdict

@@ -32,10 +32,11 @@ def test_the_shipped_models_own_scores_stand_beside_the_mean_and_its_floor_count
     assert summary(Path("s"))["shipped"]["test"] == pytest.approx(own, abs=1e-5) and own["nll"] != mean["nll"]
     assert own["ece_floor"] > 1.7 * evaluate(logits, truth)["ece_floor"]
     seed = json.loads(Path("s/best/bundle.json").read_text())["origin"]["seed"]
-    for text in (" ".join(out.split()), Path("s/report.html").read_text()):
-        assert f"The model in best/ is seed {seed}" in text
-        assert f"its own accuracy is {own['accuracy']:.1%}; NLL is {own['nll']:.3f}" in text
-        assert f"as the mean of 3 seeds: accuracy is {mean['accuracy']:.1%}" in text
+    text, said = Path("s/report.html").read_text(), " ".join(out.split())
+    assert f"The model in best/ is seed {seed}" in text
+    assert f"its own accuracy is {own['accuracy']:.1%}; NLL is {own['nll']:.3f}" in text
+    assert f"as the mean of 3 seeds: accuracy is {mean['accuracy']:.1%}" in text
+    assert f"It is right on {own['accuracy']:.1%}" in said and f"{mean['accuracy']:.1%} {mean['nll']:.3f}" in said
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The baseline gets everything that the winner gets."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -43,7 +44,7 @@ def test_extras_ensembles_and_calibrators_reach_the_baseline_too(run):
     report = summary(OUT)
     assert report["fair_baseline"]["trials"] == report["baseline"]["trials"]
     assert report["credit"][0]["method"] == "ce" and report["credit"][-1]["method"] == report["winner"]["method"]
-    assert "Ship an ensemble of 2 networks" in out and "2 times as large" in out
+    assert "Ship an ensemble of 2 networks" in out and "2 times as large" in (OUT / "report.html").read_text()
     assert "What is the gain due to?" in (OUT / "report.html").read_text()
     bundle = load_bundle(OUT / "best")
     assert np.abs(bundle.predict(images) - scored_probabilities(OUT)).max() < 1e-5
@@ -89,8 +90,8 @@ def test_a_real_site_calibrates_and_chooses_and_others_are_reported_by_name(run)
     flags += ["--components=cpc", "--set=final_calibrators=[]"]
     assert "cannot both choose" in run(*flags, "--val-shift=oslo.csv", status=2)[1]
     out, err = run(*flags, "--shift=tromso.csv", "--val-shift=bergen.csv", "--finalists=1", "--set=final_seeds=1")
-    assert "calib_shift 100, val_shift 100" in err and "ranked by nll on val and val_shift" in out
-    assert "The worst by NLL is" in out and "oslo (accuracy" in out and "tromso (accuracy" in out
+    assert "calib_shift 100, val_shift 100" in err and "Ranked by nll on val and val_shift" in out
+    assert re.search(r"the 2 shifted sets tested.* On (oslo|tromso), the worst,", " ".join(out.split()))
     assert summary(OUT)["fair_baseline"]["calibrator"] == "shift-temperature"
     assert "input-temperature" in {row["calibrator"] for row in results(OUT)}
 
@@ -116,7 +117,7 @@ def test_a_loss_wins_where_it_truly_is_better(run, mislabelled, winner):
         report["winner"]["method"] == json.loads((OUT / "best/bundle.json").read_text())["origin"]["method"] == winner
     )
     won, plain = (report[name]["metrics"]["test"]["nll"] for name in ("winner", "baseline"))
-    assert (won < 0.9 * plain) == ("(clearly better)" in out) == bool(mislabelled)
+    assert (won < 0.9 * plain) == ("(clearly better)" in " ".join(out.split())) == bool(mislabelled)
 
 
 @pytest.mark.parametrize(

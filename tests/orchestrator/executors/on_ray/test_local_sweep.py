@@ -60,8 +60,9 @@ def test_the_terminal_shows_the_plan_and_the_ranking_but_nothing_of_ray(sweep):
     assert data.startswith("Data: 8 x 8 x 1 images in 10 classes") and splits.startswith("Splits: train 89")
     assert first.startswith("components on digits (a demo, not evidence): 8 trainings on this machine")
     assert rest.pop(0).startswith("Fitting a scikit-learn model")
+    assert rest.pop().startswith("choosing the winner")
     assert rest and all(re.match(r"(starting|(sweep|final) \d+/\d+) +\d+%\|", line) for line in rest)
-    assert all(text in sweep.out for text in ("2 fresh seeds", "Winner:", "NLL is", "peacock ui sweeps/digits"))
+    assert all(text in sweep.out for text in ("2 fresh seeds", "Winner:", "How good", "peacock ui sweeps/digits"))
 
 
 def test_results_cover_every_subset_calibrator_and_split(sweep):

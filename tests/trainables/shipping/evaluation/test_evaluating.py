@@ -13,6 +13,7 @@ import peacock
 from tests.helpers import ROOT, hasty
 from tests.helpers import miniatures as mini
 from tests.helpers.problems import drawn
+from tests.orchestrator.terminal.screens import one_screen
 from tests.test_stored_formats import extract
 from tests.trainables.shipping.calibration.test_score_promises import fitted
 from tests.trainables.shipping.prediction.test_rules import frauds
@@ -140,7 +141,7 @@ def test_the_command_names_the_drifted_column_and_its_next_step_mends_it(run, ne
     new = mini.patients(600)
     new.to_csv("new.csv", index=False)
     out, _ = run("evaluate", *best, "--out=page")
-    assert "By ward" in out and "By month" in out and out.splitlines()[-1].startswith("Next: ")
+    assert "By ward" in out and "By month" in out and "Next: " in one_screen(out)
     assert Path("page/report.html").read_text().count("<img") >= 8
     assert "left out" in run("evaluate", best[0], neighbours / "d.csv", best[2])[0]
 

@@ -10,8 +10,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self, TextIO
 
+COLUMNS = 120
 _LOG_LINE_SECONDS = 10
-_BAR = "{desc} {percentage:3.0f}%|{bar:20}| {elapsed}<{remaining}{postfix}"
+_BAR = "{desc} {percentage:3.0f}%|{bar:20}| {remaining} left{postfix}"
 
 
 def say(message: str) -> None:
@@ -68,6 +69,7 @@ class Progress:
             mininterval=0 if is_live else _LOG_LINE_SECONDS,
             miniters=0,
             smoothing=0,
+            ncols=None if is_live else COLUMNS,
             dynamic_ncols=is_live,
             ascii=True,
             leave=False,
@@ -95,6 +97,11 @@ class Progress:
         if not self._has_trained:  # speed is measured from the first news, without start-up and resumed trials
             self._has_trained = True
             self._bar.initial, self._bar.start_t = self._bar.n, time.time()
+
+    def after_training(self, step: str) -> None:
+        """For the last steps, whose length is not known."""
+        self._bar.bar_format = "{desc}"
+        self._bar.set_description_str(step)
 
     def say_once(self, message: str) -> None:
         if message not in self._said:
