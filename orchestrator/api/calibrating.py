@@ -161,7 +161,9 @@ def _save_with_page(
     if folder:
         from orchestrator.report.calibrators import calibration_report  # slow to import
 
-        _save(contents, folder, calibration_report(folder, entries, chosen, _messages(result), result.account))
+        _save(
+            contents, folder, calibration_report(folder, contents, entries, chosen, _messages(result), result.account)
+        )
 
 
 def _save(contents: Contents, folder: Path, page: bytes | None = None) -> None:

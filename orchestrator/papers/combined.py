@@ -11,14 +11,15 @@ from scipy.stats import rankdata
 from orchestrator.papers import bound, peacock, weighters
 from orchestrator.papers.sections import NOTE, comparison_tables
 from orchestrator.papers.side_by_side import SideBySide, compared
-from orchestrator.report.drawing import Section, short
+from orchestrator.report.drawing import Command, Section, short
 from orchestrator.report.page import render, save_report, wrote_report
 from orchestrator.report.summary import own_options
-from orchestrator.report.table import Cell, Figure, Table
+from orchestrator.report.table import Cell, Figure, Table, best_in_columns
+from orchestrator.report.verdict import Verdict
 from orchestrator.results.outcome import Outcome
 from orchestrator.results.predictions import SavedPredictions, settled
 from orchestrator.store.files import Store
-from orchestrator.store.folder import IDENTITY, REPORT, SweepFolder
+from orchestrator.store.folder import IDENTITY, REPORT, TABLES, SweepFolder
 from trainables.contest.objective import BASELINE
 from trainables.errors import InputError
 from trainables.support.wording import counted, listed
@@ -30,16 +31,15 @@ _PLACES = {"test": "on test data", "shift": "under shift"}
 class _Measure:
     label: str
     metric: str
-    factor: int = 100
-    digits: int = 1
+    factor: int = 1
     calibrator: str = "none"
 
 
 _MEASURES = {
     "ece": _Measure("ECE (%)", "ece"),
     "ece-temperature": _Measure("ECE after a temperature (%)", "ece", calibrator="temperature"),
-    "sce": _Measure("SCE x 1000", "sce", 1000),
-    "nll": _Measure("NLL", "nll", 1, 3),
+    "sce": _Measure("SCE x 1000", "sce", 10),
+    "nll": _Measure("NLL", "nll"),
     "accuracy": _Measure("Accuracy (%)", "accuracy"),
 }
 _HEADLINES = ("ece", "ece-temperature", "nll")
@@ -68,11 +68,11 @@ class Ranks:
             [
                 method,
                 *(own.get(method, "") for own in self.columns.values()),
-                Figure([means[method]] if method in means else [], 2),
+                Figure([means[method]] if method in means else [], 2, direction=-1),
             ]
             for method in dict.fromkeys([*means, *self._methods])
         ]
-        return Table(name, caption, ["Method", *self.columns, "Mean rank"], rows)
+        return Table(name, caption, ["Method", *self.columns, "Mean rank"], best_in_columns(rows))
 
     @property
     def _methods(self) -> list[str]:
@@ -90,22 +90,35 @@ def check_destination(store: Store) -> None:
         raise InputError(f"{store.url}/{REPORT} is not Peacock's, and would be lost. Choose another --out.")
 
 
-def write_combined_report(folders: Sequence[SweepFolder], store: Store) -> str:
-    """Returns its opening sentences."""
+def write_combined_report(folders: Sequence[SweepFolder], store: Store) -> Verdict:
     check_destination(store)
     sweeps = {name: _read(folder) for name, folder in zip(_names(folders), folders, strict=True)}
     ranks = {
         (split, name): own for split in _PLACES for name in _MEASURES if (own := _ranks(sweeps, split, name)).columns
     }
-    sections = [*_rank_sections(sweeps, ranks), *_bound(sweeps), _paper_tables(sweeps)]
-    sentences = [
+    figures = Section("Calibration on each data set (Peacock's Figure 1)")
+    for number, (name, sweep) in enumerate(sweeps.items(), 1):
+        peacock.draw_calibration(figures, sweep, short(name, 44), f"calibration-{number}")
+    data: list[str | Command] = [f"{name}: {own.outcome.data.summary.rstrip(',')}." for name, own in sweeps.items()]
+    details = Section("Details", folded=[_paper_tables(sweeps), Section("The data", data)])
+    sections = [figures, *_rank_sections(ranks), *_bound(sweeps), details]
+    leaders = {
+        f"Which methods lead {place}?": " ".join(
+            filter(None, (_leader(name, ranks[split, name]) for name in _HEADLINES if (split, name) in ranks))
+        )
+        for split, place in _PLACES.items()
+    }
+    verdict = Verdict(
         f"{len({name for sweep in sweeps.values() for name in sweep.methods})} methods on "
         f"{counted(len(sweeps), 'sweep')}: {listed(list(sweeps))}.",
-        *(text for key, own in ranks.items() if key[1] in _HEADLINES and (text := _leader(*key, own))),
-    ]
-    about = " ".join(f"{name}: {sweep.outcome.data.summary.rstrip(',')}." for name, sweep in sweeps.items())
-    save_report(store, render(listed(list(sweeps)), sentences, list(_caveats(sweeps)), about, sections), sections)
-    return "\n".join(sentences)
+        f"Every table is also in {TABLES}/, beside this page. To typeset them all, run this in that folder:",
+        "pdflatex all",
+        {question: answer for question, answer in leaders.items() if answer},
+        warnings=list(_caveats(sweeps)),
+    )
+    glance = Section("", ["Further right is better calibrated. Every sweep is drawn below."], figures.pictures[:1])
+    save_report(store, render(listed(list(sweeps)), "Several sweeps", verdict, glance, sections), sections)
+    return verdict
 
 
 def _read(folder: SweepFolder) -> SideBySide:
@@ -128,7 +141,7 @@ def _ranks(sweeps: Mapping[str, SideBySide], split: str, name: str) -> Ranks:
     measure = _MEASURES[name]
     columns = {
         title: {
-            method: sweep.figure(method, split, measure.metric, measure.calibrator, measure.factor, measure.digits)
+            method: sweep.figure(method, split, measure.metric, measure.calibrator, measure.factor)
             for method in sweep.methods
         }
         for title, sweep in sweeps.items()
@@ -137,7 +150,7 @@ def _ranks(sweeps: Mapping[str, SideBySide], split: str, name: str) -> Ranks:
     return Ranks(columns, higher_is_better=measure.metric == "accuracy")
 
 
-def _leader(split: str, name: str, ranks: Ranks) -> str | None:
+def _leader(name: str, ranks: Ranks) -> str | None:
     means = ranks.means
     if len(means) < 2:
         return None
@@ -145,16 +158,12 @@ def _leader(split: str, name: str, ranks: Ranks) -> str | None:
     leaders = [method for method, mean in means.items() if mean == best]
     baseline = f"; {BASELINE} has {means[BASELINE]:.1f}" if BASELINE in means and BASELINE not in leaders else ""
     return (
-        f"{_MEASURES[name].label} {_PLACES[split]}: the best mean rank of {len(means)} methods over "
+        f"By {_MEASURES[name].label.removesuffix(' (%)')}, the best mean rank of {len(means)} methods over "
         f"{counted(len(ranks.columns), 'sweep')} is {best:.1f}, by {listed(leaders)}{baseline}."
     )
 
 
-def _rank_sections(sweeps: Mapping[str, SideBySide], ranks: Mapping[tuple[str, str], Ranks]) -> Iterator[Section]:
-    figures = Section("Calibration on each data set (Peacock's Figure 1)")
-    for number, (name, sweep) in enumerate(sweeps.items(), 1):
-        peacock.draw_calibration(figures, sweep, short(name, 44), f"calibration-{number}")
-    yield figures
+def _rank_sections(ranks: Mapping[tuple[str, str], Ranks]) -> Iterator[Section]:
     for split, place in _PLACES.items():
         tables = [
             own.table(f"ranks-{split}-{name}", f"{_MEASURES[name].label} {place}.")

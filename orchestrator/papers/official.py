@@ -1,13 +1,15 @@
 """The metrics by which a data set's publishers rank models, and scores on its subgroups."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from statistics import fmean
 
 import numpy as np
 from sklearn.metrics import f1_score, jaccard_score
 
 from orchestrator.papers.side_by_side import SideBySide
-from orchestrator.report.table import Cell, Figure, Table
+from orchestrator.report.names import capitalised
+from orchestrator.report.table import Cell, Figure, Table, best_among
 from orchestrator.results.predictions import SavedPredictions
 from orchestrator.store.records import Record
 from trainables.data.info import DataInfo
@@ -18,7 +20,7 @@ _MEAN_IOU = "mean IoU"
 
 def official_label(data: DataInfo) -> str | None:
     name = _official_name(data)
-    return name and name[0].upper() + name[1:]
+    return name and capitalised(name)
 
 
 def official_figure(side: SideBySide, method: str, split: str) -> Figure:
@@ -27,7 +29,7 @@ def official_figure(side: SideBySide, method: str, split: str) -> Figure:
         known = [score for score in each if score is not None]
         return 100 * fmean(known) if len(known) == len(each) else None
 
-    return side.each(method, percent)
+    return replace(side.each(method, percent), direction=1)
 
 
 def subgroups(side: SideBySide) -> Iterator[Table]:
@@ -46,10 +48,13 @@ def subgroups(side: SideBySide) -> Iterator[Table]:
         lines = {"The worst": present} | {f"{name} ({sizes[name]:,})": [name] for name in present}
         for line, names in lines.items() if present else ():
             figures = (
-                Figure([100 * worst(seed[name][metric] for name in names) for seed in seeds], 1, side.planned(method))
+                replace(
+                    Figure.scaled(metric, *(worst(seed[name][metric] for name in names) for seed in seeds)),
+                    planned=side.planned(method),
+                )
                 for method, seeds in zip(side.methods, by_method, strict=True)
             )
-            rows.append([label, line, *figures])
+            rows.append(best_among([label, line, *figures]))
     caption = f"The {side.title} on each subgroup of {split}, with its size. No calibrator (%)."
     yield side.table("subgroups", caption, ["Metric", "Subgroup", *side.methods], rows, 2)
 

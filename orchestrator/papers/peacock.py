@@ -1,6 +1,7 @@
 """The Peacock paper's comparison of methods: Tables 1, 2, 5, 6, 7 and 10, and Figures 1 and 4."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from matplotlib.axes import Axes
@@ -9,7 +10,7 @@ from orchestrator.papers.official import official_figure, official_label
 from orchestrator.papers.side_by_side import SideBySide, largest
 from orchestrator.report.drawing import Section, short
 from orchestrator.report.summary import LearnedWeights
-from orchestrator.report.table import Cell, Figure, Table
+from orchestrator.report.table import Cell, Figure, Table, best_among, best_in_columns
 from orchestrator.results.outcome import Outcome
 from orchestrator.results.predictions import SavedPredictions, calibrator_state
 from orchestrator.store.folder import SweepFolder
@@ -37,8 +38,10 @@ def scores(side: SideBySide) -> Table:
             rows.append([split, label, *side.row(split, metric)])
             if metric == "accuracy" and (official := official_label(side.outcome.data)):
                 rows.append([split, official, *(official_figure(side, method, split) for method in side.methods)])
-    caption = f"The {side.title} as trained, with no calibrator (all x 100). Peacock's Tables 1, 5 and 6."
-    return side.table("scores", caption, ["Split", "Metric", *side.methods], rows, 2)
+    caption = (
+        f"The {side.title} as trained, with no calibrator: NLL in nats, and the rest in %. Peacock's Tables 1, 5 and 6."
+    )
+    return side.table("scores", caption, ["Split", "Metric", *side.methods], [*map(best_among, rows)], 2)
 
 
 def before_and_after(side: SideBySide) -> Table:
@@ -55,7 +58,7 @@ def before_and_after(side: SideBySide) -> Table:
     temperature = partial(_temperature, side.outcome.folder)
     rows.append(["calib", "Temperature", *(side.each(m, temperature, "temperature", 2) for m in side.methods)])
     caption = f"ECE of the {side.title} before and after each calibrator (%). Peacock's Tables 2 and 7."
-    return side.table("calibrators", caption, ["Split", "ECE", *side.methods], rows, 2)
+    return side.table("calibrators", caption, ["Split", "ECE", *side.methods], [*map(best_among, rows)], 2)
 
 
 def ablation(outcome: Outcome, saved: SavedPredictions) -> Iterator[Table]:
@@ -78,8 +81,10 @@ def ablation(outcome: Outcome, saved: SavedPredictions) -> Iterator[Table]:
         for label, method, used in lines
     ]
     header = ["Recipe", *(f"{split} {name}" for split in side.outcome.reported for name in metrics.values())]
-    caption = "Each component left out in turn, with no calibrator (all x 100). Peacock's Table 10."
-    yield Table("ablation", caption, header, rows, 1, side.only(method for _, method, _ in lines).failures)
+    caption = "Each component left out in turn, with no calibrator: NLL in nats, and the rest in %. Peacock's Table 10."
+    yield Table(
+        "ablation", caption, header, best_in_columns(rows), 1, side.only(method for _, method, _ in lines).failures
+    )
 
 
 def draw_calibration(section: Section, side: SideBySide, title: str, name: str) -> None:
@@ -87,7 +92,6 @@ def draw_calibration(section: Section, side: SideBySide, title: str, name: str) 
         for split, marker in zip(side.outcome.reported, "osD", strict=False):
             figures = [Figure([100 - value for value in error.values]) for error in side.row(split, "ece")]
             _dots(axes, side, figures, marker, split)
-        axes.figure.legend(loc="outside lower center", ncols=3)
 
 
 def draw_times(section: Section, side: SideBySide) -> None:
@@ -120,4 +124,4 @@ def _temperature(folder: SweepFolder, record: Record) -> float | None:
 
 def _mean_of(before: Figure, after: Figure) -> Figure:
     paired = len(before.values) == len(after.values)
-    return Figure([(a + b) / 2 for a, b in zip(before.values, after.values, strict=False) if paired], 1, after.planned)
+    return replace(after, values=[(a + b) / 2 for a, b in zip(before.values, after.values, strict=False) if paired])

@@ -71,12 +71,10 @@ class SideBySide:
         values = map(value, self.finished(method, calibrator).records)
         return Figure([own for own in values if own is not None], digits, self.planned(method, calibrator))
 
-    def figure(
-        self, method: str, split: str, metric: str, calibrator: str = "none", factor: int = 100, digits: int = 1
-    ) -> Figure:
-        """By default x 100, as the Peacock paper gives every metric."""
-        values = [factor * scores[split][metric] for scores in self.finished(method, calibrator).by_seed]
-        return Figure(values, digits, self.planned(method, calibrator))
+    def figure(self, method: str, split: str, metric: str, calibrator: str = "none", factor: int = 1) -> Figure:
+        """``factor`` is on top of the metric's usual one."""
+        values = (factor * scores[split][metric] for scores in self.finished(method, calibrator).by_seed)
+        return replace(Figure.scaled(metric, *values), planned=self.planned(method, calibrator))
 
     def row(self, split: str, metric: str, calibrator: str = "none") -> list[Figure]:
         return [self.figure(method, split, metric, calibrator) for method in self.methods]

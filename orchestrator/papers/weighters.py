@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from itertools import combinations
+from itertools import combinations, cycle
 from statistics import fmean
 
 import numpy as np
@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from orchestrator.papers.side_by_side import SideBySide, largest
 from orchestrator.report.drawing import BLUE, GREEN, Section, short
 from orchestrator.report.summary import LearnedWeights
-from orchestrator.report.table import Cell, Figure, Table
+from orchestrator.report.table import Cell, Figure, Table, best_in_columns
 from orchestrator.results.outcome import Outcome
 from orchestrator.results.predictions import SavedPredictions
 from orchestrator.store.folder import SweepFolder
@@ -75,7 +75,7 @@ def table(side: SideBySide) -> Table:
         f"Peacock under each weighter on {side.outcome.main_split}, with no calibrator, and its final weights. "
         "Peacock's Tables 3, 8 and 9."
     )
-    return Table("weighters", caption, header, rows, 1, side.failures)
+    return Table("weighters", caption, header, best_in_columns(rows), 1, side.failures)
 
 
 def toy_descent(lr: float, estimated: bool) -> list[float]:
@@ -101,12 +101,11 @@ def _draw_solutions(section: Section, side: SideBySide, runs: Runs, terms: list[
     title = "Each weighter's terms; bottom left is better (Peacock's Figure 5)"
     with section.figure(title, (9, 3.2), "weighter-losses") as figure:
         for axes, pair in zip(figure.subplots(1, len(pairs), squeeze=False)[0], pairs, strict=True):
-            for name, own in values.items():
-                axes.plot(*(own[term] for term in pair), "o", alpha=0.8, label=short(name))
+            for (name, own), shape in zip(values.items(), cycle("osD^vP*")):
+                axes.plot(*(own[term] for term in pair), shape, alpha=0.8, label=short(name))
             across, up = (f"{term} on {'test' if term in _OF_LOGITS else 'train'}" for term in pair)
             axes.set(xlabel=across, ylabel=up)
             axes.xaxis.set_major_locator(MaxNLocator(4))
-        figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=len(values))
 
 
 def _term_value(side: SideBySide, record: Record, term: str) -> float:
@@ -134,7 +133,6 @@ def _draw_courses(section: Section, folder: SweepFolder, runs: Runs, terms: list
             column[1].set_xlabel("epoch")
         grid[0, 0].set_ylabel("weight")
         grid[1, 0].set_ylabel("term")
-        figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=len(terms))
 
 
 def _draw_toy(section: Section) -> None:
@@ -143,7 +141,10 @@ def _draw_toy(section: Section) -> None:
             for name, colour in (("true slope", BLUE), ("estimate", GREEN)):
                 path = toy_descent(lr, estimated=name == "estimate")
                 axes.plot(
-                    range(1, len(path) + 1), path, style, color=colour, label=f"{name}, rate {lr}: {path[-1]:z.3f}"
+                    range(1, len(path) + 1),
+                    path,
+                    style,
+                    color=colour,
+                    label=f"{name}, rate {lr}, ends at {path[-1]:z.3f}",
                 )
         axes.set_xscale("log")
-        axes.legend(title="where it ends", title_fontsize=8)

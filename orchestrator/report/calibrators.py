@@ -1,90 +1,176 @@
-"""The report of ``peacock calibrate``."""
+"""The page of ``peacock calibrate``."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from shlex import quote
 
-from orchestrator.report.drawing import BLUE, ORANGE, Section, draw_reliability, reliability_panel
+from torch import Tensor
+
+from orchestrator.report.drawing import Section
+from orchestrator.report.names import calibrator_name
 from orchestrator.report.page import render
-from orchestrator.report.sections.shipped import decisions_section, two_classes_section
-from orchestrator.report.table import Cell, Figure, Table
+from orchestrator.report.reliability import MOST_PLACES, Curve, reliability
+from orchestrator.report.sections.two_classes import two_classes_section
+from orchestrator.report.sections.using import Promises, commands_section, positive_among
+from orchestrator.report.table import Cell, Figure, Table, best_in_columns
+from orchestrator.report.verdict import (
+    ELSEWHERE,
+    HOW_GOOD,
+    Verdict,
+    gap,
+    is_miscalibrated,
+    points,
+    predict_command,
+    worst_first,
+)
 from trainables.calibrators.base import Predictions
-from trainables.contest.cross_validation import Entry, Evidence
-from trainables.metrics.evaluation import Outcomes, score_logits
+from trainables.contest.cross_validation import Entry
 from trainables.metrics.names import FLOOR
-from trainables.support.wording import listed
+from trainables.shipping.contents import Contents
+from trainables.support.wording import counted, listed
 
 _MOST_SITES = 30
-_HEADER = ["NLL", "Accuracy (%)", "ECE (%)", "Its floor"]
+_METRICS = {"nll": "NLL", "accuracy": "Accuracy (%)", "ece": "ECE (%)", FLOOR: "ECE by chance alone"}
+_OF_RISK = {"nll": "NLL", "accuracy": "Accuracy (%)", "sce": "Risk is off by (points)"}
+
+_Change = tuple[Curve, Curve]
+"""Before and after."""
 
 
 def calibration_report(
-    folder: Path, entries: Sequence[Entry], chosen: Entry, notes: Sequence[str], account: Sequence[str] = ()
+    folder: Path,
+    contents: Contents,
+    entries: Sequence[Entry],
+    chosen: Entry,
+    notes: Sequence[str],
+    account: Sequence[str] = (),
 ) -> bytes:
     """``account`` says what was done, if that was more than to choose a calibrator."""
-    evidence = chosen.evidence
-    before = entries[0]
-    scored = chosen.scored()
-    sites = _by_site(scored, evidence.sites)
-    sections = [_comparison(evidence, entries, chosen, sites)]
-    if len(evidence.classes) == 2:
-        sections.append(two_classes_section({"all": scored, **sites}, evidence.classes, evidence.positive))
-    if evidence.test:
+    evidence, first, manifest = chosen.evidence, entries[0], contents.manifest
+    classes, bundle = evidence.classes, quote(str(folder))
+    before, after = first.scored(), chosen.scored()
+    counts = manifest.inputs.class_counts if manifest.inputs else manifest.priors
+    positive = positive_among(classes, counts, manifest.positive)
+    name = None if positive is None else classes[positive]
+    masks = _sites(after, evidence.sites)
+    whole = Curve.of_rows(before, positive), Curve.of_rows(after, positive)
+    sites = {
+        site: (Curve.of_rows(before.rows(rows), positive), Curve.of_rows(after.rows(rows), positive))
+        for site, rows in masks.items()
+    }
+    order = worst_first({site: change[1].scores for site, change in sites.items()}, len(classes))
+
+    headline = f"Calibrate with {calibrator_name(chosen.name)}."
+    if chosen is first:
+        headline = "Keep the probabilities as they are: no calibrator is clearly better."
+    next_step = f"Apply it to new {'inputs' if manifest.inputs else 'scores from the same model'}."
+    if order and is_miscalibrated(sites[order[0]][1].scores, len(classes)):
+        next_step += " For a site where it is far off, calibrate again on that site's rows alone."
+    answers = {
+        HOW_GOOD: _quality(whole, name, len(classes), is_kept=chosen is first),
+        ELSEWHERE: _elsewhere(sites, order, name, len(classes)),
+    }
+    verdict = Verdict(
+        account[0] if account else headline,
+        next_step,
+        predict_command(bundle),
+        answers,
+        " ".join(account[1:]),
+        [*notes, *[f"Only the {_MOST_SITES} largest sites are shown."] * (len(evidence.sites) > _MOST_SITES)],
+    )
+
+    stages = ["as it is"] if chosen is first else ["before", "after"]
+    places = {"all examples": whole} | {site: sites[site] for site in order[: MOST_PLACES - 1]}
+    glance = reliability({place: change[-len(stages) :] for place, change in places.items()}, stages, name)
+    if len(sites) >= MOST_PLACES:
+        glance.paragraphs.append(f"These are the {MOST_PLACES - 1} worst of {len(sites)} sites.")
+    sections = [_by_site(sites, name)] if sites else []
+    sections += [_comparison(entries, chosen), commands_section(bundle, manifest.inputs is not None)]
+    if evidence.test and contents.guarantees:
         test = chosen.applied(evidence.test)
-        sections.append(decisions_section(test, _by_site(test, evidence.sites), evidence.classes, are_shifted=False))
-    old, new = before.scores, chosen.scores
-    advice = f"Calibrate with {chosen.name}."
-    if chosen is before:
-        advice = "Keep the probabilities as they are: no calibrator is clearly better."
-    sentences = [
-        *(account or [advice]),
-        f"On {len(scored.labels):,} examples that its fit did not see, NLL is {new['nll']:.3f} and ECE is "
-        f"{new['ece']:.1%}, where the floor is {new[FLOOR]:.1%}.",
-    ]
-    if chosen is not before:
-        sentences.append(f"Before, NLL was {old['nll']:.3f} and ECE was {old['ece']:.1%}.")
-    caveats = [*notes, *[f"Only the {_MOST_SITES} largest sites are shown."] * (len(evidence.sites) > _MOST_SITES)]
-    about = f"Fitted on {len(evidence.val.labels):,} examples of the classes {listed(evidence.classes)}."
-    return render(folder.resolve().name, sentences, caveats, about, sections)
+        parts = {site: test.rows(rows) for site, rows in _sites(test, evidence.sites).items()}
+        promises = Promises(contents.guarantees, test, parts, classes, positive, bundle, are_shifted=False)
+        sections.append(promises.section())
+    if positive is not None:
+        splits = {"all examples": after} | {site: after.rows(rows) for site, rows in masks.items()}
+        raw = None
+        if first.name == "none" and chosen is not first:
+            raw = evidence.val.logits, chosen.applied(evidence.val).logits
+        sections.append(two_classes_section(splits, classes, positive, raw))
+    about = f"Fitted on {counted(len(evidence.val.labels), 'example')} of the classes {listed(classes, 5)}"
+    return render(folder.resolve().name, about, verdict, glance, sections)
 
 
-def _by_site(predictions: Predictions, names: Sequence[str]) -> dict[str, Predictions]:
+def _sites(predictions: Predictions, names: Sequence[str]) -> dict[str, Tensor]:
+    """The rows of each."""
     if predictions.sites is None or len(names) < 2:
         return {}
     sizes = predictions.sites.bincount()
     largest = sizes.argsort(descending=True, stable=True)[:_MOST_SITES].sort().values
-    return {f"site {names[site]}": predictions.rows(predictions.sites == site) for site in largest if sizes[site]}
+    return {f"site {names[site]}": predictions.sites == site for site in largest if sizes[site]}
 
 
-def _comparison(evidence: Evidence, entries: Sequence[Entry], chosen: Entry, sites: dict[str, Predictions]) -> Section:
-    section = Section("The calibrators")
-    section.paragraphs = [
+def _quality(whole: _Change, positive: str | None, classes: int, is_kept: bool) -> str:
+    before, after = (curve.scores for curve in whole)
+    if positive is None:
+        own = f"its confidence is off by {points(after['ece'])} on average (ECE), where chance alone gives "
+        own += f"{100 * after[FLOOR]:.1f}"
+    else:
+        own = f"{_risks(whole[1], positive)}. Its risk is off by {points(gap(after, classes))} on average"
+    rows = counted(len(whole[1].predicted), "example")
+    earlier = f" Before, it was off by {points(gap(before, classes))}, with an NLL of {before['nll']:.3f}."
+    return (
+        f"On {rows} that its fit did not see, {own}. Its log loss (NLL) is {after['nll']:.3f}.{earlier * (not is_kept)}"
+    )
+
+
+def _elsewhere(sites: Mapping[str, _Change], order: Sequence[str], positive: str | None, classes: int) -> str:
+    if not sites:
+        return "That is not known, since these examples do not name two or more sites."
+    worst = sites[order[0]][1]
+    answer = f"It is not far off at any of these {len(sites)} sites, which promises nothing for others."
+    if off := sum(is_miscalibrated(after.scores, classes) for _, after in sites.values()):
+        answer = f"No. It is far off at {off} of these {len(sites)} sites."
+    figures = f"it is off by {points(gap(worst.scores, classes))}"
+    return f"{answer} At {order[0]}, the worst, {figures}{'' if positive is None else f': {_risks(worst, positive)}'}."
+
+
+def _risks(curve: Curve, positive: str) -> str:
+    return f"it expects {curve.predicted.mean():.1%} to be '{positive}', and {curve.happened.mean():.1%} are"
+
+
+def _by_site(sites: Mapping[str, _Change], positive: str | None) -> Section:
+    metrics = _METRICS if positive is None else _OF_RISK
+    rows: list[list[Cell]] = [
+        [
+            site,
+            f"{len(after.predicted):,}",
+            *(Figure([100 * float(own.mean())]) for own in (before.predicted, after.predicted, after.happened)),
+            *(Figure.scaled(metric, after.scores[metric]) for metric in metrics if metric != "accuracy"),
+        ]
+        for site, (before, after) in sites.items()
+    ]
+    header = ["Data", "Examples", "Predicted before (%)", "Predicted after (%)", "Observed (%)"]
+    header += [title for metric, title in metrics.items() if metric != "accuracy"]
+    share = "right" if positive is None else f"'{positive}'"
+    caption = f"The share that is {share}, as predicted and as observed. The other scores are those after calibration."
+    return Section("Each site", tables=[Table("sites", caption, header, rows)])
+
+
+def _comparison(entries: Sequence[Entry], chosen: Entry) -> Section:
+    metrics = _OF_RISK if len(chosen.evidence.classes) == 2 else _METRICS
+    text = (
         "Each is scored on the calibration examples, and each of those by a fit that did not see it. The first "
         "stays unless another clearly beats it on that NLL."
-    ]
-    with reliability_panel(section, "Reliability, before and after") as axes:
-        for entry, colour in {entries[0].name: (entries[0], ORANGE), chosen.name: (chosen, BLUE)}.values():
-            scored = entry.scored()
-            draw_reliability(axes, Outcomes.of(scored.logits, scored.labels), entry.name, colour)
+    )
     rows: list[list[Cell]] = [
         [
             entry.name + " (chosen)" * (entry is chosen),
-            Figure([float(entry.held_out_nll.mean())], 4),
-            *_cells(entry.scores),
+            Figure([float(entry.held_out_nll.mean())], 4, direction=-1),
+            *(Figure.scaled(metric, entry.scores[metric]) for metric in metrics),
         ]
         for entry in entries
     ]
-    section.tables.append(Table("calibrators", "Simplest first.", ["Calibrator", "NLL that chose", *_HEADER], rows, 1))
-    if sites:
-        rows = [
-            [name, f"{len(own.labels):,}", *_cells(score_logits(own.logits, own.labels, own.groups))]
-            for name, own in sites.items()
-        ]
-        section.tables.append(Table("sites", "The chosen one, by site.", ["Data", "Examples", *_HEADER], rows, 1))
-    return section
-
-
-def _cells(scores: dict[str, float]) -> list[Cell]:
-    return [
-        Figure([scores["nll"]], 4),
-        *(Figure.scaled(metric, scores[metric]) for metric in ("accuracy", "ece", FLOOR)),
-    ]
+    header = ["Calibrator", "NLL that chose", *metrics.values()]
+    table = Table("calibrators", "Simplest first.", header, best_in_columns(rows))
+    return Section("The calibrators", [text], tables=[table])

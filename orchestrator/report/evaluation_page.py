@@ -1,22 +1,26 @@
 """The page of ``peacock evaluate``."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
+import torch
 from matplotlib.axes import Axes
 
-from orchestrator.report.drawing import BLUE, GREY, MIN_BIN, ORANGE, Section, draw_reliability, reliability_panel, short
-from orchestrator.report.evaluation import factor, overall_tables, part_table, shown_parts, title
+from orchestrator.report.drawing import BLUE, GREY, ORANGE, Section, short
+from orchestrator.report.evaluation import factor, overall_tables, part_table, shown, shown_parts, title
+from orchestrator.report.names import joined
 from orchestrator.report.page import render
-from orchestrator.report.sections.shipped import two_classes_section
-from trainables.metrics.evaluation import Outcomes
+from orchestrator.report.reliability import MOST_PLACES, Curve, reliability
+from orchestrator.report.sections.two_classes import two_classes_section
+from orchestrator.report.verdict import Verdict, worst_first
+from trainables.calibrators.base import Predictions
 from trainables.metrics.names import FLOOR
+from trainables.shipping.annotations import MONTH, SITE, UNLABELLED
 from trainables.shipping.contents import Contents
-from trainables.shipping.evaluation.annotations import MONTH
-from trainables.shipping.evaluation.evaluating import held_out_scores, labelled_rows
-from trainables.shipping.evaluation.new_data import Observed
-from trainables.shipping.evaluation.result import Evaluation, Measured
-from trainables.shipping.evidence.drift import CLASSES, CONFIDENCE, DIRECTIONS, DISTANCE, LEAST_CHANGE, TRAITS
+from trainables.shipping.drift import CLASSES, CONFIDENCE, DIRECTIONS, DISTANCE, LEAST_CHANGE, TRAITS, Profile
+from trainables.shipping.evaluating import held_out_scores, labelled_rows
+from trainables.shipping.evaluation import Evaluation, Measured
+from trainables.shipping.observing import Observed
 
 TITLE = "evaluation of"
 """By which a page is known as one that may be replaced."""
@@ -27,26 +31,78 @@ _MEASURES = {
     CONFIDENCE: "confidence",
     CLASSES: "predictions",
 }
+_INPUTS = {"none": "No. They are like the held-out examples.", "too few": "There are too few of them to tell."}
+_PROMISES = {
+    "held": "It kept its promise of {}.",
+    "unclear": "It missed its promise of {}, by no more than chance would explain.",
+    "untested": "No row could test its promise of {}.",
+}
 
 
 def evaluation_page(contents: Contents, observed: Observed, evaluation: Evaluation, bundle: str, data: str) -> bytes:
-    sections = [*_drift(contents, observed, evaluation), *_scores(contents, observed, evaluation)]
+    classes, held_out = contents.manifest.classes, held_out_scores(contents.manifest)
+    glance, sections = None, []
+    if evaluation.labelled:
+        rows = labelled_rows(observed)
+        positive = classes.index(evaluation.positive) if evaluation.positive and len(classes) == 2 else None
+        glance = _calibration(observed, evaluation, rows, positive)
+        sections.append(Section("Scores and guarantees", tables=[*overall_tables(evaluation, held_out)]))
+        if positive is not None and "auroc" in evaluation.scores:
+            sections.append(two_classes_section({"this data": rows}, classes, positive))
+    if profile := contents.profile:
+        inputs = Section("The inputs, against the held-out examples")
+        glance = glance or Section("")
+        _draw_changes(inputs if evaluation.labelled else glance, contents, profile, observed, evaluation)
+        _draw_expected(inputs, contents, profile, observed)
+        sections.insert(bool(evaluation.labelled), inputs)
     sections += [_parts(evaluation, by) for by in shown_parts(evaluation)]
-    sections.append(Section("The next step", [evaluation.next_step]))
-    remarks = evaluation.notes[len(evaluation.problems) :]
-    about = f"The bundle {bundle}, on {data}."
-    return render(f"{TITLE} {bundle}", [evaluation.verdict, *remarks], evaluation.problems, about, sections)
+    next_step, colon, command = evaluation.next_step.partition(": peacock ")
+    verdict = Verdict(
+        evaluation.verdict,
+        next_step + colon[:1],
+        command and f"peacock {command}",
+        dict(_answers(evaluation, held_out)),
+        warnings=evaluation.notes[len(evaluation.problems) :],
+    )
+    return render(f"{TITLE} {bundle}", f"The bundle {bundle}, on {data}", verdict, glance, sections)
 
 
-def _drift(contents: Contents, observed: Observed, evaluation: Evaluation) -> Iterator[Section]:
-    if (profile := contents.profile) is None:
-        return
-    section = Section("The inputs, against the held-out examples")
-    section.paragraphs = [
+def _answers(evaluation: Evaluation, held_out: Mapping[str, float]) -> Iterator[tuple[str, str]]:
+    if evaluation.problems:
+        yield "What is wrong?", " ".join(evaluation.problems)
+    if evaluation.change in _INPUTS:
+        yield "Have the inputs changed?", _INPUTS[evaluation.change]
+    checks = evaluation.guarantees
+    named = {text: [name for name in checks if checks[name].verdict == kind] for kind, text in _PROMISES.items()}
+    if checks and not evaluation.broken:
+        yield "Do the guarantees hold?", " ".join(text.format(joined(own)) for text, own in named.items() if own)
+    if earlier := [m for m in ("accuracy", "nll", "ece") if m in held_out and m in evaluation.scores]:
+        scores = joined([f"its {title(metric)} was {shown(held_out[metric], metric)}" for metric in earlier])
+        yield "How good was it before?", f"When the bundle was made, {scores}."
+
+
+def _calibration(observed: Observed, evaluation: Evaluation, rows: Predictions, positive: int | None) -> Section:
+    annotations, sites = observed.annotations, {}
+    for name in (name for name, own in evaluation.by.get(SITE, {}).items() if own.labelled):
+        is_there = (annotations.parts[SITE] == name)[annotations.labels != UNLABELLED]
+        sites[name] = Curve.of_rows(rows.rows(torch.tensor(is_there)), positive)
+    order = worst_first({name: curve.scores for name, curve in sites.items()}, rows.logits.shape[1])
+    places = {"all labelled rows": [Curve.of_rows(rows, positive)]}
+    places |= {f"site {name}": [sites[name]] for name in order[: MOST_PLACES - 1]}
+    section = reliability(places, [""], None if positive is None else evaluation.positive)
+    if len(sites) >= MOST_PLACES:
+        section.paragraphs.append(f"These are the {MOST_PLACES - 1} worst of {len(sites)} sites.")
+    return section
+
+
+def _draw_changes(
+    section: Section, contents: Contents, profile: Profile, observed: Observed, evaluation: Evaluation
+) -> None:
+    section.paragraphs.append(
         "A bar is the largest change in the share of rows below some value, counted up to double if that share was "
         "rare. It is drift if it passes the dashed line, and neither chance nor new class frequencies explain it. "
         "Columns that have drifted are orange."
-    ]
+    )
     sizes: dict[str, float] = {}
     for (block, at), size in profile.differences(observed.predicted.for_drift()).items():
         name = contents.traits.title(at) if block == TRAITS and contents.traits else f"({_MEASURES.get(block, block)})"
@@ -58,32 +114,15 @@ def _drift(contents: Contents, observed: Observed, evaluation: Evaluation) -> It
         axes.axvline(100 * LEAST_CHANGE, color=GREY, linewidth=0.8, linestyle="--")
         _name_rows(axes, largest, 30)
 
+
+def _draw_expected(section: Section, contents: Contents, profile: Profile, observed: Observed) -> None:
     classes = contents.manifest.classes
     before, now = np.array(contents.manifest.priors or profile.expected), observed.predicted.probabilities.mean(0)
-    shown = np.sort(np.argsort(-np.abs(now - before), kind="stable")[:_MOST_BARS])
-    with section.panel("What the model expects", "mean probability (%)", height=1.7 + 0.25 * len(shown)) as axes:
+    moved = np.sort(np.argsort(-np.abs(now - before), kind="stable")[:_MOST_BARS])
+    with section.panel("What the model expects", "mean probability (%)", height=1.7 + 0.25 * len(moved)) as axes:
         for offset, shares, label, colour in ((-0.2, before, "held-out", GREY), (0.2, now, "this data", BLUE)):
-            axes.barh(np.arange(len(shown)) + offset, 100 * shares[shown], 0.38, label=label, color=colour)
-        _name_rows(axes, [classes[label] for label in shown])
-        axes.figure.legend(loc="outside lower center", ncols=2)
-    yield section
-
-
-def _scores(contents: Contents, observed: Observed, evaluation: Evaluation) -> Iterator[Section]:
-    if not evaluation.labelled:
-        return
-    rows = labelled_rows(observed)
-    section = Section("Scores and guarantees")
-    section.paragraphs = [
-        "A calibrated model lies on the diagonal, and an overconfident one below it. A bin with under "
-        f"{MIN_BIN} predictions has no point."
-    ]
-    with reliability_panel(section, "Reliability") as axes:
-        draw_reliability(axes, Outcomes.of(rows.logits, rows.labels), "this data", BLUE)
-    section.tables += overall_tables(evaluation, held_out_scores(contents.manifest))
-    yield section
-    if len(contents.manifest.classes) == 2 and "auroc" in evaluation.scores:
-        yield two_classes_section({"this data": rows}, contents.manifest.classes, evaluation.positive)
+            axes.barh(np.arange(len(moved)) + offset, 100 * shares[moved], 0.38, label=label, color=colour)
+        _name_rows(axes, [classes[label] for label in moved])
 
 
 def _parts(evaluation: Evaluation, by: str) -> Section:

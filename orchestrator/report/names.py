@@ -7,6 +7,7 @@ from orchestrator.results.ranking import Candidate
 from trainables.criterion.recipe import PEACOCK
 from trainables.learners.trial import Blend
 from trainables.metrics.names import GENERATED_SPLITS, shift_groups
+from trainables.support.wording import counted
 
 _CALIBRATORS = {
     "none": "no calibrator",
@@ -101,6 +102,12 @@ def site_name(split: str) -> str:
     return split.removeprefix("shift/")
 
 
+def counted_sites(outcome: Outcome) -> str:
+    """A split with a further part to its name is a corruption at one severity, and no site."""
+    sites = real_sites(outcome)
+    return counted(len(sites), "shifted set" if any("/" in site_name(split) for split in sites) else "site")
+
+
 def place(outcome: Outcome, split: str) -> str:
     """For the middle of a sentence."""
     sites = real_sites(outcome)
@@ -110,4 +117,4 @@ def place(outcome: Outcome, split: str) -> str:
         return f"on {site_name(split)}"
     if split == "generated" or not sites:
         return "under generated corruptions"
-    return f"on {site_name(sites[0])}" if len(sites) == 1 else f"over the {len(sites)} shifted sets"
+    return f"on {site_name(sites[0])}" if len(sites) == 1 else f"over the {counted_sites(outcome)}"

@@ -24,9 +24,6 @@ def rare_class_sentences(outcome: Outcome) -> Iterator[str]:
         ]
         if sites:
             yield f"Under shift, its AUROC, average precision and recall are: {'; '.join(sites)}."
-    if detection:
-        which = " --positive CLASS" * (len(outcome.data.classes) > 2)
-        yield f"To find more of it, give peacock predict --min-recall 0.9{which}, --threshold or --costs."
 
 
 def finding(name: str, scores: Mapping[str, float]) -> str:

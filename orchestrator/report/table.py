@@ -1,24 +1,14 @@
-"""How a score is shown, and one table in four forms. Text from the user stays text in each of them."""
+"""How a score is shown, and a table. Text from the user stays text in each of its forms."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean, stdev
 
 from orchestrator.results.ranking import Candidate
+from trainables.metrics.names import FLOOR
 from trainables.support.wording import escaped, to_csv
 
 _METRIC_NAMES = {"accuracy": "accuracy", "nll": "NLL", "brier": "Brier", "adaece": "AdaECE", "smece": "smooth ECE"}
-_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",  # after a line break these two would be read as its arguments
-    "*": "{*}",
-    "±": r"$\pm$",
-}
 
 
 def metric_name(metric: str) -> str:
@@ -47,6 +37,9 @@ class Figure:
     values: Sequence[float]
     digits: int = 1
     planned: int = 0
+    direction: int = 0
+    """1 if higher is better, -1 if lower is, and 0 if neither."""
+    is_best: bool = False
 
     @classmethod
     def of(cls, candidate: Candidate, split: str, metric: str) -> "Figure":
@@ -55,7 +48,7 @@ class Figure:
     @classmethod
     def scaled(cls, metric: str, *values: float) -> "Figure":
         factor, digits = scale(metric)
-        return cls([factor * value for value in values], digits)
+        return cls([factor * value for value in values], digits, direction={"accuracy": 1, FLOOR: 0}.get(metric, -1))
 
     @property
     def mean(self) -> float | None:
@@ -73,6 +66,27 @@ class Figure:
 Cell = str | Figure
 
 
+def is_best(cell: Cell) -> bool:
+    return isinstance(cell, Figure) and cell.is_best
+
+
+def best_among(cells: Sequence[Cell]) -> list[Cell]:
+    """With the best of the figures marked, as they are printed. None is, if all are alike."""
+    merits = [
+        cell.direction * round(cell.mean, cell.digits) if isinstance(cell, Figure) and cell.mean is not None else None
+        for cell in cells
+    ]
+    known = {merit for merit in merits if merit is not None}
+    return [
+        replace(cell, is_best=True) if isinstance(cell, Figure) and len(known) > 1 and merit == max(known) else cell
+        for cell, merit in zip(cells, merits, strict=True)
+    ]
+
+
+def best_in_columns(rows: Sequence[Sequence[Cell]]) -> list[list[Cell]]:
+    return [list(row) for row in zip(*map(best_among, zip(*rows, strict=True)), strict=True)]
+
+
 @dataclass(frozen=True)
 class Table:
     name: str
@@ -82,6 +96,20 @@ class Table:
     labels: int = 1
     """How many columns, from the left, name their row."""
     notes: Sequence[str] = field(default_factory=list)
+
+    @property
+    def whole_caption(self) -> str:
+        return self.caption + " The best is in bold." * any(is_best(cell) for row in self.rows for cell in row)
+
+    @property
+    def width(self) -> int:
+        """In characters, where titles and labels break between words, and after a plus."""
+        total = 0
+        for at, title in enumerate(self.header):
+            cells = [str(row[at]) for row in self.rows]
+            words = " ".join([title, *cells] if at < self.labels else [title]).replace("+", "+ ").split()
+            total += 2 + max(map(len, ["", *words, *cells * (at >= self.labels)]))
+        return total
 
     def csv(self) -> str:
         """A figure takes three columns: the mean, the deviation and the number of seeds."""
@@ -102,33 +130,12 @@ class Table:
         )
 
     def markdown(self) -> str:
-        header, *rows = ("| " + " | ".join(map(escaped, row)) + " |" for row in [self.header, *self.rows])
+        def text(cell: Cell) -> str:
+            return f"**{cell}**" if is_best(cell) else escaped(cell)
+
+        header, *rows = ("| " + " | ".join(map(text, row)) + " |" for row in [self.header, *self.rows])
         rule = "|" + "---|" * self.labels + "--:|" * (len(self.header) - self.labels)
-        return "\n\n".join([escaped(self.caption), "\n".join([header, rule, *rows]), *map(escaped, self.notes)]) + "\n"
-
-    def latex(self) -> str:
-        """Needs the packages booktabs and graphicx. A wide or tall table shrinks to fit the page."""
-        header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in [self.header, *self.rows])
-        return "\n".join(
-            [
-                r"\begin{table}[htbp]\centering",
-                rf"\caption{{{_latex(self.caption)}}}",
-                r"\resizebox*{!}{\ifdim\totalheight>.85\textheight.85\textheight\else\totalheight\fi}{%",
-                r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-                rf"\begin{{tabular}}{{{'l' * self.labels}{'r' * (len(self.header) - self.labels)}}}",
-                *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
-                r"\end{tabular}}}",
-                *(rf"\par\footnotesize {_latex(note)}" for note in self.notes),
-                "\\end{table}\n",
-            ]
+        return (
+            "\n\n".join([escaped(self.whole_caption), "\n".join([header, rule, *rows]), *map(escaped, self.notes)])
+            + "\n"
         )
-
-
-def latex_document(tables: Sequence[Table]) -> str:
-    body = "".join(f"\\input{{{table.name}}}\\clearpage\n" for table in tables) or "No tables yet.\n"
-    packages = "\\usepackage{booktabs,graphicx}\n\\usepackage[margin=2cm]{geometry}\n"
-    return f"\\documentclass{{article}}\n{packages}\\begin{{document}}\n{body}\\end{{document}}\n"
-
-
-def _latex(cell: Cell) -> str:
-    return "".join(_LATEX.get(character, character) for character in " ".join(str(cell).split()))

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from shlex import quote
 from statistics import fmean
 
-from orchestrator.report.evidence import DEFINITIONS, QUOTED, advice, evidence  # noqa: F401
-from orchestrator.report.names import calibrator_name, capitalised, joined, model_name, real_sites, site_name
+from orchestrator.report.names import calibrator_name, capitalised, counted_sites, joined, model_name, real_sites, site_name
 from orchestrator.report.rare_class import finding
 from orchestrator.report.table import shown
 from orchestrator.results.outcome import Outcome
@@ -36,6 +35,10 @@ class Verdict:
     makeup: str = ""
     """What the model consists of, and what it costs."""
     warnings: Sequence[str] = ()
+
+    def __str__(self) -> str:
+        answers = (f"{question} {answer}" for question, answer in self.answers.items())
+        return "\n".join(filter(None, [self.headline, self.makeup, *answers]))
 
 
 def verdict_of(outcome: Outcome) -> Verdict:
@@ -152,20 +155,20 @@ def _elsewhere(outcome: Outcome) -> str:
     scores, classes = _scores(outcome), len(outcome.data.classes)
     sites = worst_first({split: scores[split] for split in real_sites(outcome)}, classes)
     if not outcome.shifts:
-        return "That is not known, since the sweep had no data from another site. It takes some with --shift."
+        return "That is not known, since the sweep had no data from another site. To test one, give it --shift PATH."
     if not sites:
         return (
             "That is not known, since no real site was tested. Under generated noise, blur, contrast and brightness, "
             f"{_figures(outcome, 'shift')}."
         )
-    tested = "the one shifted set" if len(sites) == 1 else f"the {len(sites)} shifted sets"
+    tested = f"the {counted_sites(outcome)}"
     if off := sum(is_miscalibrated(scores[split], classes) for split in sites):
-        some = "" if len(sites) == 1 else "all of " if off == len(sites) else f"{off} of "
-        answer = f"No. Its probabilities are far off on {some}{tested} tested."
+        some = "" if len(sites) == 1 else "each of " if off == len(sites) else f"{off} of "
+        answer = f"No. Its probabilities are far off at {some}{tested} tested."
     elif worse := _weaker_sites(outcome):
         answer, sites = "Only with care. Its probabilities are not far off, but it does worse than at home.", worse
     else:
-        answer = f"It held up on {tested} tested, which promises nothing for others."
+        answer = f"It held up at {tested} tested, which promises nothing for others."
     worst = f"On {site_name(sites[0])}{', the worst' * (len(sites) > 1)}"
     return f"{answer} {worst}, {_figures(outcome, sites[0])}."
 
@@ -206,7 +209,7 @@ def _next_step(outcome: Outcome) -> tuple[str, str]:
         text = "Trust it only on data like its training data. To use it at another site, label a few dozen of that "
         text += "site's inputs, and adapt it."
         if tried := next((split for split in weaker if outcome.plan.site_gains.get(split)), None):
-            text += f" On {site_name(tried)}, that took {_gain(outcome, tried)}."
+            text += f" On the rest of {site_name(tried)}, that took {_gain(outcome, tried)}."
         return text, adapt_command(bundle_of(outcome))
     text = "Predict with it, on inputs like those it was trained on."
     if detection := outcome.plan.detection:

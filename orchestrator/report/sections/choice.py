@@ -1,20 +1,19 @@
-"""Why the winner won: how sure that is, what its gain is due to, and how it stands beside scikit-learn."""
+"""Why the winner won: how sure that is, and how it stands beside scikit-learn."""
 
 import math
 from collections.abc import Iterator, Mapping
-from itertools import pairwise
 from typing import Any
 
 from orchestrator.report.drawing import Section
-from orchestrator.report.evidence import QUOTED, seeds_behind
-from orchestrator.report.table import Cell, Figure, Table, scale
+from orchestrator.report.evidence import DEFINITIONS, QUOTED, evidence, seeds_behind
+from orchestrator.report.names import capitalised
+from orchestrator.report.table import Cell, Figure, Table, best_in_columns, scale
 from orchestrator.results.outcome import Outcome
 from orchestrator.results.predictions import SavedPredictions
 from orchestrator.results.ranking import Candidate
 from orchestrator.results.warnings import weakness
 from trainables.contest.bootstrap import Interval
 from trainables.contest.objective import PRICE
-from trainables.learners.trial import Blend
 from trainables.metrics.bounds import FEWEST_GROUPS
 from trainables.metrics.names import COMPARED, FLOOR
 
@@ -22,7 +21,6 @@ from trainables.metrics.names import COMPARED, FLOOR
 def sections(outcome: Outcome, saved: SavedPredictions) -> Iterator[Section]:
     if winner := outcome.winner:
         yield _finalists(outcome, saved, winner)
-        yield from _credit(outcome, saved, winner)
         yield from _references(outcome)
 
 
@@ -34,23 +32,26 @@ def _finalists(outcome: Outcome, saved: SavedPredictions, winner: Candidate) -> 
         guard = f", among those whose accuracy is within {objective.accuracy_margin:g} of the baseline's"
     if objective.clean_margin is not None:
         guard += f" and whose NLL on each split is at most {1 + objective.clean_margin:g} times its own"
-    section = Section("How sure is that?")
-    section.paragraphs = [
+    section = Section("How sure is the verdict?", [*evidence(outcome)])
+    section.fold("What the scores mean", DEFINITIONS)
+    choice = section.fold(
+        "How the winner was chosen, and the finalists",
+        f"The tables call the winner {winner.method}, with the calibrator {winner.calibrator}.",
         f"The best candidate has the best {objective} over {seeds}{guard}. Another is tied "
         "with it if their paired difference is negligible, or within the spread that chance shows. The winner has the "
         "best expected score: a lead counts only beyond its standard error, and each doubling in size costs "
         f"{PRICE:.2%} of the score. The test and shift splits play no part in that.",
         "Smooth ECE is an ECE that needs no bins. An ensemble is one measurement, so it has no deviation; its "
         "intervals take the spread between seeds from its members.",
-    ]
+    )
     if len({member.method for member in winner.members}) < 2 and (options := winner.learner.recipe.options):
         parts = (name + (f" ({_settings(values)})" if values else "") for name, values in options.items())
-        section.paragraphs.append(f"The winner trains with {'; '.join(parts)}.")
-    section.tables = [_standings(outcome, seeds), _results(outcome), *_blend(winner)]
+        choice.paragraphs.append(f"The winner trains with {'; '.join(parts)}.")
+    choice.tables = [_standings(outcome, seeds), _results(outcome)]
     if outcome.has_bundle and len(winner.records) > 1:
-        section.tables.append(_shipped(outcome, winner))
+        choice.tables.append(_shipped(outcome, winner))
     if (baseline := outcome.baseline) and (rivals := [c for c in outcome.contenders if c is not baseline]):
-        section.tables.append(_differences(outcome, saved, rivals, baseline))
+        choice.tables.append(_differences(outcome, saved, rivals, baseline))
     return section
 
 
@@ -67,23 +68,14 @@ def _standings(outcome: Outcome, seeds: str) -> Table:
 
 
 def _results(outcome: Outcome) -> Table:
-    rows: list[list[Cell]] = [
-        [split, *c.name, *(Figure.of(c, split, metric) for metric in ("accuracy", "ece", FLOOR, "smece", "nll"))]
-        for split in outcome.reported
-        for c in outcome.contenders
-    ]
+    metrics = ("accuracy", "ece", FLOOR, "smece", "nll")
+    rows: list[list[Cell]] = []
+    for split in outcome.reported:
+        rows += best_in_columns(
+            [[split, *c.name, *(Figure.of(c, split, m) for m in metrics)] for c in outcome.contenders]
+        )
     header = ["Split", "Method", "Calibrator", "Accuracy", "ECE", "Its floor", "Smooth ECE", "NLL"]
-    return Table("results", "Their results, in % except for NLL.", header, rows, 3)
-
-
-def _blend(winner: Candidate) -> Iterator[Table]:
-    if isinstance(spec := winner.spec, Blend):
-        rows: list[list[Cell]] = [
-            [member.method, f"{weight:.3g}", f"{member.size / 1e6:,.2f}", Figure.of(member, "test", "nll")]
-            for member, weight in zip(winner.members, spec.weights, strict=True)
-        ]
-        caption = "The winner adds up its members' log-probabilities with these weights."
-        yield Table("blend", caption, ["Member", "Weight", "Size (MB)", "Test NLL alone"], rows, 1)
+    return Table("results", "The results of the finalists, in % except for NLL.", header, rows, 3)
 
 
 def _shipped(outcome: Outcome, winner: Candidate) -> Table:
@@ -99,7 +91,7 @@ def _shipped(outcome: Outcome, winner: Candidate) -> Table:
 
 def _differences(outcome: Outcome, saved: SavedPredictions, rivals: list[Candidate], baseline: Candidate) -> Table:
     rows: list[list[Cell]] = [
-        [split, *rival.name, *_interval_cells(saved.between(rival, baseline, split))]
+        [split, *rival.name, *interval_cells(saved.between(rival, baseline, split))]
         for split in outcome.reported
         for rival in rivals
     ]
@@ -113,7 +105,7 @@ def _differences(outcome: Outcome, saved: SavedPredictions, rivals: list[Candida
     return Table("intervals", caption, header, rows, 3)
 
 
-def _interval_cells(intervals: Mapping[str, Interval]) -> list[str]:
+def interval_cells(intervals: Mapping[str, Interval]) -> list[str]:
     return [_interval_text(intervals[metric], metric) for metric in COMPARED]
 
 
@@ -141,42 +133,22 @@ def _standing(outcome: Outcome, candidate: Candidate) -> str:
     return ", ".join(mark for mark, holds in marks.items() if holds)
 
 
-def _credit(outcome: Outcome, saved: SavedPredictions, winner: Candidate) -> Iterator[Section]:
-    rows: list[list[Cell]] = [
-        [
-            split,
-            after.cause,
-            *after.candidate.name,
-            *_interval_cells(saved.between(after.candidate, before.candidate, split)),
-        ]
-        for split in outcome.reported
-        for before, after in pairwise(outcome.steps)
-    ]
-    if rows:
-        text = (
-            "The baseline is given, one at a time, each thing that the winner has. Any of Peacock's losses come last, "
-            "so they are credited only with what cross-entropy cannot get in the same way."
-        )
-        if winner.calibrator == "none":
-            text += " Only after that is the baseline's temperature left out."
-        header = ["Split", "Cause", "Method", "Calibrator", "Accuracy (%)", "ECE (%)", "NLL"]
-        caption = "The change from the step before, with its paired 95% interval. * marks one that excludes zero."
-        yield Section("What is the gain due to?", [text], tables=[Table("credit", caption, header, rows, 4)])
-
-
 def _references(outcome: Outcome) -> Iterator[Section]:
     identity = outcome.identity
     winner = outcome.quoted
     if winner is None or not identity.references:
         return
     models = [(f"The winner: {winner.method} with {winner.calibrator}", winner.scores["test"])]
-    models += [(model.name[0].upper() + model.name[1:], model.model_dump()) for model in identity.references]
+    models += [(capitalised(model.name), model.model_dump()) for model in identity.references]
     rows: list[list[Cell]] = [[name, *(Figure.scaled(m, scores[m]) for m in QUOTED)] for name, scores in models]
     kind = "network" if winner.is_network else "model"
-    paragraphs = [
+    section = Section(f"Is the {kind} good enough?")
+    section.paragraphs = [
         f"No calibration method makes up for a weak {kind}. These scikit-learn models were fitted on train, calib and "
         "val, and played no part in the choice.",
         weakness(identity, winner) or "None of them is much better than the winner.",
     ]
-    table = Table("references", "Scores on test.", ["Model", "Accuracy (%)", "NLL", "ECE (%)"], rows)
-    yield Section(f"Is the {kind} good enough?", paragraphs, tables=[table])
+    section.tables = [
+        Table("references", "Scores on test.", ["Model", "Accuracy (%)", "NLL", "ECE (%)"], best_in_columns(rows))
+    ]
+    yield section

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import comb
 
 from orchestrator.report.drawing import BLUE, GREY, ORANGE, Section
-from orchestrator.report.evidence import calibrator_name
+from orchestrator.report.names import calibrator_name, capitalised, joined, part_name, place
 from orchestrator.report.table import Figure, Table, metric_label, metric_name, scale
 from orchestrator.results.outcome import Outcome
 from orchestrator.results.ranking import Ranking, by_subset
@@ -17,7 +17,7 @@ from trainables.criterion.recipe import COMPONENTS
 from trainables.errors import unknown
 from trainables.metrics.names import COMPARED, METRICS
 from trainables.metrics.smooth import Floats
-from trainables.support.wording import to_csv
+from trainables.support.wording import counted, to_csv
 
 Subset = frozenset[str]
 
@@ -72,6 +72,7 @@ class _Subsets:
             for subset, c in self.candidates.items()
         }
         self.effects = effects(values, self.names)
+        self.seeds = min(map(len, values.values()), default=0)
 
     def at(self, effect: Effect, split: str, metric: str) -> Floats:
         """Its value for each seed, in the units that are shown."""
@@ -90,12 +91,40 @@ def sections(outcome: Outcome, metric: str, split: str) -> Iterator[Section]:
     views = [_Subsets(ranking, otherwise, _splits(outcome)) for otherwise in ("none", "temperature")]
     if not all(view.effects.single for view in views):
         return
-    section = _effects(views, metric, split)
-    section.tables.append(_table(views, outcome.reported))
+    is_exact = all(view.effects.is_exact for view in views)
+    section = Section("Which of Peacock's components helped")
+    unit = ", in points" * (scale(metric)[0] == 100)
+    opening = (
+        f"This is what each did to the {metric_name(metric)} of the sweep's networks {place(outcome, split)}{unit}."
+    )
+    if views[0].seeds == 1:
+        opening += " These effects are from one seed, so any of them may be chance; --seeds 3 would tell."
+    section.paragraphs = [opening, *(_finding(view, metric, split) for view in views)]
+    for view in views:
+        _draw_effects(section, view, metric, split)
+    kind = (
+        "Exact Shapley values: each component's fair share of the whole change from none of them to all."
+        if is_exact
+        else f"Only {len(views[0].candidates)} of {2 ** len(views[0].names)} subsets have finished, so these are not "
+        "Shapley values but mean differences between the subsets that differ in that component alone."
+    )
+    more = section.fold(
+        f"What each component does to {metric_name(metric)} on {split}, and each pair",
+        f"{kind} Starting from temperature scaling, every subset without AdaTS has a temperature, so a component is "
+        "credited only with what a temperature alone would not do.",
+        "An effect is that of switching a component on in Peacock's own way. The first of dual and maxent also brings "
+        "a focal base, and the terms' weights sum to one, so a term also weakens those that are already on.",
+        "An interaction is how far two components together differ from the sum of their own effects. "
+        "tables/effects.csv has every metric and split.",
+    )
+    for view in (view for view in views if view.effects.pairwise):
+        _interactions(more, view, metric, split)
+    more.tables.append(_table(views, outcome.reported))
     header = ["component", "with", "without_adats", "kind", "pairs", "split", "metric", "effect", "sd"]
-    section.files["effects.csv"] = to_csv([header, *_rows(views)]).encode()
+    more.files["effects.csv"] = to_csv([header, *_rows(views)]).encode()
+    plain = outcome.winner and outcome.winner.calibrator == "none"
+    section.folded.append(_overview(views[0] if plain else views[1], metric, split))
     yield section
-    yield _overview(views[0] if outcome.winner and outcome.winner.calibrator == "none" else views[1], metric, split)
 
 
 def _splits(outcome: Outcome) -> list[str]:
@@ -103,50 +132,49 @@ def _splits(outcome: Outcome) -> list[str]:
     return [name for name in outcome.data.sizes if name != "train" and not is_for_fitting(name)] + outcome.reported[1:]
 
 
-def _effects(views: list[_Subsets], metric: str, split: str) -> Section:
-    first = views[0]
-    is_exact = all(view.effects.is_exact for view in views)
-    kind = (
-        "Exact Shapley values: each component's fair share of the whole change from none of them to all."
-        if is_exact
-        else f"Only {len(first.candidates)} of {2 ** len(first.names)} subsets have finished, so these are not Shapley "
-        "values but mean differences between the subsets that differ in that component alone."
-    )
-    section = Section(f"What each component does to {metric_name(metric)} on {split}")
-    section.paragraphs = [
-        f"{kind} {'Higher' if metric == 'accuracy' else 'Lower'} is better, and dots are seeds. The second panel "
-        "gives every subset without AdaTS a temperature, so it shows what a temperature alone would not do.",
-        "An effect is that of switching a component on in Peacock's own way. The first of dual and maxent also brings "
-        "a focal base, and the terms' weights sum to one, so a term also weakens those that are already on.",
-        "An interaction is how far two components together differ from the sum of their own effects. "
-        "tables/effects.csv has every metric and split.",
-    ]
-    for view in views:
-        single = {e.components[0]: view.at(e, split, metric) for e in view.effects.single}
-        title = f"Effects, starting from {calibrator_name(view.otherwise)}"
-        with section.panel(title, f"change in {metric_label(metric)}") as axes:
-            means = [values.mean() for values in single.values()]
-            axes.barh(list(single), means, color=[BLUE if (m > 0) == (metric == "accuracy") else ORANGE for m in means])
-            for row, values in enumerate(single.values()):
-                axes.plot(values, [row] * len(values), ".", color="black", markersize=4)
-            axes.axvline(0, color="black", linewidth=0.8)
-            axes.invert_yaxis()
-    for view in (view for view in views if view.effects.pairwise):
-        _interactions(section, view, metric, split)
-    return section
+def _finding(view: _Subsets, metric: str, split: str) -> str:
+    """A component helped or harmed only if it did so in every seed, and by enough to show."""
+    digits = scale(metric)[1]
+    sign = 1 if metric == "accuracy" else -1
+    single = {effect.components[0]: view.at(effect, split, metric) for effect in view.effects.single}
+    helped, harmed, others = [], [], []
+    for name, values in sorted(single.items(), key=lambda item: -abs(item[1].mean())):
+        if round(values.mean(), digits) and len(set(np.sign(values))) == 1:
+            (helped if sign * values[0] > 0 else harmed).append(f"{part_name(name)} ({values.mean():+.{digits}f})")
+        else:
+            others.append(part_name(name))
+    always = f" in each of {view.seeds} seeds" * (view.seeds > 1)
+    text = f"Starting from {calibrator_name(view.otherwise)}, {joined(helped) or 'no component'} helped{always}."
+    text += f" {capitalised(joined(harmed))} did harm{always}." * bool(harmed)
+    return text + f" {capitalised(joined(others))} made no {'steady ' * (view.seeds > 1)}difference." * bool(others)
+
+
+def _draw_effects(section: Section, view: _Subsets, metric: str, split: str) -> None:
+    single = {part_name(effect.components[0]): view.at(effect, split, metric) for effect in view.effects.single}
+    title = f"Starting from {calibrator_name(view.otherwise)} ({counted(view.seeds, 'seed')})"
+    axis = f"change in {metric_label(metric)}; {'right' if metric == 'accuracy' else 'left'} is better"
+    with section.panel(title, axis, height=1.2 + 0.2 * len(single)) as axes:
+        means = [values.mean() for values in single.values()]
+        colours = [BLUE if (mean > 0) == (metric == "accuracy") else ORANGE for mean in means]
+        axes.barh(range(len(single)), means, color=colours, tick_label=list(single))
+        for row, values in enumerate(single.values() if view.seeds > 1 else ()):
+            axes.plot(values, [row] * len(values), ".", color="black", markersize=4, label="a seed")
+        axes.axvline(0, color="black", linewidth=0.8)
+        axes.invert_yaxis()
 
 
 def _table(views: list[_Subsets], splits: Sequence[str]) -> Table:
     is_exact = all(view.effects.is_exact for view in views)
     columns = [(split, metric) for split in splits for metric in COMPARED]
     rows = [
-        [effect.components[0], calibrator_name(view.otherwise)]
+        [effect.components[0], "no calibrator" if view.otherwise == "none" else "a temperature"]
         + [Figure(view.at(effect, s, m).tolist(), 3 if m == "nll" else 2) for s, m in columns]
         for view in views
         for effect in view.effects.single
     ]
     header = ["Component", "Starting from", *(f"{split} {metric_label(metric)}" for split, metric in columns)]
-    caption = f"{'Shapley values' if is_exact else 'Paired on/off effects'}, as mean ± deviation over seeds."
+    seeds = "as mean ± deviation over seeds" if views[0].seeds > 1 else "from one seed"
+    caption = f"{'Shapley values' if is_exact else 'Paired on/off effects'}, {seeds}."
     return Table("components", caption, header, rows, 2)
 
 
@@ -184,7 +212,6 @@ def _overview(view: _Subsets, metric: str, split: str) -> Section:
             level = scale(metric)[0] * view.baseline.scores[split][metric]
             top.axhline(level, color=ORANGE, label="cross-entropy with temperature")
         top.set(ylabel=metric_label(metric), xticks=[], xlim=(-0.5, len(order) - 0.5))
-        top.legend()
         grid.imshow(
             [[n in s for s in order] for n in view.names],
             "Greys",

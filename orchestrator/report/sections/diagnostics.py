@@ -2,46 +2,75 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
+from itertools import cycle
+from statistics import fmean
 from typing import Any
 
 import optuna
 from matplotlib import colormaps
 from scipy.stats import spearmanr
 
-from orchestrator.report.drawing import BLUE, GREEN, GREY, ORANGE, Section, draw_course, short
-from orchestrator.report.summary import logged
+from orchestrator.report.drawing import BLUE, GREEN, GREY, LINES, ORANGE, Section, draw_course, short
+from orchestrator.report.names import joined, part_name
+from orchestrator.report.summary import LearnedWeights, logged
 from orchestrator.report.table import Cell, Figure, Table, metric_label, metric_name, scale
 from orchestrator.results.outcome import Outcome
 from orchestrator.results.ranking import Candidate
 from orchestrator.tracking.optuna_view import split_point
 from search_spaces.space import Domain
 from trainables.contest.objective import Objective, lower_front
+from trainables.criterion.recipe import PEACOCK
 from trainables.metrics.names import FLOOR
 from trainables.parts.options import Choice, Range
+from trainables.support.wording import counted
 
 _IMPORTANCES = 15
 _MIN_TRIALS = 8
 
 
 def sections(outcome: Outcome) -> Iterator[Section]:
-    yield from _learned_weights(outcome)
+    """What the weighter learned in the paper's own combination, and in the winner."""
+    single = _trained(outcome)
+    whole = next((c for c in single if c.learner.recipe.components == PEACOCK and c.learner.recipe.weighter), None)
+    winner = outcome.winner
+    own = (c for c in (winner.members or [winner] if winner else ()) if c.learner.recipe.weighter)
+    best = next(own, None) or whole or next((c for c in single if c.learner.recipe.weighter), None)
+    section = Section("What the weighter learned")
+    drawn = section.fold("The weights, epoch by epoch")
+    for method in {c.method: c for c in (whole, best) if c}.values():
+        weighter, learned = method.learner.recipe.weighter, LearnedWeights.of(outcome.folder, method.records)
+        if not (weighter and learned.by_term):
+            continue
+        weights = [f"{fmean(values):.2f} for {part_name(term)}" for term, values in learned.by_term.items()]
+        name = f"Peacock's five losses together ({method.method})" if method is whole else method.method
+        section.paragraphs.append(
+            f"With {name}, the {weighter.name} weighter ended on weights of {joined(weights)} "
+            f"({counted(len(method.records), 'seed')}). Equal weights would be {1 / len(weights):.2f} each."
+        )
+        with drawn.panel(f"Weights of {short(method.method, 44)}", "epoch", "mean weight (a line a seed)") as axes:
+            for history in filter(None, (outcome.folder.history(record.key) for record in method.records)):
+                for index, (term, line) in enumerate(zip(logged(history, "weight"), cycle(LINES))):
+                    draw_course(axes, history, f"weight/{term}", f".{line}", color=f"C{index}", label=part_name(term))
+    if section.paragraphs:
+        yield section
+
+
+def details(outcome: Outcome) -> Iterator[Section]:
+    yield from _gammas(outcome)
     yield from _selection(outcome)
     if ranking := outcome.ranking_of(lambda study: study.samples):
         yield _search([method for method in ranking.methods() if method.is_network], outcome.plan.objective)
 
 
-def _learned_weights(outcome: Outcome) -> Iterator[Section]:
+def _trained(outcome: Outcome) -> list[Candidate]:
+    """Those that are no ensembles, beginning with the winner and then the best."""
     candidates = [c for c in (*outcome.contenders, *outcome.rankings["sweep"].candidates) if not c.members]
-    candidates.sort(key=lambda candidate: candidate is not outcome.winner)
-    weighed = next((c for c in candidates if c.learner.recipe.weighter), None)
-    adapted = next((c for c in candidates if "adafocal" in c.learner.recipe.components), None)
-    section = Section("Learned weights and gammas", ["Of the winner, or else of the best method that has them."])
-    if weighed:
-        with section.panel(f"Weights of {short(weighed.method, 44)}", "epoch", "mean weight (a line a seed)") as axes:
-            for seed, history in enumerate(filter(None, (outcome.folder.history(r.key) for r in weighed.records))):
-                for index, term in enumerate(logged(history, "weight")):
-                    draw_course(axes, history, f"weight/{term}", color=f"C{index}", label=None if seed else term)
-            axes.legend()
+    return sorted(candidates, key=lambda candidate: candidate is not outcome.winner)
+
+
+def _gammas(outcome: Outcome) -> Iterator[Section]:
+    adapted = next((c for c in _trained(outcome) if "adafocal" in c.learner.recipe.components), None)
+    section = Section("The gammas that AdaFocal learned", ["Of the winner, or else of the best method that has them."])
     if adapted and (history := outcome.folder.history(adapted.records[0].key)):
         with section.panel(f"Gammas of {short(adapted.method, 44)}", "epoch", "gamma (first seed)") as axes:
             bins = logged(history, "gamma")
@@ -49,8 +78,6 @@ def _learned_weights(outcome: Outcome) -> Iterator[Section]:
                 label = {0: "least confident bin", len(bins) - 1: "most confident bin"}.get(index)
                 colour = colormaps["viridis"](0.9 * index / len(bins))
                 draw_course(axes, history, f"gamma/{name}", "-", color=colour, label=label)
-            axes.legend()
-    if section.pictures:
         yield section
 
 
@@ -69,12 +96,12 @@ def _selection(outcome: Outcome) -> Iterator[Section]:
     section.paragraphs = [
         f"Over the sweep stage's {len(candidates)} candidates, the rank correlation of {metric_name(metric)} on "
         f"{objective.where} with ECE on {split} is {correlation:.2f}."
+        + " Hollow points could not win."
+        * objective.guards_accuracy
     ]
-    if objective.guards_accuracy:
-        section.paragraphs[0] += " Hollow points could not win."
     names = [candidate.name for candidate in candidates]
     winner = outcome.winner
-    marked = {"winner": (winner, BLUE), "cross-entropy with temperature": (ranking.baseline, ORANGE)}
+    marked = {"the baseline": (ranking.baseline, ORANGE, "s"), "the winner": (winner, BLUE, "D")}
     faces = [GREY if ranking.is_eligible(candidate) else "none" for candidate in candidates]
     front = lower_front(list(zip(clean, reported, strict=True)))
     panels = [("Selection score against result", f"{metric_label(metric)} on {objective.where}", scores)]
@@ -86,11 +113,10 @@ def _selection(outcome: Outcome) -> Iterator[Section]:
             if across is clean:
                 points = [clean[i] for i in front], [reported[i] for i in front]
                 axes.step(*points, ".-", where="post", color=GREEN, label="front")
-            for name, (candidate, colour) in marked.items():
+            for name, (candidate, colour, shape) in marked.items():
                 if candidate and candidate.name in names:
                     index = names.index(candidate.name)
-                    axes.plot(across[index], reported[index], "D", color=colour, markeredgecolor="white", label=name)
-            axes.legend(*axes.get_legend_handles_labels())
+                    axes.plot(across[index], reported[index], shape, color=colour, markeredgecolor="white", label=name)
     if split == "shift":
         section.tables.append(_front([candidates[index] for index in front], outcome.reported))
     yield section
@@ -117,7 +143,7 @@ def _search(methods: Sequence[Candidate], objective: Objective) -> Section:
         f"{objective}, differ from its values among all. With few trials these shares are rough."
     ]
     with section.panel("Parameter importances", "share", height=1.2 + 0.22 * len(shares)) as axes:
-        axes.barh(list(shares), list(shares.values()))
+        axes.barh(range(len(shares)), list(shares.values()), tick_label=list(shares))
         axes.invert_yaxis()
     return section
 

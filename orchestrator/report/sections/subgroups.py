@@ -5,11 +5,12 @@ from collections.abc import Iterator
 import torch
 
 from orchestrator.report.drawing import Section
+from orchestrator.report.names import capitalised
+from orchestrator.report.sections.using import positive_of_two
 from orchestrator.report.table import Cell, Figure, Table, metric_label
 from orchestrator.results.outcome import Outcome
 from orchestrator.results.predictions import SavedPredictions
 from trainables.calibrators.base import Predictions
-from trainables.data.layouts.labels import positive_index
 from trainables.metrics.evaluation import score_logits
 from trainables.metrics.names import FLOOR
 
@@ -22,7 +23,7 @@ def sections(outcome: Outcome, saved: SavedPredictions) -> Iterator[Section]:
         return
     test = saved.predictions(outcome.shipped, winner.calibrator, "test")
     members = dict(zip(data.subgroups, saved.subgroups["test"].T, strict=True))
-    positive = positive_index(outcome.folder.config().get("positive"), data.classes) if len(data.classes) == 2 else None
+    positive = positive_of_two(outcome)
     shares = ["Confidence (%)"]
     if positive is not None:
         shares = [f"{word} {data.classes[positive]} (%)" for word in ("Predicted", "Observed")]
@@ -38,14 +39,9 @@ def sections(outcome: Outcome, saved: SavedPredictions) -> Iterator[Section]:
         }
         parts = {"(all)": torch.ones(len(test.labels), dtype=torch.bool), **own}
         lines = [[name, *_cells(test.rows(rows), positive)] for name, rows in parts.items() if rows.any()]
-        header = [column, "Rows", *shares, *map(_label, _METRICS), "Floor (%)"]
+        header = [column, "Rows", *shares, *(capitalised(metric_label(metric)) for metric in _METRICS), "Floor (%)"]
         section.tables.append(Table(f"subgroups-{number}", f"By {column}.", header, lines, 1))
     yield section
-
-
-def _label(metric: str) -> str:
-    label = metric_label(metric)
-    return label[0].upper() + label[1:]
 
 
 def _cells(own: Predictions, positive: int | None) -> list[Cell]:

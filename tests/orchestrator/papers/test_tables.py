@@ -72,7 +72,7 @@ def test_the_further_rows_and_columns_hold_the_trials_scores(reports):
     folder = reports / "images"
     for label, metric in {"NLL": "nll", "AdaECE": "adaece", "OE": "oe"}.items():
         shown = cell(table(folder, "baselines-scores"), "cpc", Split="test", Metric=label)
-        assert shown == pytest.approx(100 * scores(folder, metric, "cpc").mean())
+        assert shown == pytest.approx((1 if metric == "nll" else 100) * scores(folder, metric, "cpc").mean())
     shown = cell(table(folder, "baselines-post-hoc"), "temperature", Method="fl+mdca")
     assert shown == pytest.approx(1000 * scores(folder, "sce", "fl+mdca", "temperature").mean())
     assert cell(table(folder, "baselines-mdca"), "test NLL", Method="ce") == pytest.approx(

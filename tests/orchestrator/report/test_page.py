@@ -1,17 +1,32 @@
 import base64
 import re
+import shlex
 import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.special import expit
 from sklearn.datasets import load_digits
 
+import peacock
 from tests.helpers import hasty
 from tests.helpers import miniatures as mini
 from tests.helpers.commands import PLUGINS, QUICK, TINY, results, summary
-from tests.orchestrator.report.reading import NASTY, assert_compiles, needs_latex, page, table
+from tests.orchestrator.report.reading import (
+    NASTY,
+    assert_compiles,
+    commands,
+    laid_out,
+    needs_browser,
+    needs_latex,
+    page,
+    table,
+    words,
+)
+from tests.trainables.shipping.sweeps import ONE_FIT
 
 
 def digits(path, scramble_test=False):
@@ -34,12 +49,84 @@ def whole(tmp_path_factory):
     return home / "s"
 
 
+@pytest.fixture(scope="module")
+def risks(tmp_path_factory):
+    """What calibrate and evaluate make of six sites. At the last the risk is too high, and in a way that ECE hides."""
+    home = tmp_path_factory.mktemp("risks")
+    random = np.random.default_rng(0)
+    site, log_odds = np.arange(6000) % 6, random.normal(0, 1.3, 6000)
+    is_ill = random.random(6000) < expit(log_odds - 0.8 * (site == 5))
+    names = np.array(["a", "b", "c", "d", "St_Bartholomew_and_the_Royal_London_Hospitals_Trust", "Bergen"])
+    table = {"probability": expit(2 * log_odds + 1), "label": np.where(is_ill, "ill", "well"), "site": names[site]}
+    pd.DataFrame(table).to_csv(home / "s.csv", index=False)
+    hasty.run_in(home, "calibrate", "s.csv", "--positive=ill", "--calibrators=platt", "--out=Bob's $x", keep="figures")
+    hasty.run_in(home, "evaluate", "Bob's $x", "s.csv", "--out=checked", keep="figures")
+    return home
+
+
+@pytest.mark.slow
+@needs_browser
+def test_in_a_browser_nothing_overflows_a_phone_and_the_answer_is_on_the_first_screen(whole, risks, tmp_path):
+    folders = [whole, risks / "Bob's $x", risks / "checked"]
+    views = laid_out([(folder, *size) for size in ((400, 800), (1280, 800)) for folder in folders], tmp_path)
+    assert [(view["overflows"], view["undrawn"]) for view in views] == [([], 0)] * 6
+    for box in (view[name] for view in views[3:] for name in ("picture", "next")):
+        assert box["height"] > 60 and box["bottom"] <= 800 and box["right"] <= 1280
+
+
+@pytest.mark.slow
+def test_two_classes_lead_with_the_site_whose_risk_is_off(risks):
+    scores = pd.read_csv(risks / "s.csv").query("site == 'Bergen'")
+    said = words(risks / "Bob's $x").partition("What to do next")[0]
+    expected, seen = map(float, re.search(r"At site Bergen.*expects (.*)% to be 'ill', and (.*)% are", said).groups())
+    assert "No. It is far off at 1 of these 6 sites" in said
+    assert seen == pytest.approx(100 * (scores["label"] == "ill").mean(), abs=0.05) and expected > seen + 8
+
+    rows = re.findall(r"Threshold</th>.*?</table>", page(risks / "Bob's $x"), re.DOTALL)[0]
+    pairs = re.findall(r'all examples</td><td class="label">([\d.]+)<.*"Raw probability">([\d.]+)<', rows)
+    cuts, raw = np.array(pairs, float).T
+    calibrated = peacock.load_bundle(risks / "Bob's $x").predict(pd.DataFrame({"probability": raw}))[:, 1]
+    assert {0.1, 0.3, 0.5} < set(cuts) and calibrated == pytest.approx(cuts, abs=0.01)
+
+
+def test_the_commands_run_as_copied_and_apply_the_thresholds_that_the_page_gives(risks, run):
+    shutil.copytree(risks, Path.cwd(), dirs_exist_ok=True)
+    folder = Path("Bob's $x")
+    made = {}
+    for line in commands(folder):
+        arguments = [{"INPUT": "s.csv", "DATA": "s.csv"}.get(word, word) for word in shlex.split(line)[1:]]
+        run(*arguments)
+        made[arguments[3]] = pd.read_csv("predictions.csv")
+    numbers = re.findall(r"probability is at least (0\.\d+)", words(folder))
+    in_set, for_recall = map(float, numbers)
+    assert made["--coverage"]["set"].str.contains("ill").equals(made["--coverage"]["p(ill)"] >= in_set)
+    assert (made["--min-recall"]["class"] == "ill").equals(made["--min-recall"]["p(ill)"] >= for_recall)
+
+
+def test_the_threshold_is_the_bundles_and_a_site_that_breaks_it_is_named(run):
+    random = np.random.default_rng(0)
+    for name, flipped in (("home", 0), ("near", 0), ("far", 0.4)):
+        x = random.normal(size=(1500 if name == "home" else 140, 2))
+        np.savez(name, x=x, y=(x[:, 0] + 0.3 * random.normal(size=len(x)) > 0) ^ (random.random(len(x)) < flipped))
+    flags = ["--methods=ce", "--components=cpc", "--data=home.npz", "--shift=near.npz", "--shift=far.npz", *ONE_FIT]
+    run("sweep", "baselines", *flags, "--out=t", keep="report")
+    said = words(Path("t"))
+    assert "far off at 1 of the 2 sites tested. On far, the worst" in said
+    assert commands(Path("t"))[0] == "peacock calibrate t/best --unlabelled SITE --data LABELLED"
+    bundle, far = peacock.load_bundle("t/best"), np.load("far.npz")
+    threshold = float(re.search(r"confidence is at least (0\.\d+)", said)[1])
+    assert threshold == pytest.approx(bundle.threshold(0.05), abs=1e-6)
+    taken = (p := bundle.predict(far["x"])).max(1) >= threshold
+    wrong = (p.argmax(1) != far["y"])[taken].mean()
+    assert f"On far, the worst, it accepts {taken.mean():.0%}, and {wrong:.1%} of those are wrong" in said
+
+
 @pytest.mark.slow
 def test_the_page_of_a_whole_sweep(whole):
     text = page(whole)
-    assert re.search(r"<body>\s*<h1>.*(Keep cross-entropy|Ship) ", text) and re.search(
-        "On test data.*accuracy is", text
-    )
+    assert re.search(r"<h1>.*</h1>\s*(<p>)?.*(Keep cross-entropy|Ship) |<h1>(Keep cross-entropy|Ship) ", text)
+    assert re.search("On test data.*accuracy is", text)
+    assert "These effects are from one seed" in text and "weighter ended on weights of" in text
     assert "Exact Shapley" in text and "cannot be known" not in text
     assert "<script" not in text and "&lt;script&gt;" in text and not re.search(r'(src|href)="(?!data:|#)', text)
     pictures = [ElementTree.fromstring(base64.b64decode(data)) for data in re.findall(r'base64,(.*?)"', text)]
