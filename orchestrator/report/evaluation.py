@@ -1,18 +1,15 @@
-"""What ``peacock evaluate`` prints, and its page. Both show the same tables."""
+"""The tables of ``peacock evaluate``, for the terminal and for its page."""
 
-import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from orchestrator.report.table import Table, metric_name
-from orchestrator.terminal import format_table
 from trainables.metrics.names import DETECTION, FLOOR
 from trainables.shipping.evaluation.promises import Checked
 from trainables.shipping.evaluation.result import Evaluation, Measured
 from trainables.support.wording import listed
 
-_WIDTH = 120
 _SHARES = ("accuracy", "ece", FLOOR, "recall", "precision")
 _TITLES = {
     "average_precision": "average precision",
@@ -24,20 +21,10 @@ _CHANGES = {"none": "as before", "frequencies": "new frequencies", "drift": "dri
 _VERDICTS = {"held": "yes", "unclear": "missed, within chance", "broken": "no", "untested": "no row to test"}
 
 
-def format_evaluation(evaluation: Evaluation, held_out: Mapping[str, float]) -> str:
-    blocks = ["\n".join(map(wrapped, [evaluation.verdict, *evaluation.problems]))]
-    for table in (
-        *overall_tables(evaluation, held_out),
-        *(part_table(evaluation, by) for by in shown_parts(evaluation)),
-    ):
-        rows = [[" ".join(str(cell).split()) for cell in row] for row in table.rows]
-        blocks.append(f"{wrapped(table.caption)}\n{format_table(table.header, rows, table.labels)}")
-    blocks.append("\n".join(wrapped(f"Note: {note}") for note in evaluation.notes[len(evaluation.problems) :]))
-    return "\n\n".join(filter(None, blocks))
-
-
-def wrapped(text: str) -> str:
-    return textwrap.fill(text, _WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False)
+def next_step_of(evaluation: Evaluation) -> tuple[str, str]:
+    """Its words, and the command that they end with, if any."""
+    words, colon, arguments = evaluation.next_step.partition(": peacock ")
+    return words + colon[:1], arguments and f"peacock {arguments}"
 
 
 def overall_tables(evaluation: Evaluation, held_out: Mapping[str, float]) -> Iterator[Table]:

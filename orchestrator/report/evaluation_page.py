@@ -7,7 +7,7 @@ import torch
 from matplotlib.axes import Axes
 
 from orchestrator.report.drawing import BLUE, GREY, ORANGE, Section, short
-from orchestrator.report.evaluation import factor, overall_tables, part_table, shown, shown_parts, title
+from orchestrator.report.evaluation import factor, next_step_of, overall_tables, part_table, shown, shown_parts, title
 from orchestrator.report.names import joined
 from orchestrator.report.page import render
 from orchestrator.report.reliability import MOST_PLACES, Curve, reliability
@@ -15,12 +15,12 @@ from orchestrator.report.sections.two_classes import two_classes_section
 from orchestrator.report.verdict import Verdict, worst_first
 from trainables.calibrators.base import Predictions
 from trainables.metrics.names import FLOOR
-from trainables.shipping.annotations import MONTH, SITE, UNLABELLED
 from trainables.shipping.contents import Contents
-from trainables.shipping.drift import CLASSES, CONFIDENCE, DIRECTIONS, DISTANCE, LEAST_CHANGE, TRAITS, Profile
-from trainables.shipping.evaluating import held_out_scores, labelled_rows
-from trainables.shipping.evaluation import Evaluation, Measured
-from trainables.shipping.observing import Observed
+from trainables.shipping.evaluation.annotations import MONTH, SITE, UNLABELLED
+from trainables.shipping.evaluation.evaluating import held_out_scores, labelled_rows
+from trainables.shipping.evaluation.new_data import Observed
+from trainables.shipping.evaluation.result import Evaluation, Measured
+from trainables.shipping.evidence.drift import CLASSES, CONFIDENCE, DIRECTIONS, DISTANCE, LEAST_CHANGE, TRAITS, Profile
 
 TITLE = "evaluation of"
 """By which a page is known as one that may be replaced."""
@@ -56,12 +56,10 @@ def evaluation_page(contents: Contents, observed: Observed, evaluation: Evaluati
         _draw_expected(inputs, contents, profile, observed)
         sections.insert(bool(evaluation.labelled), inputs)
     sections += [_parts(evaluation, by) for by in shown_parts(evaluation)]
-    next_step, colon, command = evaluation.next_step.partition(": peacock ")
     verdict = Verdict(
         evaluation.verdict,
-        next_step + colon[:1],
-        command and f"peacock {command}",
-        dict(_answers(evaluation, held_out)),
+        *next_step_of(evaluation),
+        answers=dict(_answers(evaluation, held_out)),
         warnings=evaluation.notes[len(evaluation.problems) :],
     )
     return render(f"{TITLE} {bundle}", f"The bundle {bundle}, on {data}", verdict, glance, sections)

@@ -5,7 +5,15 @@ from dataclasses import dataclass, field
 from shlex import quote
 from statistics import fmean
 
-from orchestrator.report.names import calibrator_name, capitalised, counted_sites, joined, model_name, real_sites, site_name
+from orchestrator.report.names import (
+    calibrator_name,
+    capitalised,
+    counted_sites,
+    joined,
+    model_name,
+    real_sites,
+    site_name,
+)
 from orchestrator.report.rare_class import finding
 from orchestrator.report.table import shown
 from orchestrator.results.outcome import Outcome

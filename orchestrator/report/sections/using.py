@@ -16,14 +16,13 @@ from orchestrator.results.predictions import SavedPredictions
 from orchestrator.store.files import LocalStore
 from orchestrator.store.folder import BEST, COPIES
 from trainables.calibrators.base import Predictions
-from trainables.data.layouts.labels import positive_index
-from trainables.metrics.names import rare_classes
+from trainables.data.info import rare_classes
+from trainables.data.layouts.labels import positive_index, usual_positive
 from trainables.shipping.certifying import guarantees_from
+from trainables.shipping.evidence.guarantees import CONFIDENCE, Guarantees
 from trainables.shipping.format import BundleFolder
-from trainables.shipping.guarantees import CONFIDENCE, Guarantees
-from trainables.shipping.labelling import ENOUGH_TO_ADAPT
 from trainables.shipping.manifest import MANIFEST
-from trainables.shipping.rules import usual_positive
+from trainables.shipping.prediction.labels_needed import ENOUGH_TO_ADAPT
 from trainables.support.tensor_files import from_bytes
 
 _COVERAGE = 0.9
