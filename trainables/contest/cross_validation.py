@@ -16,7 +16,7 @@ from trainables.calibrators.fitting import doubt, fit_calibrator, unasked_calibr
 from trainables.contest.choosing import choose
 from trainables.contest.entrants import INCUMBENT, Entrant, HeldOut
 from trainables.contest.objective import Objective
-from trainables.data.layouts.labels import positive_index
+from trainables.data.layouts.labels import positive_index, usual_positive
 from trainables.data.splitting import sample
 from trainables.errors import InputError
 from trainables.metrics.binary import Binary
@@ -48,6 +48,12 @@ class Evidence:
     def positive_class(self) -> str | None:
         """As the classes spell it."""
         return self.positive and self.classes[positive_index(self.positive, self.classes)]
+
+    @property
+    def positive_label(self) -> int:
+        """Of two classes: the one that is named, or else the one that the bundle will detect."""
+        counts = self.val.labels.bincount(minlength=2).tolist()
+        return positive_index(self.positive, self.classes) if self.positive else usual_positive(self.classes, counts)
 
 
 @dataclass(frozen=True)
@@ -88,8 +94,8 @@ class Entry:
         """Of ``scored``."""
         scored = self.scored()
         scores = score_logits(scored.logits, scored.labels, scored.groups)
-        if len(classes := self.evidence.classes) == 2:
-            scores |= Binary.of(scored.logits, scored.labels, positive_index(self.evidence.positive, classes)).scores()
+        if len(self.evidence.classes) == 2:
+            scores |= Binary.of(scored.logits, scored.labels, self.evidence.positive_label).scores()
         return scores
 
 

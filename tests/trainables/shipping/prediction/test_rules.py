@@ -164,3 +164,15 @@ def test_a_released_bundle_decides_and_is_evaluated(run, stored):
     out, _ = run("predict", "sweep/best", data, f"--costs={first}=1e12")
     assert set(pd.read_csv(io.StringIO(out), dtype=str)["class"]) == {first}
     assert peacock.load_bundle("sweep/best").evaluate(data).rows
+
+
+def test_calibrate_scores_the_class_that_its_bundle_detects():
+    """The rare class comes first, and no --positive names it."""
+    rows = frauds(0, 2000)
+    rows = rows.rename(columns={"logit": "logit(fraud)"}).assign(**{"logit(ok)": 0.0})
+    result = fitted(rows)
+    check = result.bundle.evaluate(rows)
+    assert result.bundle.classes == ["fraud", "ok"] and check.positive == "fraud"
+    assert result.scores[result.chosen]["average_precision"] == pytest.approx(
+        check.scores["average_precision"], abs=0.05
+    )
