@@ -1,8 +1,6 @@
 """Runs the user's optimiser, scheduler, losses and calibrators briefly, so that their faults show before training."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import torch
 
@@ -17,7 +15,7 @@ from trainables.learners.training.optimising import OwnSchedule, rehearse
 from trainables.losses.base import Batch, Loss
 from trainables.networks.base import build_network
 from trainables.networks.classifier import examine
-from trainables.networks.custom.graph import line_of
+from trainables.networks.custom.graph import blaming
 from trainables.parts.part import Part
 from trainables.parts.plugins import carried, is_carried
 from trainables.support.seeding import seeded
@@ -54,7 +52,7 @@ def _optimising(plan: Plan, data: Data) -> None:
 
 
 def _loss(part: Part, logits: torch.Tensor, labels: torch.Tensor) -> None:
-    with _blaming(f"loss {part.name}", "It gets N x K logits and N labels, and returns one number or N."):
+    with blaming(f"loss {part.name}", "It gets N x K logits and N labels, and returns one number or N."):
         loss = Loss.named(part.name)(labels.bincount().double() / len(labels), **part.options)
         loss(Batch(logits.clone().requires_grad_(), labels)).mean().backward()
 
@@ -62,7 +60,7 @@ def _loss(part: Part, logits: torch.Tensor, labels: torch.Tensor) -> None:
 def _calibrator(part: Part, noise: Predictions) -> None:
     kind, (_, classes), width = Calibrator.named(part.name), noise.logits.shape, feature_width(part, noise)
     inputs = (noise.logits, noise.features) if width else (noise.logits,)
-    with _blaming(f"calibrator {part.name}", "It is fitted on N x K logits and N labels, and returns N x K logits."):
+    with blaming(f"calibrator {part.name}", "It is fitted on N x K logits and N labels, and returns N x K logits."):
         fitted = fit_calibrator(part, [noise] * len(kind.fitted_on), 0, torch.device("cpu"))
         (stored := kind(classes, width, **part.options).eval()).load_state_dict(fitted.state_dict())
         with torch.no_grad():
@@ -76,13 +74,3 @@ def _calibrator(part: Part, noise: Predictions) -> None:
             f"The calibrator {part.name} learns something that its state_dict lacks, so a bundle would lose it. Keep "
             "it in an nn.Parameter or an nn.Buffer that __init__ makes."
         )
-
-
-@contextmanager
-def _blaming(what: str, use: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(f"Your {what} raised {type(error).__name__}{line_of(error)}: {error}. {use}") from error

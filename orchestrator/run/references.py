@@ -23,7 +23,7 @@ from trainables.data.base import Data
 from trainables.data.cache import load_assembly
 from trainables.data.info import DataInfo
 from trainables.data.splitting import sample
-from trainables.learners.references import Boosting, Probe, Reference, Standardised, Thumbnails, Words
+from trainables.learners.references import OnCells, OnFeatures, OnThumbnails, OnWords, Reference, Standardised
 from trainables.metrics.evaluation import evaluate
 from trainables.parts.part import Part
 from trainables.support.cache import cache_home, digest
@@ -85,14 +85,14 @@ def _references(views: Views, source: Part) -> Iterator[tuple[Reference, View, i
     if inputs.kind == "texts" or (inputs.from_table and not inputs.tokens):
         assembly = load_assembly(source)
         if encoding := assembly.encoding:
-            trees = Boosting(is_category=[column.kind == "category" for column in encoding.columns])
+            trees = OnCells(is_category=[column.kind == "category" for column in encoding.columns])
             yield trees, lambda name, rows: assembly.values[name][rows.numpy()], len(encoding.columns)
             return
-        yield Words(), lambda name, rows: np.array(assembly.texts[name], object)[rows.numpy()], _WORK_OF_A_TEXT
+        yield OnWords(), lambda name, rows: np.array(assembly.texts[name], object)[rows.numpy()], _WORK_OF_A_TEXT
     if data.info.kind == "images":
-        yield Thumbnails(), lambda name, rows: _thumbnails(data, name, rows), 10 * _THUMBNAIL**2 * data.info.shape[2]
+        yield OnThumbnails(), lambda name, rows: _thumbnails(data, name, rows), 10 * _THUMBNAIL**2 * data.info.shape[2]
     elif data.info.kind == "features":
-        learner = Probe() if views.stage else Standardised()
+        learner = OnFeatures() if views.stage else Standardised()
         yield learner, lambda name, rows: data.splits[name].read(rows).flatten(1).numpy(), math.prod(data.info.shape)
 
 

@@ -42,7 +42,7 @@ class Outputs:
 
 
 @dataclass(frozen=True)
-class Candidate:
+class Adaptation:
     name: str
     outputs: Outputs
     """Those that it corrects."""
@@ -56,23 +56,23 @@ class Candidate:
         logits = self.correction(*_arrays(rows, self.directions))
         return replace(rows, logits=torch.from_numpy(logits).float(), features=None)
 
-    def shrunk(self, share: float, outputs: Outputs, current: Tensor) -> "Candidate":
+    def shrunk(self, share: float, outputs: Outputs, current: Tensor) -> "Adaptation":
         """Only that share of the way from the ``current`` logits, for ``outputs`` that have moved only as far."""
         directions = self.directions and replace(self.directions, centre=outputs.features().mean(0))
         held_out = current.lerp(self.held_out, share)
-        return Candidate(self.name, outputs, directions, self.correction.shrunk(share), held_out)
+        return Adaptation(self.name, outputs, directions, self.correction.shrunk(share), held_out)
 
 
 @dataclass(frozen=True)
-class Choice:
+class Adaptations:
     entries: list[Entry]
     """Each candidate's corrected predictions, beginning with the model as it is."""
-    chosen: Candidate
+    chosen: Adaptation
     share: float
     """How much of the chosen change to make: nearly all of it, unless the labels only just favour it."""
 
 
-def choose_adaptation(evidence: Evidence, as_is: Outputs, remeasured: tuple[str, Outputs] | None) -> Choice:
+def choose_adaptation(evidence: Evidence, as_is: Outputs, remeasured: tuple[str, Outputs] | None) -> Adaptations:
     """``remeasured`` names the model whose features were measured again at the site, and gives its outputs."""
     check_enough(as_is.labelled)
     with threadpool_limits(1, "blas"):
@@ -83,14 +83,14 @@ def choose_adaptation(evidence: Evidence, as_is: Outputs, remeasured: tuple[str,
     winner = winner_of([current, best]).name
     gain = Estimate.mean_of_rows((current.held_out_nll - best.held_out_nll).numpy(), as_is.labelled.sources.numpy())
     share = round(float(expit(np.nan_to_num(gain.value * gain.examples) - _DOUBT)), 2)
-    return Choice(entries, next(candidate for candidate in candidates if candidate.name == winner), share)
+    return Adaptations(entries, next(candidate for candidate in candidates if candidate.name == winner), share)
 
 
-def _candidates(as_is: Outputs, remeasured: tuple[str, Outputs] | None) -> Iterator[Candidate]:
+def _candidates(as_is: Outputs, remeasured: tuple[str, Outputs] | None) -> Iterator[Adaptation]:
     """Simplest first. Each adds to the one before."""
     labelled = as_is.labelled
     classes = labelled.logits.shape[1]
-    yield Candidate("current", as_is, None, Correction(1, np.zeros(classes), np.zeros((0, classes))), labelled.logits)
+    yield Adaptation("current", as_is, None, Correction(1, np.zeros(classes), np.zeros((0, classes))), labelled.logits)
     yield from _cross_fitted(["adjusted"], as_is, bias=0)
     yield from _cross_fitted(["reweighted"], as_is)
     outputs = as_is
@@ -103,7 +103,7 @@ def _candidates(as_is: Outputs, remeasured: tuple[str, Outputs] | None) -> Itera
 
 def _cross_fitted(
     names: list[str], outputs: Outputs, directions: Directions | None = None, bias: float = USUAL_BIAS
-) -> Iterator[Candidate]:
+) -> Iterator[Adaptation]:
     """A correction with a head has a second name, for what it becomes by training on the unlabelled rows too."""
     labelled = outputs.labelled
     (logits, places), labels = _arrays(labelled, directions), labelled.labels.numpy()
@@ -119,10 +119,10 @@ def _cross_fitted(
         if len(rest) and len(own := fold.numpy()):
             held_out[:, own] = [correction(logits[own], places[own]) for correction in fitted_on(rest)]
     for name, correction, scored in zip(names, fitted_on(torch.arange(len(labels))), held_out, strict=True):
-        yield Candidate(name, outputs, directions, correction, torch.from_numpy(scored).float())
+        yield Adaptation(name, outputs, directions, correction, torch.from_numpy(scored).float())
 
 
-def _entry(candidate: Candidate, evidence: Evidence, complexity: int) -> Entry:
+def _entry(candidate: Adaptation, evidence: Evidence, complexity: int) -> Entry:
     outputs = candidate.outputs
     val, test = candidate.applied(outputs.labelled), outputs.test and candidate.applied(outputs.test)
     is_one_class = complexity > INCUMBENT and len(val.labels.unique()) == 1

@@ -26,7 +26,7 @@ class Reference(OneStepLearner):
             return _Estimator(self.estimator().fit(rows, labels.numpy()), len(data.classes))
 
 
-class Boosting(Reference):
+class OnCells(Reference):
     """Reads a table's cells."""
 
     name = "gradient boosting"
@@ -42,7 +42,7 @@ class Boosting(Reference):
         return HistGradientBoostingClassifier(categorical_features=list(self.options.is_category), random_state=0)
 
 
-class Words(Reference):
+class OnWords(Reference):
     name = "TF-IDF and logistic regression"
 
     def estimator(self) -> Any:
@@ -62,12 +62,12 @@ class Standardised(Reference):
         return _logistic([StandardScaler()], self.strengths)
 
 
-class Thumbnails(Standardised):
+class OnThumbnails(Standardised):
     name = "logistic regression on thumbnails"
     strengths = (0.01, 0.1, 1)
 
 
-class Probe(Reference):
+class OnFeatures(Reference):
     """Reads a backbone's features, which are on one scale already."""
 
     name = Standardised.name

@@ -14,7 +14,7 @@ from torch.optim.lr_scheduler import CyclicLR, OneCycleLR, ReduceLROnPlateau
 from trainables.errors import InputError
 from trainables.learners.network import OWN, Training
 from trainables.metrics.names import History
-from trainables.networks.custom.graph import line_of
+from trainables.networks.custom.graph import blaming
 from trainables.parts.plugins import carried
 
 FOR_OPTIMIZER = ("lr", "momentum", "weight_decay")
@@ -167,19 +167,15 @@ def _is_for_batches(scheduler: Any) -> bool:
 
 def rehearse(model: nn.Module, training: Training, batches: int) -> Schedule:
     """One step of the optimiser and the whole schedule, so that a fault in the user's code shows before training."""
-    try:
+    use = (
+        "The one is made from the network's parameters and the other from the optimiser, and each is stepped without "
+        f"arguments, for {training.epochs} epochs of {batches} batches."
+    )
+    with blaming("optimizer or scheduler", use):
         optimizer = optimizer_for(model, training)
         schedule = schedule_for(optimizer, training, batches)
         for weight in model.parameters():
             weight.grad = torch.zeros_like(weight) if weight.requires_grad else None
         optimizer.step()
         schedule.restore([{"val/nll": 1, "val/accuracy": 0}] * training.epochs)
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(
-            f"Your optimizer or scheduler raised {type(error).__name__}{line_of(error)}: {error}. The one is made from "
-            "the network's parameters and the other from the optimiser, and each is stepped without arguments, for "
-            f"{training.epochs} epochs of {batches} batches."
-        ) from error
     return schedule

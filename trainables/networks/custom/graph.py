@@ -27,6 +27,7 @@ from unittest.mock import patch
 import torch
 from torch import Tensor, fx, nn
 
+from trainables.errors import InputError
 from trainables.networks.classifier import Classifier
 
 _ARITHMETIC = ("getitem", "add", "sub", "mul", "floordiv", "truediv", "mod", "neg", "eq", "ne", "lt", "le", "gt", "ge")
@@ -291,3 +292,14 @@ def obstacle(error: Exception) -> str:
     else:
         reason = f"torch.export cannot follow it ({type(error).__name__})"
     return f"Its forward has no graph{line_of(error)}: {reason}."
+
+
+@contextmanager
+def blaming(what: str, use: str) -> Iterator[None]:
+    """An error in the user's code becomes one that names its line, and says how the code is used."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"Your {what} raised {type(error).__name__}{line_of(error)}: {error}. {use}") from error

@@ -11,7 +11,7 @@ from trainables.calibrators.adjustment import Adjustment, frequencies_differ
 from trainables.calibrators.base import Predictions
 from trainables.calibrators.fitting import absent_classes
 from trainables.calibrators.site_head import SiteHead
-from trainables.contest.adaptation import Candidate, Outputs, choose_adaptation
+from trainables.contest.adaptation import Adaptation, Outputs, choose_adaptation
 from trainables.contest.cross_validation import Entry, Evidence, applied
 from trainables.errors import InputError
 from trainables.metrics.groups import crowding_of
@@ -193,7 +193,7 @@ def _outputs(bundle: Contents, rows: Encoded, evidence: Evidence) -> Outputs:
     return Outputs(like(evidence.val, is_val), whole.rows(~is_val & ~is_test), test)
 
 
-def _corrected(bundle: Contents, candidate: Candidate) -> Contents:
+def _corrected(bundle: Contents, candidate: Adaptation) -> Contents:
     manifest = bundle.manifest
     adjustment = manifest.adjustment.then(candidate.correction.adjustment())
     if candidate.directions is None:
