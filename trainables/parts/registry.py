@@ -10,7 +10,7 @@ from trainables.errors import InputError, unknown
 from trainables.parts.options import Strict
 
 _PACKAGES = {
-    "learner": "learners",
+    "learner": "learners.rivals",
     "component": "losses",
     "weighter": "weighters",
     "calibrator": "calibrators",

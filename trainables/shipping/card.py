@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from trainables.learners.kernel import KernelHead
+from trainables.learners.rivals.kernel import KernelHead
 from trainables.metrics.names import FLOOR
 from trainables.shipping.contents import Contents
 from trainables.shipping.evidence.guarantees import CONFIDENCE, Guarantees

@@ -22,7 +22,7 @@ from trainables import InputError, load_bundle
 from trainables.calibrators.base import Identity
 from trainables.data.info import DataInfo
 from trainables.data.splitting import Folds
-from trainables.learners.kernel import Kernel
+from trainables.learners.rivals.kernel import Kernel
 from trainables.parts.part import Part
 from trainables.shipping.card import model_card
 from trainables.shipping.contents import Contents

@@ -16,8 +16,8 @@ from orchestrator.tracking.mlflow_model import save_model
 from peacock import load_bundle
 from tests.helpers import ROOT
 from tests.helpers.commands import QUICK
+from tests.trainables.learners.rivals.test_trees import spy
 from tests.trainables.learners.tables import BRIEF, cells, new_cells
-from tests.trainables.learners.test_trees import spy
 from tests.trainables.shipping.test_serving import DOCS
 from trainables import OneStepLearner
 from trainables.data.tabular.encoding import TableEncoding

@@ -10,9 +10,9 @@ from torch.nn import functional
 
 from trainables.data.info import DataInfo
 from trainables.data.splitting import FOLDS, Folds
-from trainables.learners.heads import class_shares, count_read, descend, fit_reader, load_reader, spread
 from trainables.learners.one_step import OneStepLearner
-from trainables.learners.out_of_fold import recalibration, scaled
+from trainables.learners.rivals.heads import class_shares, count_read, descend, fit_reader, load_reader, spread
+from trainables.learners.rivals.out_of_fold import recalibration, scaled
 from trainables.parts.registry import register
 
 _PENALTY = 0.3

@@ -16,11 +16,11 @@ from torch.nn import functional
 
 from trainables.data.info import DataInfo
 from trainables.data.splitting import FOLDS, Folds
-from trainables.learners.columns import Columns, count_columns, is_table
-from trainables.learners.embedded_networks import EMBEDDED_WIDTH, Networks
-from trainables.learners.muon import Muon
 from trainables.learners.one_step import OneStepLearner
-from trainables.learners.out_of_fold import Stopping, blend
+from trainables.learners.rivals.embedded_networks import EMBEDDED_WIDTH, Networks
+from trainables.learners.rivals.muon import Muon
+from trainables.learners.rivals.out_of_fold import Stopping, blend
+from trainables.learners.rivals.scaled_columns import Columns, count_columns, is_table
 from trainables.parts.registry import register
 
 _INPUT_SPEED = 3

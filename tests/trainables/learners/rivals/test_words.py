@@ -4,11 +4,11 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Ridge
 from torch.nn.functional import cross_entropy
 
+from tests.trainables.learners.rivals.test_heads import in_onnx
+from tests.trainables.learners.rivals.test_table_learners import noise, out_of_fold
 from tests.trainables.learners.tables import Table, info_of
-from tests.trainables.learners.test_heads import in_onnx
-from tests.trainables.learners.test_table_learners import noise, out_of_fold
-from trainables.learners import words
-from trainables.learners.words import Sparse, Terms, Words, ridge_weights
+from trainables.learners.rivals import words
+from trainables.learners.rivals.words import Sparse, Terms, Words, ridge_weights
 from trainables.support.seeding import seeded
 from trainables.support.tensor_files import from_bytes, to_bytes
 

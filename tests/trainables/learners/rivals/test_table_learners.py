@@ -5,8 +5,8 @@ import torch
 
 from tests.trainables.learners.tables import BRIEF, cells, encoded, plain
 from trainables import OneStepLearner
-from trainables.learners.muon import orthogonalised
-from trainables.learners.out_of_fold import Stopping, blend, recalibration
+from trainables.learners.rivals.muon import orthogonalised
+from trainables.learners.rivals.out_of_fold import Stopping, blend, recalibration
 
 each = pytest.mark.parametrize("name", BRIEF)
 

@@ -9,13 +9,13 @@ from torch.nn.functional import cross_entropy
 
 from search_spaces.presets import read_preset
 from search_spaces.settings import Settings
+from tests.trainables.learners.rivals.test_table_learners import AWKWARD, noise, out_of_fold
 from tests.trainables.learners.tables import encoded, info_of, plain
-from tests.trainables.learners.test_table_learners import AWKWARD, noise, out_of_fold
 from trainables import InputError, Network, OneStepLearner, Weighter, register
-from trainables.learners import kernel, linear
-from trainables.learners.heads import descend
 from trainables.learners.one_step import load_model
-from trainables.learners.ridge import Link, centred_targets
+from trainables.learners.rivals import kernel, linear
+from trainables.learners.rivals.heads import descend
+from trainables.learners.rivals.ridge import Link, centred_targets
 from trainables.parts import registry
 from trainables.parts.part import Part
 from trainables.support.seeding import seeded

@@ -13,9 +13,9 @@ from torch.nn.functional import embedding_bag, normalize, pad
 
 from trainables.data.info import DataInfo
 from trainables.data.splitting import FOLDS, Folds
-from trainables.learners.heads import class_shares
 from trainables.learners.one_step import OneStepLearner
-from trainables.learners.ridge import Link, Tuning, centred_targets
+from trainables.learners.rivals.heads import class_shares
+from trainables.learners.rivals.ridge import Link, Tuning, centred_targets
 from trainables.parts.registry import register
 
 _MOST_BUCKETS = 1 << 20

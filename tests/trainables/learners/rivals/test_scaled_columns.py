@@ -2,7 +2,7 @@ import numpy as np
 import torch
 
 from tests.trainables.learners.tables import cells, encoded, info_of
-from trainables.learners.columns import Columns, count_columns
+from trainables.learners.rivals.scaled_columns import Columns, count_columns
 
 
 def test_a_binned_number_gives_what_the_number_itself_would():

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from trainables.data.info import DataInfo
 from trainables.data.splitting import Folds
 from trainables.errors import InputError
-from trainables.learners.embedded import Embedded
+from trainables.learners.rivals.embedded import Embedded
 from trainables.parts.registry import register
 
 

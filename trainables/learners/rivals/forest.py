@@ -15,10 +15,10 @@ from torch.nn import functional
 
 from trainables.data.info import DataInfo
 from trainables.data.splitting import FOLDS, Folds
-from trainables.learners.columns import Columns, count_columns, is_table
 from trainables.learners.one_step import OneStepLearner
-from trainables.learners.out_of_fold import recalibration, scaled
-from trainables.learners.trees import Tree, Trees
+from trainables.learners.rivals.out_of_fold import recalibration, scaled
+from trainables.learners.rivals.scaled_columns import Columns, count_columns, is_table
+from trainables.learners.rivals.trees import Tree, Trees
 from trainables.parts.registry import register
 
 _FLOORS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3)

@@ -6,7 +6,7 @@ from functools import cache
 from torch import Tensor, nn
 
 from trainables.data.info import DataInfo
-from trainables.learners.columns import Columns, count_columns
+from trainables.learners.rivals.scaled_columns import Columns, count_columns
 
 _LEAST_GAIN = 2e-3
 

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
 from trainables.data.splitting import Folds
-from trainables.learners.heads import descend
-from trainables.learners.out_of_fold import recalibration, scaled
+from trainables.learners.rivals.heads import descend
+from trainables.learners.rivals.out_of_fold import recalibration, scaled
 
 _TUNING_ROWS = 1500
 _PENALTY = 0.3

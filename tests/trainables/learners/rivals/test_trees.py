@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from tests.trainables.learners.tables import encoded
-from trainables.learners import trees as module
-from trainables.learners.boosting import Boosting
-from trainables.learners.forest import Forest
-from trainables.learners.trees import Tree, Trees
+from trainables.learners.rivals import trees as module
+from trainables.learners.rivals.boosting import Boosting
+from trainables.learners.rivals.forest import Forest
+from trainables.learners.rivals.trees import Tree, Trees
 
 
 def spy(monkeypatch, owner, name):
@@ -20,7 +20,7 @@ def spy(monkeypatch, owner, name):
 
 @pytest.mark.parametrize("classes", [2, 4])
 def test_boosting_gives_lightgbms_scores(classes, monkeypatch):
-    from trainables.learners import boosting
+    from trainables.learners.rivals import boosting
 
     boosted, blends = spy(monkeypatch, Boosting, "boost"), spy(monkeypatch, boosting, "blend")
     table = encoded(classes=classes)

@@ -16,10 +16,10 @@ from torch import Tensor, nn
 
 from trainables.data.info import DataInfo
 from trainables.data.splitting import FOLDS, Folds
-from trainables.learners.columns import Columns, count_columns, is_table
 from trainables.learners.one_step import OneStepLearner
-from trainables.learners.out_of_fold import Stopping, blend
-from trainables.learners.trees import Tree, Trees
+from trainables.learners.rivals.out_of_fold import Stopping, blend
+from trainables.learners.rivals.scaled_columns import Columns, count_columns, is_table
+from trainables.learners.rivals.trees import Tree, Trees
 from trainables.parts.registry import register
 
 _ROUNDS_A_CHECK = 10

@@ -8,9 +8,9 @@ from torch import Tensor, nn
 
 from trainables.data.info import DataInfo
 from trainables.data.splitting import Folds
-from trainables.learners.heads import class_shares, count_read, descend, fit_reader, load_reader, spread
 from trainables.learners.one_step import OneStepLearner
-from trainables.learners.ridge import Link, Tuning, centred_targets, solve, solve_among
+from trainables.learners.rivals.heads import class_shares, count_read, descend, fit_reader, load_reader, spread
+from trainables.learners.rivals.ridge import Link, Tuning, centred_targets, solve, solve_among
 from trainables.parts.registry import register
 
 _MOST_ROWS = 50_000
