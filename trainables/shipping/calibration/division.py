@@ -85,7 +85,9 @@ def reserved(rows: Predictions, seen: Seen) -> Division:
     distinct = sources[may_certify].unique()
     notes = []
     if copies := int((~Seen().certifying(rows.marks, None)).sum()):
-        notes.append(f"{counted(copies, 'row')} are copies of others. Copies stay together, and count once.")
+        notes.append(
+            f"The data has {counted(copies, 'copy', 'copies')} of its other rows. Copies stay together, and count once."
+        )
     if len(distinct) < _FEWEST_TO_RESERVE:
         notes.append(f"A guarantee needs {_FEWEST_TO_RESERVE} independent examples or a test split, so there is none.")
         return Division(torch.ones_like(may_certify), torch.zeros_like(may_certify), True, tuple(notes))
