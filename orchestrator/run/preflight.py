@@ -57,7 +57,9 @@ def checked_views(settings: Settings, inputs: Data) -> Views:
     if settings.backbone is None:
         if settings.finetune.enabled:
             raise InputError("--finetune needs a backbone, and here the whole network is trained anyway. Drop it.")
-        if not info.tokens:
+        # A table whose other columns all give the label away is left with its texts.
+        is_left = info.kind == "texts" and "texts" not in Network.named(settings.model_part.name).reads
+        if not (info.tokens or (is_left and settings.data.get("text_with_columns"))):
             return Views(inputs, None, inputs)
     elif info.of_backbone.kind == "features" or info.pixels:
         raise InputError("A backbone needs images or texts with one label each. Drop backbone, or change --preset.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,11 +18,13 @@ from trainables.data.info import repeats_train
 from trainables.data.layouts.listing import LayoutOptions
 from trainables.data.layouts.paths import read_listing, stem
 from trainables.data.splitting import FOLDS, Parts, can_cross_fit, carve, cross_fitted, divide, sample
+from trainables.data.tabular.cells import mapped, written
 from trainables.data.tabular.encoding import Cells, TableEncoding
-from trainables.data.tabular.fitting import fit_encoding
+from trainables.data.tabular.fitting import fit_encoding, uses_beside_text
 from trainables.data.texts import TextOptions, Texts, Tokenizer, cut_notes, tokenizer_for
 from trainables.errors import InputError
 from trainables.support.seeding import derive, generator
+from trainables.support.wording import listed
 
 T = TypeVar("T")
 
@@ -51,6 +54,7 @@ def assemble(source: DataSource) -> Assembly:
     folds = FOLDS if can_cross_fit(corpus, parts, options) else 0
     if folds:
         parts = cross_fitted(parts, options.split_seed)
+    corpus, parts = _without_leaks(corpus, parts, options)
     encoding, column_uses = _encoding(*parts["train"], options)
     shifts, shift_notes = _shifts(corpus, options, encoding)
     halves, site_notes = _validation_site(corpus, options, encoding)
@@ -84,6 +88,34 @@ def assemble(source: DataSource) -> Assembly:
 def _holding(kind: type[T], parts: Parts) -> list[tuple[str, T, Tensor]]:
     """The name, inputs and rows of each part whose inputs are of that kind."""
     return [(name, split.inputs, rows) for name, (split, rows) in parts.items() if isinstance(split.inputs, kind)]
+
+
+def _without_leaks(corpus: Corpus, parts: Parts, options: DataSource.Options) -> tuple[Corpus, Parts]:
+    """Beside an input column, none is read that gives the training labels away. That may leave plain texts."""
+    train, rows = parts["train"]
+    if not isinstance(train.inputs, Cells) or not (text := corpus.roles.get("input")):
+        return corpus, parts
+    others = train.inputs.table.iloc[rows.numpy()].drop(columns=text)
+    uses = uses_beside_text(others, getattr(options, "kinds", {}), train.labels[rows].numpy())
+    leaks = [name for name, use in uses.items() if use == "leak"]
+
+    @cache  # splits that share their cells must go on doing so
+    def narrowed(cells: Cells) -> Cells | Texts:
+        if "feature" in uses.values():
+            return Cells(cells.table.drop(columns=leaks), cells.notation, cells.text_columns)
+        return Texts(mapped(written, cells.table[text], object).tolist())
+
+    def mended(split: Split) -> Split:
+        assert isinstance(split.inputs, Cells)
+        return replace(split, inputs=narrowed(split.inputs))
+
+    note = (
+        f"Not read, since each alone gives the label away: {listed(list(map(repr, leaks)))}. If one is known when you "
+        "predict, name it in data.kinds."
+    )
+    shifts = {name: mended(split) for name, split in corpus.shifts.items()}
+    corpus = replace(corpus, train=mended(corpus.train), shifts=shifts, notes=[*corpus.notes, *[note] * bool(leaks)])
+    return corpus, {name: (mended(split), own) for name, (split, own) in parts.items()}
 
 
 def _encoding(split: Split, rows: Tensor, options: DataSource.Options) -> tuple[TableEncoding | None, list[str]]:

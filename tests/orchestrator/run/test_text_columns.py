@@ -70,6 +70,16 @@ def test_with_no_backbone_at_hand_every_form_of_the_model_reads_both(run, monkey
     )
 
 
+def test_with_no_backbone_at_hand_texts_beside_a_copy_of_the_label_stay_plain_texts(run):
+    table = mini.tickets(400).query("note != ''")
+    label = table["label"].str[:4]
+    pd.DataFrame({"text": table["note"], "label": label, "mood": label.str.upper()}).to_csv("t.csv", index=False)
+    _, err = run(*SWEEP, "--finalists=0", "--learners=network")
+    assert "gives the label away: 'mood'" in err and "encoded by word counts" in err
+    bundle = load_bundle(OUT / "best")
+    assert (np.array(bundle.classes)[bundle.predict(table["note"].tolist()).argmax(1)] == label).mean() > 0.9
+
+
 def test_the_learner_of_the_columns_alone_ships_and_passes_over_the_texts(run):
     test = saved("note")
     flags = ["--preset=table", "--learners=columns", "--set=options.columns={steps: 30, widths: [16]}"]

@@ -45,6 +45,19 @@ def test_identifiers_and_the_label_under_another_name_leave_texts_as_texts(read)
     assert read(table.assign(**extras), "extras.csv", kinds={"code": "number"}).info.columns == ("code", "text")
 
 
+@pytest.mark.parametrize("apart", [{"time_column": "day"}, {"train_domains": ["home"], "time_column": ""}])
+def test_only_the_training_labels_say_which_column_gives_the_label_away(read, apart):
+    """The last rows are in the test, or of another site. Their labels are the code, or else its reverse."""
+    table = (
+        mini.tickets(400).query("note != ''").rename(columns={"note": "text"})[["text", "age"]].reset_index(drop=True)
+    )
+    is_last = table.index >= 0.85 * len(table)
+    table = table.assign(code=table.index % 2, day=table.index, site=np.where(is_last, "away", "home"))
+    table = table.drop(columns="site" if apart["time_column"] else "day")
+    for name, labels in {"same.csv": table["code"], "other.csv": table["code"] ^ is_last}.items():
+        assert read(table.assign(label=labels), name, **apart).info.columns == ("age", "text")
+
+
 def test_rows_with_one_text_stay_together_and_empty_ones_need_not(read):
     table = mini.tickets(150).drop(columns="split")
     data = read(pd.concat([table, table.assign(age=table["age"] + 1)]))

@@ -11,8 +11,8 @@ from trainables.data.layouts.labels import SEVERAL_TAGS, listed_tags, without_fu
 from trainables.data.layouts.listing import LayoutOptions, Listing, ModelLayout
 from trainables.data.layouts.table import Table
 from trainables.data.tabular.cells import mapped, written
-from trainables.data.tabular.fitting import is_free_text, use_beside_text
-from trainables.data.tabular.names import column_name, fold, locate
+from trainables.data.tabular.fitting import is_free_text, uses_beside_text
+from trainables.data.tabular.names import column_name, locate
 from trainables.data.tabular.notation import typed
 from trainables.data.tabular.subgroups import Subgroups
 from trainables.data.tabular.times import holds_dates, read_times
@@ -39,8 +39,8 @@ def read_table(path: Path, options: LayoutOptions) -> Listing:
 
 
 def _with_inputs(listing: Listing, table: Table, options: LayoutOptions) -> Listing:
-    features, notes = _beside_text(listing, table, options) if "input" in table.roles else (table.features(), [])
-    notes = [*table.notes(features), *notes, *listing.notes]
+    features = _beside_text(table, options) if "input" in table.roles else table.features()
+    notes = [*table.notes(features), *listing.notes]
     if "input" in table.roles and not features:
         kind, items = table.inputs()
         return replace(listing, kind=kind, items=items, notes=notes)
@@ -57,28 +57,13 @@ def _with_inputs(listing: Listing, table: Table, options: LayoutOptions) -> List
     return replace(listing, items=cells.table, notes=notes, notation=cells.notation, text_columns=texts)
 
 
-def _beside_text(listing: Listing, table: Table, options: LayoutOptions) -> tuple[list[int], list[str]]:
-    """The columns to read if another is of use beside the input's, and otherwise none. Also any note."""
+def _beside_text(table: Table, options: LayoutOptions) -> list[int]:
+    """The columns to read if another could be of use beside the input's, and otherwise none."""
     if not options.text_with_columns or isinstance(options, ModelLayout) or table.input_kind != "texts":
-        return [], []
-    if not (others := [at for at in table.features() if at not in table.sheet.nested]):
-        return [], []
-    rows = [row for row, split in enumerate(listing.splits or ["train"] * len(listing.labels)) if split != "test"]
-    labels = pd.factorize(pd.Series([fold(listing.labels[row]) for row in rows]))[0]
-    stated = set(map(column_name, options.kinds))
-    uses = {
-        at: "feature"
-        if column_name(title) in stated or is_free_text(title, own)
-        else use_beside_text(title, own, labels)
-        for at, (title, own) in zip(others, table.frame(others).table.iloc[rows].items(), strict=True)
-    }
-    leaks = [f"'{table.header[at]}'" for at, use in uses.items() if use == "leak"]
-    note = (
-        f"Not read, since each alone gives the label away: {listed(leaks)}. If one is known when you predict, name it "
-        "in data.kinds."
-    )
-    read = [*(at for at, use in uses.items() if use != "leak"), table.roles["input"]]
-    return read if "feature" in uses.values() else [], [note] if leaks else []
+        return []
+    others = [at for at in table.features() if at not in table.sheet.nested]
+    is_of_use = others and "feature" in uses_beside_text(table.frame(others).table, options.kinds).values()
+    return [*others, table.roles["input"]] if is_of_use else []
 
 
 def _with_times(listing: Listing, table: Table, options: LayoutOptions) -> Listing:

@@ -104,14 +104,24 @@ def is_free_text(name: str, cells: pd.Series) -> bool:
     return _kind(name, distinct) == "category" and len(texts) > min(len(_given(cells)) / 2, _MOST_CATEGORIES)
 
 
-def use_beside_text(name: str, cells: pd.Series, labels: np.ndarray) -> Literal["feature", "leak", "none"]:
-    """A table of texts often has its label a second time, by name or as the rating that it was made from."""
-    kind, _, values, reason = _judged(name, cells, None, False)
-    if reason:
-        return "none"
-    if kind == "category":  # the rare ones too
-        values = pd.factorize(mapped(spelling, cells, object))[0].astype(np.float64)
-    return "leak" if _gives_away(values, labels) else "feature"
+def uses_beside_text(
+    table: pd.DataFrame, kinds: Mapping[str, Kind], labels: np.ndarray | None = None
+) -> dict[str, Literal["feature", "leak", "none"]]:
+    """Of each column. A table of texts often has its label a second time, by name or as the rating that it was made
+    from. Only the training rows' ``labels`` may show that."""
+    stated = set(map(column_name, kinds))
+
+    def use(name: str, cells: pd.Series) -> Literal["feature", "leak", "none"]:
+        if column_name(name) in stated or is_free_text(name, cells):
+            return "feature"
+        kind, _, values, reason = _judged(name, cells, None, False)
+        if reason:
+            return "none"
+        if kind == "category":  # the rare ones too
+            values = pd.factorize(mapped(spelling, cells, object))[0].astype(np.float64)
+        return "leak" if labels is not None and _gives_away(values, labels) else "feature"
+
+    return {name: use(name, table[name]) for name in table}
 
 
 def _judged(
@@ -248,11 +258,11 @@ def _frequent(values: np.ndarray, least_rows: int) -> tuple[object, ...]:
 
 
 def _gives_away(values: np.ndarray, labels: np.ndarray) -> bool:
-    """Whether a tree on this column alone, fitted on every other row, is nearly always right on the rest."""
+    """Whether a tree on this column alone, fitted on half of the rows, is nearly always right on the rest."""
     from sklearn.tree import DecisionTreeClassifier
 
-    step = max(1, len(labels) // _LEAK_ROWS)
-    x, y = values[::step, None].clip(-1e30, 1e30), labels[::step]
+    rows = np.random.default_rng(0).permutation(len(labels))[:_LEAK_ROWS]  # a file's classes may alternate
+    x, y = values[rows, None].clip(-1e30, 1e30), labels[rows]
     errors = (DecisionTreeClassifier(random_state=0).fit(x[::2], y[::2]).predict(x[1::2]) != y[1::2]).sum()
     guessing = len(y[1::2]) - np.bincount(y[1::2], minlength=1).max()
     return bool(guessing >= _LEAST_COMMON_ROWS and errors <= _LEAK_ERROR * guessing)
