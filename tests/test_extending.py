@@ -58,7 +58,7 @@ def test_one_module_each(tmp_path):
     for name, source in NEW_MODULES.items():
         (tmp_path / name).write_text(source)
     page = tmp_path / "orchestrator/report/page.py"
-    imported = page.read_text().replace("sections import ", "sections import census, ")
+    imported = page.read_text().replace("sections import (", "sections import (census,")
     page.write_text(imported.replace("sections = [", "sections = [*census.sections(outcome),"))
 
     (tmp_path / "copy.warm.py").write_text(FROM_THE_COPY)

@@ -79,7 +79,7 @@ def test_a_stored_sweep_opens_and_its_bundle_predicts_the_same(run, name):
     assert load_sweep(FOLDER).winner.name == recorded_winner()
     assert json.loads(run("status", FOLDER, "--json")[0])["state"] == "finished"
     assert list(load_sweep(FOLDER).table["nll"]) == [float(row["nll"]) for row in results(FOLDER)]
-    assert "ECE is" in run("report", FOLDER)[0]
+    assert "on average (ECE)" in run("report", FOLDER)[0]
 
 
 @pytest.mark.parametrize("name", UNCHANGED)

@@ -60,9 +60,6 @@ def calibration_report(
     }
     order = worst_first({site: change[1].scores for site, change in sites.items()}, len(classes))
 
-    headline = f"Calibrate with {calibrator_name(chosen.name)}."
-    if chosen is first:
-        headline = "Keep the probabilities as they are: no calibrator is clearly better."
     next_step = f"Apply it to new {'inputs' if manifest.inputs else 'scores from the same model'}."
     if order and is_miscalibrated(sites[order[0]][1].scores, len(classes)):
         next_step += " For a site where it is far off, calibrate again on that site's rows alone."
@@ -71,11 +68,11 @@ def calibration_report(
         ELSEWHERE: _elsewhere(sites, order, name, len(classes)),
     }
     verdict = Verdict(
-        account[0] if account else headline,
+        _headline(first, chosen, is_adapted=bool(account)),
         next_step,
         predict_command(bundle),
         answers,
-        " ".join(account[1:]),
+        " ".join(account),
         [*notes, *[f"Only the {_MOST_SITES} largest sites are shown."] * (len(evidence.sites) > _MOST_SITES)],
     )
 
@@ -99,6 +96,14 @@ def calibration_report(
         sections.append(two_classes_section(splits, classes, positive, raw))
     about = f"Fitted on {counted(len(evidence.val.labels), 'example')} of the classes {listed(classes, 5)}"
     return render(folder.resolve().name, about, verdict, glance, sections)
+
+
+def _headline(first: Entry, chosen: Entry, is_adapted: bool) -> str:
+    if chosen.name == first.name:
+        return "Keep the probabilities as they are: no change is clearly better."
+    if is_adapted:
+        return "Use the adapted model at this site."
+    return "Leave out the calibrator." if chosen.name == "none" else f"Calibrate with {calibrator_name(chosen.name)}."
 
 
 def _sites(predictions: Predictions, names: Sequence[str]) -> dict[str, Tensor]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import PurePath
 from shlex import quote
 from statistics import fmean
 
@@ -61,7 +62,7 @@ def verdict_of(outcome: Outcome) -> Verdict:
     if outcome.doubts:
         doubt, _, remedy = outcome.doubts[0].partition(". ")
         headline, makeup = f"{doubt.removesuffix('.')}.", f"{headline} {makeup}".strip()
-        if remedy and outcome.has_bundle:
+        if remedy and outcome.has_bundle and not _is_remote(outcome):
             next_step, command = f"{remedy} To try the model as it is:", predict_command(bundle_of(outcome))
         elif remedy:
             next_step = f"{remedy} {next_step}"
@@ -69,8 +70,13 @@ def verdict_of(outcome: Outcome) -> Verdict:
 
 
 def bundle_of(outcome: Outcome) -> str:
-    """For a command."""
-    return quote(f"{outcome.folder}/{BEST}")
+    """For a command. That of a sweep on S3 is where ``peacock fetch`` puts it."""
+    folder = f"sweeps/{PurePath(outcome.identity.name).name}" if _is_remote(outcome) else outcome.folder
+    return quote(f"{folder}/{BEST}")
+
+
+def _is_remote(outcome: Outcome) -> bool:
+    return "://" in str(outcome.folder)
 
 
 def predict_command(bundle: str, flags: str = "") -> str:
@@ -211,7 +217,7 @@ def _next_step(outcome: Outcome) -> tuple[str, str]:
     if not outcome.has_bundle:
         text = "Let the sweep finish, or run its command again to resume it. To see where it stands:"
         return text, f"peacock status {folder}"
-    if "://" in folder:
+    if _is_remote(outcome):
         return "Bring the sweep and its model to your machine:", f"peacock fetch {folder}"
     if (weaker := _weaker_sites(outcome)) and not outcome.data.pixels:
         text = "Trust it only on data like its training data. To use it at another site, label a few dozen of that "

@@ -137,7 +137,9 @@ def _finding(view: _Subsets, metric: str, split: str) -> str:
     digits = scale(metric)[1]
     sign = 1 if metric == "accuracy" else -1
     single = {effect.components[0]: view.at(effect, split, metric) for effect in view.effects.single}
-    helped, harmed, others = [], [], []
+    helped: list[str] = []
+    harmed: list[str] = []
+    others = []
     for name, values in sorted(single.items(), key=lambda item: -abs(item[1].mean())):
         if round(values.mean(), digits) and len(set(np.sign(values))) == 1:
             (helped if sign * values[0] > 0 else harmed).append(f"{part_name(name)} ({values.mean():+.{digits}f})")
