@@ -19,6 +19,7 @@ from trainables.support.wording import counted
 
 _LEADERS = 4
 _CAUSES = 3
+_WINNER, _BASELINE = " (winner)", " (baseline)"
 _METRICS = {"accuracy": "acc", "nll": "NLL", "ece": "ECE"}
 _Rows = Sequence[tuple[str, Candidate]]
 
@@ -78,13 +79,12 @@ def _table(outcome: Outcome) -> SmallTable:
 def _scores(outcome: Outcome, ranking: Ranking, rows: _Rows, title: str) -> SmallTable:
     objective = outcome.plan.objective
     splits = outcome.reported[:2]
-    header = ["method", "calibrator", "", *(f"val {metric}" for metric in objective.metrics)]
+    header = ["method", "calibrator", *(f"val {metric}" for metric in objective.metrics)]
     header += [f"{f'{split} ' * (metric == 'accuracy')}{name}" for split in splits for metric, name in _METRICS.items()]
     cells = [
         [
-            name,
+            name + _role(outcome, ranking, candidate),
             candidate.calibrator,
-            _role(outcome, ranking, candidate),
             *(f"{value:.4f}" for value in objective.values(candidate.scores)),
             *(shown(candidate.scores[split][metric], metric) for split in splits for metric in _METRICS),
         ]
@@ -93,21 +93,21 @@ def _scores(outcome: Outcome, ranking: Ranking, rows: _Rows, title: str) -> Smal
     if outcome.identity.references:
         best = min(outcome.identity.references, key=lambda reference: reference.nll)
         figures = [shown(getattr(best, metric), metric) for metric in _METRICS]
-        row = [best.name, "", "reference", *[""] * len(objective.metrics), *figures]
+        row = [best.name, "(reference)", *[""] * len(objective.metrics), *figures]
         cells.append(row + [""] * (len(header) - len(row)))
     is_fresh = ranking is outcome.rankings.get("final")
     seeds = counted(max(len(own.records) for own in ranking.candidates), "fresh seed" if is_fresh else "seed")
     caption = f"{_winner(outcome)} {title}, with {seeds} for each network."
     if (first := rows[0][1]) is outcome.deciding.best and first is not outcome.winner and ranking.is_eligible(first):
-        caption += " The first leads by no more than chance or its size would explain."
+        caption += " The first row leads by no more than chance or its size would explain."
     if outcome.winner and outcome.winner.is_network and not outcome.final:
         caption += " No fresh seeds have confirmed it, so luck flatters its val score."
     if outcome.screening_note and not is_fresh:
         caption += f" {outcome.screening_note}"
     if objections := dict.fromkeys(filter(None, (ranking.objection(candidate) for _, candidate in rows))):
         caption += f" Some are barred for: {'; or '.join(list(objections)[:2])}."
-    leading = [number for number, row in enumerate(cells) if row[2] in ("winner", "baseline")]
-    return SmallTable(caption, header, cells, labels=3, leading=leading)
+    leading = [number for number, row in enumerate(cells) if row[0].endswith((_WINNER, _BASELINE))]
+    return SmallTable(caption, header, cells, labels=2, leading=leading)
 
 
 def _winner(outcome: Outcome) -> str:
@@ -117,8 +117,8 @@ def _winner(outcome: Outcome) -> str:
 
 def _role(outcome: Outcome, ranking: Ranking, candidate: Candidate) -> str:
     if outcome.winner and candidate.name == outcome.winner.name:
-        return "winner"
-    return "baseline" if candidate is ranking.baseline else "" if ranking.is_eligible(candidate) else "barred"
+        return _WINNER
+    return _BASELINE if candidate is ranking.baseline else "" if ranking.is_eligible(candidate) else " (barred)"
 
 
 def _ablation(ranking: Ranking) -> _Rows:

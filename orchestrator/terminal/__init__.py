@@ -1,6 +1,7 @@
 """Peacock's own messages reach the terminal, and the libraries' noise does not."""
 
 import io
+import math
 import os
 import sys
 import time
@@ -12,6 +13,8 @@ from typing import Any, Self, TextIO
 
 COLUMNS = 120
 _LOG_LINE_SECONDS = 10
+_EPOCHS_SHARE = 0.8
+"""Of a trial. The rest is for scoring it and fitting its calibrators."""
 _BAR = "{desc} {percentage:3.0f}%|{bar:20}| {remaining} left{postfix}"
 
 
@@ -60,7 +63,7 @@ class Progress:
         self._counts = {stage: (0, size) for stage, size in sizes.items()}
         self._running: dict[str, float] = {}
         self._said: set[str] = set()
-        self._has_trained = False
+        self._timed_from = math.inf
         is_live = terminal.isatty()
         self._bar = tqdm(
             total=sum(sizes.values()),
@@ -92,11 +95,9 @@ class Progress:
         if not fraction:
             self._running.pop(key, None)
             return
-        self._running[key] = fraction
+        self._running[key] = _EPOCHS_SHARE * fraction
+        self._timed_from = min(self._timed_from, time.time() + 1)  # a pack's trials all report within that second
         self._advance()
-        if not self._has_trained:  # speed is measured from the first news, without start-up and resumed trials
-            self._has_trained = True
-            self._bar.initial, self._bar.start_t = self._bar.n, time.time()
 
     def after_training(self, step: str) -> None:
         """For the last steps, whose length is not known."""
@@ -112,8 +113,8 @@ class Progress:
         done = sum(done for done, _ in self._counts.values()) + sum(self._running.values())
         self._bar.total = sum(size for _, size in self._counts.values())
         done = min(done, self._bar.total)
-        if not self._has_trained:
-            self._bar.initial = done
+        if time.time() < self._timed_from:  # start-up and resumed trials say nothing of the speed
+            self._bar.initial, self._bar.start_t = done, time.time()
         self._bar.update(done - self._bar.n)
 
 

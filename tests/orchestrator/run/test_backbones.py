@@ -183,7 +183,7 @@ def test_texts_are_read_with_the_backbones_tokenizer_and_prefix(run):
     flags = ["--set=backbone.prefix='warm '", "--set=backbone.max_tokens=8", "--methods=rankmixup"]
     out, _ = run(*SWEEP, "--data=d.csv", *EXACT, *flags, keep="references")
     assert [reference["name"][:6] for reference in summary(OUT)["references"]] == ["TF-IDF", "logist"]
-    assert summary(OUT)["baseline"]["metrics"]["test"]["accuracy"] > 0.85 and " reference " in out
+    assert summary(OUT)["baseline"]["metrics"]["test"]["accuracy"] > 0.85 and "(reference)" in out
     shutil.rmtree("model")
     assert np.abs(load_bundle(OUT / "best").predict(texts[150:], 7) - scored_probabilities(OUT)).max() < 1e-4
 

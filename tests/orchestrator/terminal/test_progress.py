@@ -27,21 +27,25 @@ def test_a_log_gets_whole_lines_and_only_now_and_then(monkeypatch):
 
     assert lines() == ["starting   0%", "Note: once", ""]
     monkeypatch.setattr(terminal, "_LOG_LINE_SECONDS", 0)
-    assert lines() == ["starting   0%", "sweep 2/4  20%", "sweep 2/4  25%", "Note: once", "sweep 3/6  25%", ""]
+    assert lines() == ["starting   0%", "sweep 2/4  20%", "sweep 2/4  24%", "Note: once", "sweep 3/6  25%", ""]
 
 
 def test_a_log_says_how_long_is_left_and_what_follows_training(monkeypatch):
+    monkeypatch.setattr(terminal, "_LOG_LINE_SECONDS", 0)
     clock = SimpleNamespace(now=1.0, time=lambda: clock.now)
     monkeypatch.setattr(terminal, "time", clock)
     monkeypatch.setattr("tqdm.std.time", clock.time)
     with Progress(log := io.StringIO(), {"sweep": 10}) as progress:
         clock.now = 300  # start-up says nothing of the trials' speed
-        progress.running("a", 1)
+        progress.running("a", 0.5)
+        clock.now += 0.01  # nor does the next trial of the same pack
+        progress.running("b", 0.5)
+        assert log.getvalue().endswith("? left\n")
         clock.now += 30
         progress.stage("sweep", 2, 10, "best " * 50)
         progress.after_training("choosing")
     *_, counted, last = log.getvalue().splitlines()
-    assert "| 01:45 left, best" in counted and len(counted) <= 120 and last == "choosing"
+    assert "| 01:48 left, best" in counted and len(counted) <= 120 and last == "choosing"
 
 
 def test_a_terminal_keeps_the_messages_and_not_the_bar():
