@@ -8,7 +8,7 @@ from pathlib import Path
 from shlex import quote
 
 from orchestrator.errors import ATTENTION, DONE
-from orchestrator.report.evaluation import overall_tables, part_table, shown_parts
+from orchestrator.report.evaluation import next_step_of, overall_tables, part_table, shown_parts
 from orchestrator.report.table import Table
 from orchestrator.store.folder import REPORT
 from orchestrator.store.outputs import check_writable, replace_file
@@ -52,14 +52,14 @@ def _ending(evaluation: Evaluation, held_out: Mapping[str, float], page: Path | 
         troubled = {row for row, own in parts if own.broken or own.change in ("drift", "frequencies")}
         tables.append(_small(part_table(evaluation, by), troubled))
     notes = evaluation.notes[len(evaluation.problems) :]
-    next_step, has_command, arguments = evaluation.next_step.partition(": peacock ")
+    next_step, command = next_step_of(evaluation)
     return Ending(
         verdict=[evaluation.verdict],
         warnings=[*(f"Warning: {problem}" for problem in evaluation.problems), *(f"Note: {note}" for note in notes)],
         tables=tables,
         places={"Report": quote(str(page))} if page else {"For a report": "add --out DIR"},
-        next_step=next_step + ":" * bool(has_command),
-        command=has_command and f"peacock {arguments}",
+        next_step=next_step,
+        command=command,
     )
 
 

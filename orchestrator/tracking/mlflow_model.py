@@ -77,11 +77,12 @@ def log_bundle(client: MlflowClient, parent: Run, store: Store) -> LoggedModel |
     if model is None or model.status != LoggedModelStatus.READY:
         with tempfile.TemporaryDirectory() as scratch:
             manifest = save_model(store, path := Path(scratch, "model"))
-            params = {"method": manifest.origin["method"], "calibrator": manifest.calibrator.name}
+            params = {"method": str(manifest.origin["method"]), "calibrator": manifest.calibrator.name}
             name = re.sub(r"[^\w+-]", "_", f"{params['method'][:100]}-{suffix}")
             model = model or client.create_logged_model(experiment_id, name, run_id, params=params)
             client.log_model_artifacts(model.model_id, str(path))
-        if model.model_id not in [output.model_id for output in parent.outputs.model_outputs]:
+        outputs = parent.outputs.model_outputs if parent.outputs else []
+        if model.model_id not in [output.model_id for output in outputs]:
             client.log_outputs(run_id, [LoggedModelOutput(model.model_id, step=0)])
         client.finalize_logged_model(model.model_id, LoggedModelStatus.READY)
     if model.tags.get(_WINNER) != "true":

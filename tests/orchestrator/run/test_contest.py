@@ -91,7 +91,7 @@ def test_a_real_site_calibrates_and_chooses_and_others_are_reported_by_name(run)
     assert "cannot both choose" in run(*flags, "--val-shift=oslo.csv", status=2)[1]
     out, err = run(*flags, "--shift=tromso.csv", "--val-shift=bergen.csv", "--finalists=1", "--set=final_seeds=1")
     assert "calib_shift 100, val_shift 100" in err and "Ranked by nll on val and val_shift" in out
-    assert re.search(r"the 2 shifted sets tested.* On (oslo|tromso), the worst,", " ".join(out.split()))
+    assert re.search(r"the 2 sites tested.* On (oslo|tromso), the worst,", " ".join(out.split()))
     assert summary(OUT)["fair_baseline"]["calibrator"] == "shift-temperature"
     assert "input-temperature" in {row["calibrator"] for row in results(OUT)}
 

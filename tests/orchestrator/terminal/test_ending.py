@@ -83,7 +83,7 @@ def test_many_sites_long_names_and_failed_trials(run):
     assert verdict.warnings
     for said in map(one_screen, (printed, run("status", out)[0])):
         assert all(" ".join(text.split()) in said for text in (verdict.headline, *verdict.warnings, verdict.next_step))
-        assert f"{len(outcome.failures)} failed" in said and "shifted sets tested" in said
+        assert f"{len(outcome.failures)} failed" in said and "sites tested" in said
         assert all(cause in said for cause in ("KeyError: 'oops'", "The loss became"))
 
     pd.concat(rows(60, n / 3).assign(site=site) for n, site in enumerate(sites * 2)).to_csv("new.csv", index=False)
