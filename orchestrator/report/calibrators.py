@@ -123,10 +123,12 @@ def _quality(whole: _Change, positive: str | None, classes: int, is_kept: bool) 
     else:
         own = f"{_risks(whole[1], positive)}. Its risk is off by {points(gap(after, classes))} on average"
     rows = counted(len(whole[1].predicted), "example")
-    earlier = f" Before, it was off by {points(gap(before, classes))}, with an NLL of {before['nll']:.3f}."
-    return (
-        f"On {rows} that its fit did not see, {own}. Its log loss (NLL) is {after['nll']:.3f}.{earlier * (not is_kept)}"
-    )
+    text = f"On {rows} that its fit did not see, {own}. Its log loss (NLL) is {after['nll']:.3f}."
+    if not is_kept:
+        text += f" Before, it was off by {points(gap(before, classes))}, with an NLL of {before['nll']:.3f}."
+    if (old := f"{before['accuracy']:.1%}") != (new := f"{after['accuracy']:.1%}"):
+        text += f" Its accuracy went from {old} to {new}."
+    return text
 
 
 def _elsewhere(sites: Mapping[str, _Change], order: Sequence[str], positive: str | None, classes: int) -> str:
