@@ -12,6 +12,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from mlflow.entities import Metric, Param, RunTag
@@ -82,7 +83,8 @@ def saved_view(name: str, created: int, query: str, order: str, metrics: Sequenc
         "columnOrder": [run_name, *widths],
         "columnWidths": {run_name: 280, **widths},
     }
-    return json.dumps({"name": name, "createdAt": created, "state": json.dumps(state, ensure_ascii=False)})
+    text = partial(json.dumps, ensure_ascii=False)  # escapes could take a tag past its limit
+    return text({"name": name, "createdAt": created, "state": text(state)})
 
 
 @contextmanager
