@@ -117,7 +117,7 @@ def follow(_home, run, sweep_here, without_ray, monkeypatch):
             if language == "python":
                 with without_ray():
                     exec(code, names)
-            for arguments in commands(code) * (language == "sh"):
+            for arguments in commands(code) if language == "sh" else []:
                 if arguments[0] not in ONLY_PARSED or "--dry-run" in arguments:
                     run(*shrunk(arguments))
         return names
