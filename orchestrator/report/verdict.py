@@ -125,10 +125,8 @@ def _makeup(outcome: Outcome, winner: Candidate) -> Iterator[str]:
     elif len(members) > 1:
         yield f"It holds {joined(members)}."
     if outcome.has_bundle and (serving := outcome.plan.serving):
-        yield (
-            f"The bundle takes {serving.megabytes:,.1f} MB, and {serving.milliseconds:,g} ms for one input on the "
-            "sweep's processor."
-        )
+        size = f"{serving.megabytes:,.1f} MB" if serving.megabytes >= 1 else f"{1000 * serving.megabytes:.0f} kB"
+        yield f"The bundle takes {size}, and {serving.milliseconds:,g} ms for one input on the sweep's processor."
 
 
 def _quality(outcome: Outcome, winner: Candidate) -> Iterator[str]:

@@ -102,6 +102,7 @@ def test_rivals_enter_unasked_and_their_blend_ships_whatever_the_test_labels(run
     told = summary(Path("s"))
     winner = told["winner"]
     assert "Ship a blend of" in out and " ms for one input" in out and told["serving"]["megabytes"] > 0
+    assert f"takes {told['serving']['megabytes']:.1f} MB" in " ".join(out.split())
     assert len(winner["members"]) == len(winner["weights"]) > 1 and "blending" in [s["cause"] for s in told["credit"]]
     assert told["shipped"]["test"]["nll"] < 0.95 * told["baseline"]["metrics"]["test"]["nll"]
     probabilities = peacock.load_bundle("s/best").predict(loans[350:].drop(columns=["label", "split"]))
