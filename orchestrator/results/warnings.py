@@ -1,4 +1,4 @@
-"""Whether there is enough data, and a good enough model, for a comparison to mean anything."""
+"""Reasons to doubt a sweep's result: too little data, failed trials, unsteady seeds or a weak model."""
 
 import math
 from collections.abc import Sequence
@@ -22,6 +22,8 @@ _LEAST_ERROR_REDUCTION = 0.1
 _LEAST_NLL_REDUCTION = 0.05
 _HARMFUL_NLL_RATIO = 1.1
 _HARMFUL_NATS = 3
+_WEAK_NLL_RATIO = 1.05
+_WEAK_ACCURACY_GAP = 0.02
 _MANY_FAILURES = 0.2
 _WIDE_RANGE = 0.1
 _RANGE_BY_CHANCE = 2
@@ -129,15 +131,11 @@ def _column(folder: SweepFolder, name: str, split: str) -> np.ndarray:
         return np.empty(0)
 
 
-_NLL_RATIO = 1.05
-_ACCURACY_GAP = 0.02
-
-
 def weakness(identity: Identity, winner: Candidate) -> str | None:
     """What to try, if a reference is clearly better."""
     own = winner.scores["test"]
     for reference in identity.references:
-        if own["nll"] > _NLL_RATIO * reference.nll or reference.accuracy - own["accuracy"] > _ACCURACY_GAP:
+        if own["nll"] > _WEAK_NLL_RATIO * reference.nll or reference.accuracy - own["accuracy"] > _WEAK_ACCURACY_GAP:
             if not winner.is_network:
                 return f"The model is the weak part: {reference.name} does better. Try other --learners."
             return f"The network is the weak part: {reference.name} does better. {_advice(identity.data)}"
