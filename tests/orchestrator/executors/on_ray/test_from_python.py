@@ -16,7 +16,8 @@ def state():
     streams = [os.fstat(number)[:3] for number in range(3)]
     return dict(os.environ), handlers, streams, logging.root.level, list(logging.root.handlers)
 
-peacock.sweep = functools.partial(peacock.sweep, set={"final_seeds": 2, "options.adats.epochs": 2})
+briefly = {"final_seeds": 2, "options.adats.epochs": 2, "extras": [], "data.generated_shift": False}
+peacock.sweep = functools.partial(peacock.sweep, set=briefly)
 ray.init(num_cpus=1, include_dashboard=False, object_store_memory=100 * 2**20)
 kept = ray.put("the program's own")
 before = state()
