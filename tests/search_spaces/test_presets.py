@@ -33,14 +33,14 @@ FOG = {f"shift/fog/{severity}" for severity in "12345"}
 SCRATCH = "--set=model.pretrained=false"
 SMALL = "--set=data.image_size=32"
 STAND_IN = "--set=model={name: small-cnn, widths: [4]}"
-"""In the place of a large ResNet. Those of camelyon17 and pacs really train."""
+"""In the place of a large network. Those of camelyon17 and pacs really train."""
 PRESETS = {
     "cifar10": (mini.cifar_c, FOG, STAND_IN),
     "cifar100": (partial(mini.cifar_c, hundred=True), FOG, STAND_IN),
     "tiny-imagenet": (mini.tiny_imagenet, {"shift/fog/1", "shift/fog/2"}, STAND_IN),
     "camelyon17": (mini.camelyon17, {"shift/ood_test"}, "--set=data.image_size=9"),
     "iwildcam": (mini.iwildcam, {"shift/ood_test"}, SMALL, STAND_IN),
-    "fmow": (mini.fmow, {"shift/ood_test"}, SMALL, SCRATCH),
+    "fmow": (mini.fmow, {"shift/ood_test"}, SMALL, STAND_IN),
     "amazon": (mini.amazon, {"shift/ood_test"}, "--set=model.checkpoint=roberta"),
     "civilcomments": (mini.civilcomments, set(), "--set=model.checkpoint=roberta"),
     "svhn": (mini.svhn, set()),

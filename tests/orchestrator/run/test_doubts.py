@@ -33,7 +33,7 @@ def test_too_little_data_is_said_before_training_and_no_interval_leaves_its_rang
 @pytest.mark.parametrize("signal", [0, 1])
 def test_the_verdict_opens_with_a_model_that_only_guesses(run, signal):
     save(1500, signal)
-    out, _ = run(*SWEEP, keep="report")
+    out, _ = run(*SWEEP, "--set=tune.weight_decays=[]", "--set=data.cross_fit_below=0", keep="report")
     headline = Path("s/report.html").read_text().partition("<h1>")[2][:60]
     assert ("little better than guessing" in out) == ("little better than guessing" in headline) == (signal == 0)
     assert "too little data" not in out

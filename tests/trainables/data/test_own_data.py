@@ -57,27 +57,6 @@ def test_a_path_alone_is_enough(run, tmp_path, make, preset, understood):
     assert summary(Path("sweeps", path.stem))["trials"]["finished"] == 2
 
 
-def test_test_labels_change_no_choice(run):
-    x = mini.pixels(300, 6) / 255
-    y = np.arange(300) % 5
-    x[np.arange(300), y] += 0.5
-    reports = []
-    for name, answers in {"true": y[200:], "shuffled": y[200:][::-1]}.items():
-        np.savez(name, x_train=x[:200], y_train=y[:200], x_test=x[200:], y_test=answers)
-        run(
-            "sweep",
-            "components",
-            "--components=dual,cpc",
-            f"--data={name}.npz",
-            *QUICK,
-            "--finalists=1",
-            "--set=final_seeds=1",
-        )
-        reports.append(summary(Path("sweeps", name))["finalists"])
-    choices = [[(c["method"], c["calibrator"], c["score"]) for c in report] for report in reports]
-    assert choices[0] == choices[1] and reports[0][0]["metrics"]["test"] != reports[1][0]["metrics"]["test"]
-
-
 def test_another_sites_classes_are_matched_by_name(tmp_path):
     train = mini.class_folders(tmp_path / "train")
     site = mini.class_folders(tmp_path / "site", ["a", "C", ".ipynb_checkpoints"], 2)

@@ -158,6 +158,7 @@ def test_a_cluster_encodes_as_one_process_does(two_gpus, run):
     sweep = ["sweep", "baselines", "--methods=ce", *QUICK, "--data=d.npz", "--set=tune={weight_decays: []}"]
     sweep += ["--set=backbone={name: model, precision: float32}"]
     run(*sweep, "--out=alone")
+    sweep += ["--set=run.max_concurrent=2"]
     peacock(*sweep, "--out=spread", env={**two_gpus.env, "PEACOCK_CACHE": Path("empty").absolute()})
     alone, spread = (load_file(next(Path(name).glob("features-*"))) for name in ("alone", "spread"))
     torch.testing.assert_close(spread, alone)

@@ -17,11 +17,18 @@ def state():
     return dict(os.environ), handlers, streams, logging.root.level, list(logging.root.handlers)
 
 briefly = {"final_seeds": 2, "options.adats.epochs": 2, "extras": [], "data.generated_shift": False}
+briefly["plugins"] = "hasty.py"
 peacock.sweep = functools.partial(peacock.sweep, set=briefly)
 ray.init(num_cpus=1, include_dashboard=False, object_store_memory=100 * 2**20)
 kept = ray.put("the program's own")
 before = state()
 """
+HASTY = """
+from orchestrator.run import flow
+
+flow.fit_references = flow._write_page = lambda *_: ()
+"""
+"""A plug-in that adds no method. It skips two slow steps that test_local_sweep.py covers."""
 AFTER = """
 try:
     peacock.sweep("baselines", methods="peacok")
@@ -39,6 +46,7 @@ def printed(cell, stream="stdout"):
 
 def test_the_example_notebook_runs_and_its_kernel_keeps_its_own_ray_and_its_state(tmp_path):
     notebook = nbformat.read(ROOT / "examples/own_network.ipynb", 4)
+    (tmp_path / "hasty.py").write_text(HASTY)
     example = notebook.cells
     notebook.cells = [new_code_cell(BEFORE), *example, after := new_code_cell(AFTER)]
     with private_home() as env:
