@@ -72,11 +72,17 @@ class Adaptations:
     """How much of the chosen change to make: nearly all of it, unless the labels only just favour it."""
 
 
-def choose_adaptation(evidence: Evidence, as_is: Outputs, remeasured: tuple[str, Outputs] | None) -> Adaptations:
-    """``remeasured`` names the model whose features were measured again at the site, and gives its outputs."""
+def choose_adaptation(
+    evidence: Evidence, as_is: Outputs, remeasured: tuple[str, Outputs] | None, may_have_drifted: bool
+) -> Adaptations:
+    """``remeasured`` names the model whose features were measured again at the site, and gives its outputs.
+
+    Inputs that have not drifted can teach the model nothing, so a candidate that learns from them could win only by
+    luck. Those are then left out.
+    """
     check_enough(as_is.labelled)
     with threadpool_limits(1, "blas"):
-        candidates = list(_candidates(as_is, remeasured))
+        candidates = list(_candidates(as_is, remeasured, may_have_drifted))
     entries = [_entry(candidate, evidence, INCUMBENT + rank) for rank, candidate in enumerate(candidates)]
     # No change costs more to serve than another, so only leaving the model alone has a head start.
     current, best = entries[0], min(entries[1:], key=lambda entry: float(entry.held_out_nll.sum()))
@@ -86,7 +92,7 @@ def choose_adaptation(evidence: Evidence, as_is: Outputs, remeasured: tuple[str,
     return Adaptations(entries, next(candidate for candidate in candidates if candidate.name == winner), share)
 
 
-def _candidates(as_is: Outputs, remeasured: tuple[str, Outputs] | None) -> Iterator[Adaptation]:
+def _candidates(as_is: Outputs, remeasured: tuple[str, Outputs] | None, may_have_drifted: bool) -> Iterator[Adaptation]:
     """Simplest first. Each adds to the one before."""
     labelled = as_is.labelled
     classes = labelled.logits.shape[1]
@@ -94,17 +100,18 @@ def _candidates(as_is: Outputs, remeasured: tuple[str, Outputs] | None) -> Itera
     yield from _cross_fitted(["adjusted"], as_is, bias=0)
     yield from _cross_fitted(["reweighted"], as_is)
     outputs = as_is
-    if remeasured:
+    if remeasured and may_have_drifted:
         name, outputs = remeasured
         yield from _cross_fitted([name], outputs)
     if labelled.features is not None and len(labelled.labels) >= _ROWS_FOR_A_HEAD:
-        yield from _cross_fitted(["refitted", "self-trained"], outputs, Directions.of(outputs.features()))
+        names = ["refitted", "self-trained"] if may_have_drifted else ["refitted"]
+        yield from _cross_fitted(names, outputs, Directions.of(outputs.features()))
 
 
 def _cross_fitted(
     names: list[str], outputs: Outputs, directions: Directions | None = None, bias: float = USUAL_BIAS
 ) -> Iterator[Adaptation]:
-    """A correction with a head has a second name, for what it becomes by training on the unlabelled rows too."""
+    """A second name is for what a correction with a head becomes by training on the unlabelled rows too."""
     labelled = outputs.labelled
     (logits, places), labels = _arrays(labelled, directions), labelled.labels.numpy()
     unlabelled = _arrays(outputs.unlabelled, directions)
@@ -112,7 +119,7 @@ def _cross_fitted(
     def fitted_on(rows: Tensor) -> list[Correction]:
         own = rows[sample(len(rows), _ENOUGH_ROWS, generator("enough"))].numpy()
         found = Correction.fit(logits[own], places[own], labels[own], directions.shares if directions else _NONE, bias)
-        return [found, found.self_trained(places[own], labels[own], *unlabelled)] if directions else [found]
+        return [found, found.self_trained(places[own], labels[own], *unlabelled)] if names[1:] else [found]
 
     held_out = np.stack([logits] * len(names))
     for rest, fold in Folds.deal(torch.zeros_like(labelled.labels), labelled.sources, FOLDS, generator("site")):

@@ -27,7 +27,7 @@ def site(count, seed, means=MEANS, shares=(1.0, 1.0, 1.0)):
 
 
 def chosen(labelled, unlabelled):
-    choice = choose_adaptation(Evidence(CLASSES, labelled, None), Outputs(labelled, unlabelled), None)
+    choice = choose_adaptation(Evidence(CLASSES, labelled, None), Outputs(labelled, unlabelled), None, True)
     return choice, choice.chosen.shrunk(choice.share, choice.chosen.outputs, labelled.logits)
 
 
@@ -62,6 +62,13 @@ def test_a_rows_own_label_has_no_part_in_its_prediction_and_the_unlabelled_have_
     for one, two in zip(first.entries, second.entries, strict=True):
         assert torch.equal(one.held_out[0], two.held_out[0])
         assert one.name == "current" or not torch.equal(one.held_out, two.held_out)
+
+
+def test_only_inputs_that_may_have_drifted_are_learnt_from():
+    labelled = site(35, 0)
+    given = Evidence(CLASSES, labelled, None), (outputs := Outputs(labelled, site(100, 1))), ("centred", outputs)
+    moved, unmoved = ({entry.name for entry in choose_adaptation(*given, flag).entries} for flag in (True, False))
+    assert moved - unmoved == {"centred", "self-trained"} and "refitted" in unmoved
 
 
 def test_labels_of_one_class_change_nothing_and_features_that_never_vary_do_no_harm():

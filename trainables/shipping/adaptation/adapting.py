@@ -66,7 +66,8 @@ def adapted(bundle: Contents, evidence: Evidence, labelled: Encoded, unlabelled:
     renormalised = Renormalised.on(bundle, pool, torch.ones(len(pool)))
     as_is = _outputs(bundle, rows, evidence)
     other = _outputs(renormalised.bundle(bundle), renormalised.moved(rows), evidence) if renormalised.changes else None
-    choice = choose_adaptation(evidence, as_is, (renormalised.name, other) if other else None)
+    may_have_drifted = _may_have_drifted(bundle, *_measured(bundle, pool))
+    choice = choose_adaptation(evidence, as_is, (renormalised.name, other) if other else None, may_have_drifted)
 
     candidate, outputs = choice.chosen, choice.chosen.outputs
     renormalised = renormalised.shrunk(0 if outputs is as_is else choice.share)
@@ -125,8 +126,7 @@ def for_frequencies(
     if len(unlabelled) < FEWEST_ROWS:
         raise InputError(f"{inputs} cannot show how a site differs. Give some hundreds that the model has not seen.")
     before, measures = _measured(bundle, unlabelled)
-    change = bundle.profile and bundle.profile.compare(measures | of_probabilities(before.logits.softmax(1).numpy()))
-    if change and change.kind in ("none", "frequencies"):
+    if not _may_have_drifted(bundle, before, measures):
         contents, notes = _without_drift(bundle, before.logits, priors, source)
         return contents, [f"In {inputs}, each class looks as it did, so the members stay as they are."], notes
 
@@ -210,6 +210,11 @@ def _corrected(bundle: Contents, candidate: Adaptation) -> Contents:
 def _measured(bundle: Contents, rows: Encoded) -> tuple[Predictions, Measures]:
     predictions, measures, _ = rows.measured(bundle, bundle.calibrator.needs_features)
     return _with_likely_labels(calibrated(bundle, predictions)), measures
+
+
+def _may_have_drifted(bundle: Contents, rows: Predictions, measures: Measures) -> bool:
+    change = bundle.profile and bundle.profile.compare(measures | of_probabilities(rows.logits.softmax(1).numpy()))
+    return not change or change.kind not in ("none", "frequencies")
 
 
 def _with_likely_labels(rows: Predictions) -> Predictions:
