@@ -117,6 +117,7 @@ def test_each_input_keeps_its_label_when_the_validation_data_is_carved_out():
     assert set(rows.tolist()).isdisjoint(data.splits["test"].items.tolist())
 
 
+@pytest.mark.slow
 def test_normalised_images_reach_the_network_as_they_are_and_get_shifts():
     data = loaded(folders(), shift={"far": ImageFolder("train", PLAIN)})
     assert data.info.kind == "images" and {"val_shift", "shift/far"} < set(data.splits)
@@ -142,6 +143,7 @@ def test_a_signal_is_no_image():
     assert nearest(as_given(loaded(signals), "test"), signals) == 0
 
 
+@pytest.mark.slow
 def test_training_images_may_be_smaller_or_pillows():
     assert epoch(loaded(folders(T.Compose([T.RandomCrop(6), PLAIN]))), 0).shape == (60, 3, 6, 6)
     data = loaded(folders(T.RandomCrop(8, padding=2), None))
@@ -155,6 +157,7 @@ def test_frames_and_texts_come_by_split_too():
         assert loaded({"Train": train, "test": test}, shift=[test]).targets("test").tolist() == Y[45:].tolist()
 
 
+@pytest.mark.slow
 def test_a_random_transform_and_shared_files_on_held_out_data_are_named():
     with pytest.warns(UserWarning, match=r"val Dataset has a random transform \(RandomCrop\)"):
         first, second = (loaded(folders(val=CROPPED)).info.fingerprint for _ in range(2))

@@ -81,6 +81,7 @@ def test_groups_and_copies_stay_in_one_fold(are_copies):
     assert abs(model.predict_proba(random.normal(size=(50, 3))) - 0.5).max() < 0.2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "estimator",
     [

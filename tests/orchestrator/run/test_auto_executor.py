@@ -17,6 +17,7 @@ def request(out, *settings):
     return Request.gather("components", None, assignments([*SMALL, *settings]), str(out), False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings, machine, executor",
     [

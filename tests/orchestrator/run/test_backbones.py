@@ -139,7 +139,6 @@ def test_photos_are_stored_as_large_as_the_backbone_reads_them(tmp_path, monkeyp
     assert prepared("data.path=photos", *flags).inputs.info.summary == f"{shape} x 3 images"
 
 
-@pytest.mark.quick
 @pytest.mark.parametrize(
     "settings, note",
     [

@@ -51,6 +51,7 @@ def test_scores_without_signal_are_said_to_be_reversed_exactly_when_they_are():
     assert 0 < sum(turned) < 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["dirichlet", "temperature"])
 def test_columns_in_another_order_are_named(name):
     logits, labels = drawn(np.random.default_rng(0), 600, 4)

@@ -60,6 +60,7 @@ def test_copies_stay_in_one_split_and_count_once(make):
     assert certifying_test_rows(data).sum() == len(test.groups.unique()) == distinct < len(test)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("columns, levels", [(3, 2), (1, 100), (10, 2), (4, 6)])
 def test_natural_repeats_are_split_at_random_and_all_certify(columns, levels):
     table = pd.DataFrame(mini.RANDOM.integers(levels, size=(2000, columns))).map("v{}".format).add_prefix("answer ")

@@ -75,6 +75,7 @@ def test_a_file_past_a_limit_is_refused_before_it_is_unpacked(tmp_path):
         assert wanted in said
 
 
+@pytest.mark.slow
 def test_the_lines_within_a_cell_are_not_counted_as_rows(tmp_path):
     (tmp_path / "t.csv").write_text("text,label" + ",x" * 2000 + '\n"a' + "\nb" * 60_000 + '",yes\n\nc,no')
     assert read_listing(tmp_path / "t.csv", LayoutOptions()).labels == ["yes", "no"]

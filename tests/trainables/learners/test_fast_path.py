@@ -58,6 +58,7 @@ def test_whole_steps_in_bfloat16_read_nothing_back_and_stay_finite(weighter, opt
     assert 0 < trainer.criterion.end_epoch(torch.randn(30, 5), torch.arange(30) % 5)["loss/base"] < 10
 
 
+@pytest.mark.slow
 def test_a_process_compiles_once_whatever_the_recipe_and_trains_alike(monkeypatch):
     graphs = []
     monkeypatch.setattr(

@@ -86,6 +86,7 @@ def test_every_subset_under_the_learned_weighter():
     assert_as_alone([learner(names) for names in SUBSETS], problem(classes=9))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weighter", ["equal", "linear", "attention"])
 def test_seeds_and_folds_of_unequal_sizes(weighter):
     learners = [learner(names, weighter=weighter) for names in (["rankmixup"], TRAINING_COMPONENTS)]

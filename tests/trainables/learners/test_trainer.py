@@ -57,6 +57,7 @@ def two_workers(tmp_path_factory):
     return [torch.load(folder / f"{rank}.pt") for rank in range(2)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", tiny.SCENARIOS | tiny.WORKER_DEPENDENT)
 def test_workers_agree_with_each_other(two_workers, name):
     torch.testing.assert_close(two_workers[0][name], two_workers[1][name], **EXACT)

@@ -74,6 +74,7 @@ def test_an_unknown_metric_is_named():
         evaluate([[1.0, 2.0]], [0], only=["nll", "ECE"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n, sharpness", [(200, 1), (200, 12), (5000, 3)])
 def test_the_floor_is_the_mean_ece_of_labels_drawn_from_the_probabilities(n, sharpness):
     random = torch.Generator().manual_seed(n)
@@ -83,6 +84,7 @@ def test_the_floor_is_the_mean_ece_of_labels_drawn_from_the_probabilities(n, sha
     assert scores[0]["ece_floor"] == pytest.approx(sum(score["ece"] for score in scores) / 200, rel=0.06)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("temperature", [0.4, 1, 3])
 def test_smooth_ece_is_the_fixed_point_of_its_definition(temperature):
     random = torch.Generator().manual_seed(0)

@@ -94,6 +94,7 @@ def test_under_new_frequencies_sets_are_made_by_class_and_the_threshold_is_withh
     assert np.mean([str(label) in own.split("|") for label, own in zip(labels, decisions["set"], strict=True)]) > 0.87
 
 
+@pytest.mark.slow
 def test_frequencies_are_not_estimated_by_a_weak_model_nor_under_drift(random, tmp_path):
     for name, gap in (("weak", 0.5), ("good", 3)):
         labels, odds = two_classes(random, 3000, gap=gap)
