@@ -123,7 +123,7 @@ def _makeup(outcome: Outcome, winner: Candidate) -> Iterator[str]:
     if isinstance(winner.spec, Blend):
         yield f"It blends {joined(members)}, the heaviest first."
     elif len(members) > 1:
-        yield f"It holds {joined(members)}."
+        yield f"They are of {len(members)} kinds: {'; '.join(members)}."
     if outcome.has_bundle and (serving := outcome.plan.serving):
         size = f"{serving.megabytes:,.1f} MB" if serving.megabytes >= 1 else f"{1000 * serving.megabytes:.0f} kB"
         yield f"The bundle takes {size}, and {serving.milliseconds:,g} ms for one input on the sweep's processor."
