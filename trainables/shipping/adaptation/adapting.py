@@ -65,9 +65,11 @@ def adapted(bundle: Contents, evidence: Evidence, labelled: Encoded, unlabelled:
     pool = rows.rows(~_is_test(evidence, len(rows)))
     renormalised = Renormalised.on(bundle, pool, torch.ones(len(pool)))
     as_is = _outputs(bundle, rows, evidence)
-    other = _outputs(renormalised.bundle(bundle), renormalised.moved(rows), evidence) if renormalised.changes else None
     may_have_drifted = _may_have_drifted(bundle, *_measured(bundle, pool))
-    choice = choose_adaptation(evidence, as_is, (renormalised.name, other) if other else None, may_have_drifted)
+    remeasured = None
+    if may_have_drifted and renormalised.changes:
+        remeasured = renormalised.name, _outputs(renormalised.bundle(bundle), renormalised.moved(rows), evidence)
+    choice = choose_adaptation(evidence, as_is, remeasured, may_have_drifted)
 
     candidate, outputs = choice.chosen, choice.chosen.outputs
     renormalised = renormalised.shrunk(0 if outputs is as_is else choice.share)
