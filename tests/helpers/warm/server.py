@@ -1,4 +1,7 @@
-"""The warm server. Its standard input is the listening socket, and its argument the process that it ends with."""
+"""The warm server. Its standard input is the listening socket.
+
+Its arguments are the process that it ends with, and then the modules to import.
+"""
 
 import gc
 import json
@@ -13,20 +16,6 @@ from contextlib import suppress
 from importlib import import_module
 
 import psutil
-
-IMPORTED = [
-    "torch._dynamo",  # by every optimizer
-    "mlflow.store.tracking.sqlalchemy_store",
-    "ray.train.torch",
-    "ray.tune.integration.ray_train",
-    "ray.job_submission",
-    "orchestrator.run.flow",
-    "orchestrator.tracking.mirror",
-    "orchestrator.executors.on_ray.executor",
-    "orchestrator.executors.on_ray.train_internals",
-    "orchestrator.executors.on_ray.tuner",
-    "pytest",
-]
 
 
 def next_connection(owner):
@@ -89,7 +78,7 @@ def run(command, environment, folder, path, streams):
 if __name__ == "__main__":
     os.environ |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "token"}  # Ray reads them on import
     gc.disable()
-    for name in IMPORTED:
+    for name in sys.argv[2:]:
         import_module(name)
     gc.freeze()
     gc.enable()

@@ -1,14 +1,12 @@
 """Ordinary networks, from `peacock.sweep` to a bundle in another process."""
 
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import peacock
-from tests.helpers import ordinary
+from tests.helpers import ordinary, warm
 from tests.helpers.commands import results, scored_probabilities
 from tests.helpers.reading import load, rows
 from tests.orchestrator.results.winners import an_ensemble, record_winner
@@ -68,7 +66,7 @@ bundle = peacock.load_bundle("sweeps/data/best", trust_plugins=True)
 assert all(numpy.allclose(bundle.predict(expected["x"], size), expected["p"], atol=1e-5) for size in (1, 64))
 assert "tests" not in sys.modules
 """
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+    warm.printed(code)
 
 
 def test_an_ensemble_of_a_plugins_networks_gives_what_was_scored(sweep_here):

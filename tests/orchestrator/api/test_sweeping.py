@@ -1,6 +1,4 @@
 import inspect
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +14,7 @@ import peacock
 from orchestrator.run import prepare
 from search_spaces.schema import FLAGS
 from tests.helpers import miniatures as mini
-from tests.helpers import networks
+from tests.helpers import networks, warm
 from tests.helpers.commands import results, scored_probabilities, stamps, summary
 from tests.helpers.reading import load, rows
 from tests.orchestrator.results.winners import record_winner, with_calibrator
@@ -97,7 +95,7 @@ expected = numpy.load("expected.npz")
 assert numpy.allclose(peacock.load_bundle("sweeps/data/best").predict(expected["x"]), expected["p"])
 assert not {"ray", "mlflow", "optuna"} & set(sys.modules)
 """
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+    warm.printed(code)
 
 
 def test_a_network_is_known_by_what_it_computes(sweep_here):

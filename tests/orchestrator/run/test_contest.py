@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import torch
 
+from orchestrator.run.training import ensembles
 from peacock import load_bundle
 from tests.helpers import miniatures as mini
 from tests.helpers.commands import QUICK, TINY, records, results, scored_probabilities, stamps, summary
@@ -45,6 +46,7 @@ def test_extras_ensembles_and_calibrators_reach_the_baseline_too(run):
     assert report["fair_baseline"]["trials"] == report["baseline"]["trials"]
     assert report["credit"][0]["method"] == "ce" and report["credit"][-1]["method"] == report["winner"]["method"]
     assert "Ship an ensemble of 2 networks" in out and "2 times as large" in (OUT / "report.html").read_text()
+    assert f"takes {1000 * report['serving']['megabytes']:.0f} kB" in " ".join(out.split())
     assert "What is the gain due to?" in (OUT / "report.html").read_text()
     bundle = load_bundle(OUT / "best")
     assert np.abs(bundle.predict(images) - scored_probabilities(OUT)).max() < 1e-5
@@ -58,6 +60,16 @@ def test_extras_ensembles_and_calibrators_reach_the_baseline_too(run):
     run(*flags)
     run(*flags, "--max-members=1")
     assert stamps(OUT, "record.json") == done and not any(own["members"] for own in summary(OUT)["finalists"])
+
+
+def test_the_verdict_names_each_kind_of_network_in_an_ensemble(run, monkeypatch):
+    monkeypatch.setattr(ensembles, "greedy_members", lambda groups, *_: [own[seed] for seed, own in enumerate(groups)])
+    flags = ["sweep", "components", *TINY, "--out=s", "--finalists=1", "--set=final_seeds=2", "--set=extras=[]"]
+    flags += ["--set=accuracy_margin=1", "--set=clean_margin=100", "--set=final_calibrators=[]"]
+    run(*flags)
+    record_winner(OUT, lambda candidates: next(own for own in candidates if own.method == "greedy+ensemble"))
+    kinds = re.search(r"They are of 2 kinds: (.*?)\.", " ".join(run(*flags)[0].split()))[1].split("; ")
+    assert sorted(kinds) == ["a network trained with cross-entropy", "a network trained with dual focal loss"]
 
 
 @pytest.mark.parametrize("flags, backbones", [([], 1), (["--finetune", "--set=finetune.lr=3e-3"], 2)])

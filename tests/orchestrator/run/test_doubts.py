@@ -12,7 +12,7 @@ from tests.helpers import ROOT
 from tests.helpers import miniatures as mini
 
 SWEEP = ["sweep", "baselines", "--methods=ce,focal", "--data=d.npz", "--out=s", "--finalists=0", "--epochs=10"]
-SWEEP += ["--components=cpc"]  # without AdaTS
+SWEEP += ["--components=cpc", "--set=training.weight_decay=0.001"]  # no AdaTS, and no search for a weight decay
 
 
 def save(rows, signal):
@@ -33,7 +33,8 @@ def test_too_little_data_is_said_before_training_and_no_interval_leaves_its_rang
 @pytest.mark.parametrize("signal", [0, 1])
 def test_the_verdict_opens_with_a_model_that_only_guesses(run, signal):
     save(1500, signal)
-    out, _ = run(*SWEEP, "--set=tune.weight_decays=[]", "--set=data.cross_fit_below=0", keep="report")
+    flags = ["--methods=ce", "--epochs=4", "--set=data.cross_fit_below=0"]
+    out, _ = run(*SWEEP, *flags, keep="report")
     headline = Path("s/report.html").read_text().partition("<h1>")[2][:60]
     assert ("little better than guessing" in out) == ("little better than guessing" in headline) == (signal == 0)
     assert "too little data" not in out

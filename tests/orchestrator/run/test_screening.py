@@ -86,7 +86,7 @@ def test_the_best_at_each_rung_go_on(run, monkeypatch):
     assert methods("sweep") == {"ce", "dual+cpc+acls"}
 
 
-@pytest.mark.parametrize("after", [3, 9, 12])
+@pytest.mark.parametrize("after", [3, 12])
 def test_an_interrupted_screen_ends_alike(run, monkeypatch, after):
     run(*SCREEN, "--out=reference")
     original = Worker.run

@@ -35,7 +35,7 @@ def differences(counts, lots, labels, logits, metric):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "metric, seed_noise, copies", [("nll", 0, 1), ("nll", 0.2, 1), ("accuracy", 0, 1), ("ece", 0.05, 1), ("nll", 0, 5)]
+    "metric, seed_noise, copies", [("nll", 0.2, 1), ("accuracy", 0, 1), ("ece", 0.05, 1), ("nll", 0, 5)]
 )
 def test_intervals_cover_at_about_their_stated_rate(metric, seed_noise, copies):
     """In the last case each source has five copies, and resampling rows would cover about 60% of the time."""

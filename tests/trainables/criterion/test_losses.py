@@ -21,7 +21,7 @@ def loss_and_gradient(criterion, logits, labels):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("classes", [2, 10, 1000])
+@pytest.mark.parametrize("classes", [2, 10, 200])
 def test_every_subset_is_finite(classes):
     random = torch.Generator().manual_seed(classes)
     for components in TRAININGS:

@@ -2,7 +2,6 @@ import csv
 import io
 import json
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import pytest
 import torch
 from PIL import Image
 
-from tests.helpers import ROOT
+from tests.helpers import ROOT, warm
 from tests.helpers import miniatures as mini
 from tests.helpers.commands import scored_probabilities, summary
 from tests.trainables.shipping.sweeps import ship
@@ -60,7 +59,7 @@ def test_a_new_process_repeats_the_scored_probabilities_at_any_batch_size():
         shutil.move("s/best", f"moved-{make.__name__}")
         shutil.rmtree("s")
     shutil.rmtree("data/roberta")
-    subprocess.run([sys.executable, "-c", IN_A_NEW_PROCESS, json.dumps(inputs)], check=True)
+    warm.printed(IN_A_NEW_PROCESS, json.dumps(inputs))
     for kind, scored in expected.items():
         assert np.abs(np.load(f"{kind}.npy") - scored).max() < 1e-5 < np.ptp(scored[:, 0]), kind
 

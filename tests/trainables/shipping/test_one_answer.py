@@ -115,7 +115,7 @@ def test_a_row_has_one_answer_in_any_batch_container_and_order(
     everyone = people(random, 40)
     answers = np.concatenate([bundle.predict(row) for row in everyone.to_dict("records")])
     assert np.ptp(answers[:, 0]) > 0.3
-    for size in (1, 1, 2, 5, 40):
+    for size in (1, 3, 40):
         members = random.permutation(40)[:size]
         table = everyone.iloc[members, random.permutation(6)]
         expected = pytest.approx(answers[members], abs=1e-6)

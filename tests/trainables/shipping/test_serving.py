@@ -3,7 +3,6 @@
 import base64
 import io
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -19,7 +18,7 @@ from PIL import Image
 from orchestrator.store.files import LocalStore
 from orchestrator.tracking.mlflow_model import save_model
 from peacock import InputError, load_bundle
-from tests.helpers import ROOT, hasty
+from tests.helpers import ROOT, hasty, warm
 from tests.helpers import miniatures as mini
 from tests.helpers.commands import QUICK
 from tests.trainables.shipping.sweeps import ONE_FIT, TWO_SEEDS, ship, two_signals
@@ -100,9 +99,8 @@ def table():
     return rows, rows, rows
 
 
-def printed(script, *arguments):
-    env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    done = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True, env=env)
+def answered_without_pytorch(*homes):
+    done = subprocess.run([sys.executable, "-c", WITHOUT_PYTORCH, *homes], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout.splitlines()[-1])
 
@@ -134,7 +132,8 @@ def answers(home):
                 bundle = load_bundle("s/best", trust_plugins=True)
                 found[name] = bundle, bundle.predict(inputs)
         Path("docs.py").write_text(DOCS)
-        from_onnx, from_mlflow = (printed(script, *KINDS) for script in (WITHOUT_PYTORCH, OVER_HTTP))
+        from_onnx = answered_without_pytorch(*KINDS)
+        from_mlflow = json.loads(warm.printed(OVER_HTTP, *KINDS).splitlines()[-1])
     return {name: (*found[name], from_onnx[name], from_mlflow[name]) for name in KINDS}
 
 
@@ -242,4 +241,4 @@ def test_a_stored_bundle_exports_and_says_how_to_get_a_guarantee(run):
     assert "would be lost" in run("export", "sweep/best", "--onnx=mine.onnx", status=2)[1]
     run("export", "sweep/best", "--onnx=model.onnx")
     Path("rows.json").write_text(json.dumps(rows := ["Red, and TALL!", "slow"]))
-    assert np.abs(printed(WITHOUT_PYTORCH, ".")["."]["p"] - bundle.predict(rows)).max() < 1e-4
+    assert np.abs(answered_without_pytorch(".")["."]["p"] - bundle.predict(rows)).max() < 1e-4

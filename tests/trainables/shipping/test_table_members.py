@@ -1,7 +1,6 @@
 """Boosting, a forest and embedded networks, from their fit to each way of serving them."""
 
 import json
-import subprocess
 import sys
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from mlflow import pyfunc
 from orchestrator.store.files import LocalStore
 from orchestrator.tracking.mlflow_model import save_model
 from peacock import load_bundle
-from tests.helpers import ROOT
+from tests.helpers import warm
 from tests.helpers.commands import QUICK
 from tests.trainables.learners.rivals.test_trees import spy
 from tests.trainables.learners.tables import BRIEF, cells, new_cells
@@ -30,7 +29,7 @@ WITHOUT_THE_LIBRARIES = """
 import json, sys
 sys.modules["lightgbm"] = sys.modules["sklearn.tree"] = None
 import trainables
-print(json.dumps(trainables.load_bundle(sys.argv[1]).predict(json.load(sys.stdin)).tolist()))
+print(json.dumps(trainables.load_bundle(sys.argv[1]).predict(json.loads(sys.argv[2])).tolist()))
 """
 
 
@@ -64,10 +63,7 @@ def test_the_fit_the_bundle_onnx_and_mlflow_agree_with_gaps_and_unseen_categorie
     assert "kernel head holds the features" in bundle_files(read_bundle(Path("s/best")))["model-card.md"].decode()
 
     rows = new.to_json(orient="records")
-    command = [sys.executable, "-c", WITHOUT_THE_LIBRARIES, Path("s/best").resolve()]
-    done = subprocess.run(command, input=rows, capture_output=True, text=True, cwd=ROOT)
-    assert done.returncode == 0, done.stderr
-    np.testing.assert_allclose(json.loads(done.stdout), expected, atol=1e-6)
+    np.testing.assert_allclose(json.loads(warm.printed(WITHOUT_THE_LIBRARIES, "s/best", rows)), expected, atol=1e-6)
 
     onnxruntime.disable_telemetry_events()
     run("export", "s/best", "--onnx=model.onnx")

@@ -1,7 +1,6 @@
-import subprocess
-import sys
-
 import pytest
+
+from tests.helpers import warm
 
 FIRST_PLUGIN = """
 import trainables.smooth
@@ -46,6 +45,5 @@ load_plugin(Plugin("first.py", sys.argv[1]))
 
 @pytest.mark.slow
 def test_the_first_module_paths_are_there_for_a_plugin_and_not_before():
-    done = subprocess.run([sys.executable, "-c", PROGRAM, FIRST_PLUGIN], capture_output=True, text=True)
     expected = ["None False", "to_bytes top_label trainables.support.seeding trainables.metrics.smooth"]
-    assert done.stdout.splitlines() == expected, done.stderr
+    assert warm.printed(PROGRAM, FIRST_PLUGIN).splitlines() == expected
