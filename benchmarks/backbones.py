@@ -17,11 +17,13 @@ from search_spaces.documents import assignments
 from search_spaces.request import Request
 
 SAMPLE = ["data.train_size=400", "data.calib_size=30", "data.val_size=30", "data.test_size=260"]
+ALONE = "backbone.beside=[]"
+"""Naming a preset's first backbone would keep its second."""
 
 
 def main(path: str, sections: list[str]) -> None:
     for section in sections:
-        settings = [f"data.path={path}", "data.generated_shift=false", *SAMPLE, f"backbone={section}"]
+        settings = [f"data.path={path}", "data.generated_shift=false", *SAMPLE, ALONE, f"backbone={section}"]
         with tempfile.TemporaryDirectory() as out:
             folder, views, plan = prepare(Request.gather("components", None, assignments(settings), out, False))
             assert views.stage is not None
