@@ -87,7 +87,8 @@ def serve(specs):
     commands |= {command.__name__: command for command in (kill_node, add_node, autoscaler_fails, requested)}
     for line in sys.stdin:
         name, *arguments = line.split()
-        print(">", json.dumps(commands[name](*arguments)), flush=True)
+        # One write, on a line of its own: a thread of Ray's also prints here, such as when a node dies.
+        os.write(1, f"\n> {json.dumps(commands[name](*arguments))}\n".encode())
 
 
 if __name__ == "__main__":
