@@ -1,12 +1,14 @@
 """The GPU benchmark runs where little is installed, and its checks can fail."""
 
+import subprocess
+import sys
 import warnings
 
 import pytest
 
 from benchmarks import gpu_checks
 from benchmarks.gpu_checks import MLP, Case
-from tests.helpers import ROOT, warm
+from tests.helpers import ROOT
 from trainables.learners.training import pack
 
 PACK = Case("two", MLP, [MLP.learner([]), MLP.learner(["cpc"])])
@@ -15,11 +17,11 @@ PACK = Case("two", MLP, [MLP.learner([]), MLP.learner(["cpc"])])
 @pytest.mark.slow
 def test_it_trains_with_none_of_the_other_libraries():
     absent = ["ray", "optuna", "mlflow", "scipy", "sklearn", "yaml", "safetensors", "charset_normalizer", "psutil"]
-    code = f"import sys, torch; sys.modules |= dict.fromkeys({absent}); sys.path.append({str(ROOT)!r})\n"
+    code = f"import sys, torch; sys.modules |= dict.fromkeys({absent})\n"
     code += "from benchmarks import gpu, gpu_checks, gpu_networks, synthetic\n"
     code += "list(gpu_checks.cases()); gpu_networks.epoch('small CNN', 2, 0, 'attention')()\n"
     code += "cpu = torch.device('cpu'); synthetic.trainer('ResNet-18', None, synthetic.images(2, cpu), cpu)"
-    warm.printed(code)
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
 
 
 @pytest.mark.slow

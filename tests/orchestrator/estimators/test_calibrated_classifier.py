@@ -1,4 +1,6 @@
 import pickle
+import subprocess
+import sys
 import warnings
 
 import numpy as np
@@ -22,7 +24,7 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from peacock import CalibratedClassifier, InputError
-from tests.helpers import warm
+from tests.helpers import ROOT
 from tests.test_docs import block
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -173,7 +175,7 @@ def test_the_docs_example():
 
 
 @pytest.mark.slow
-def test_a_search_needs_no_ray_mlflow_or_optuna(tmp_path, monkeypatch):
+def test_a_search_needs_no_ray_mlflow_or_optuna(tmp_path):
     program = """if True:
         import sys, peacock
         from sklearn.datasets import load_iris
@@ -185,9 +187,9 @@ def test_a_search_needs_no_ray_mlflow_or_optuna(tmp_path, monkeypatch):
         assert search.best_params_ == {"estimator__gamma": 1} and search.score(X, y) > 0.9
         assert not {"ray", "mlflow", "optuna"} & sys.modules.keys()
     """
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("HOME", str(tmp_path))
-    assert warm.printed(program) == "" and not list(tmp_path.iterdir())
+    variables = {"PYTHONPATH": str(ROOT), "HOME": str(tmp_path), "OMP_NUM_THREADS": "1"}
+    ran = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=variables, capture_output=True, text=True)
+    assert (ran.returncode, ran.stdout, ran.stderr, list(tmp_path.iterdir())) == (0, "", "", [])
 
 
 def test_decide_keeps_columns_of_the_table():

@@ -11,24 +11,24 @@ from tests.helpers import miniatures as mini
 from tests.helpers.commands import records, stamps, summary
 
 OUT = Path("sweeps/digits")
+SMALL = ["--set=model.widths=[4]", "--set=data.generated_shift=false"]
 
 
 @pytest.mark.parametrize("study", ["components", "weighters"])
 def test_with_no_time_at_all_there_is_still_a_bundle_and_a_report(run, study):
-    small = ["--set=options.adats.epochs=1", "--set=model.widths=[4]", "--set=data.generated_shift=false"]
-    _, err = run("sweep", study, "--minutes=1e-6", *small, keep="report")
+    _, err = run("sweep", study, "--minutes=1e-6", *SMALL, "--set=options.adats.epochs=1", keep="report")
     assert "1 of 12 epochs" in err and "the sweep stage leaves out" in err
     assert (OUT / "best/bundle.json").exists() and (OUT / "report.html").exists()
     assert summary(OUT)["trials"] == {"finished": 1, "failed": 0, "pruned": 0, "unfinished": 0, "total": 1}
     trained = stamps(OUT)
-    run("sweep", "baselines", "--methods=ce", "--finalists=0", *small)
+    run("sweep", "baselines", "--methods=ce", "--finalists=0", *SMALL, "--set=options.adats.epochs=1")
     assert stamps(OUT) == trained  # a later launch keeps to the shorter training
 
 
 def test_it_plans_the_least_harmful_savings_that_fit(run, monkeypatch):
     monkeypatch.setattr(budget, "trial_cost", lambda *_: Cost(3600, 0, 0))
     flags = ["--components=dual,cpc", "--seeds=2", "--epochs=1", "--set=final_calibrators=[]"]
-    flags += ["--set=extras=[]", "--max-members=1", "--set=model.widths=[4]", "--set=data.generated_shift=false"]
+    flags += ["--set=extras=[]", "--max-members=1", *SMALL]
     assert (
         "To fit --minutes: one seed for each method; 2 finalists on 2 seeds."
         in run("sweep", "components", *flags, "--minutes=780")[1]
